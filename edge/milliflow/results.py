@@ -1,6 +1,6 @@
 """What the pipeline says about one frame."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -10,18 +10,53 @@ from milliflow.arrays import Floats
 
 State = Literal["empty", "still", "active", "fault"]
 Position = tuple[float, float, float]
+EventType = Literal[
+    "entered", "left", "zone_entered", "zone_left", "activity_started", "activity_ended"
+]
 UNKNOWN_ACTIVITY = "unknown"
 
 
 @dataclass(frozen=True)
 class Person:
-    """A tracked person. A source with no elevation leaves the last three fields None."""
+    """A tracked person. A source with no elevation says nothing of their body or activity."""
 
     id: int
     position: Position
     activity: str | None
     confidence: float | None
     joints: dict[str, Position] | None
+    state: Literal["still", "active"] = "active"
+    speed_mps: float | None = None
+    """Along the floor."""
+    part_speed_mps: dict[str, float | None] | None = None
+    """The mean speed of each part's points. None for a part that has lately given none."""
+    repetitions: int | None = None
+    """Of the present activity, since it started. None unless that is an exercise."""
+    zones: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that began or ended in a frame."""
+
+    id: int
+    """Counts up from 1 for as long as the pipeline lives."""
+    type: EventType
+    time_s: float
+    person: int
+    zone: str | None = None
+    activity: str | None = None
+    ends: int | None = None
+    """The id of the event that began what this one ends."""
+    repetitions: int | None = None
+    """The final count, where an exercise ended."""
+    cause: str | None = None
+    """`fault`, `gap` or `end` where the stream broke off, so that nobody was seen to leave."""
+
+    def as_json(self) -> dict[str, Any]:
+        """The fields that apply to this type of event."""
+        plain = asdict(self) | {"time_s": round(self.time_s, 6)}
+        return {key: value for key, value in plain.items() if value is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +83,7 @@ class Result:
     rate_assumed: bool = False
     cause: str | None = None
     """Why the state is `fault`."""
+    events: tuple[Event, ...] = ()
 
     @classmethod
     def fault(cls, time_s: float, cause: str) -> "Result":
@@ -69,6 +105,7 @@ class Result:
             "part": self.part.tolist(),
             "person": self.person.tolist(),
             "people": [_person_json(person) for person in self.people],
+            "events": [event.as_json() for event in self.events],
         }
         if self.rate_assumed:
             plain["rate_assumed"] = True
@@ -86,10 +123,20 @@ def _person_json(person: Person) -> dict[str, Any]:
     if person.joints is not None:
         rows = _rounded(np.array(list(person.joints.values())))
         joints = dict(zip(person.joints, rows, strict=True))
+    parts = person.part_speed_mps
     return {
         "id": person.id,
         "position": _rounded(person.position),
         "activity": person.activity,
-        "confidence": None if person.confidence is None else round(person.confidence, 3),
+        "confidence": _brief(person.confidence),
         "joints": joints,
+        "state": person.state,
+        "speed_mps": _brief(person.speed_mps),
+        "part_speed_mps": parts and {name: _brief(speed) for name, speed in parts.items()},
+        "repetitions": person.repetitions,
+        "zones": list(person.zones),
     }
+
+
+def _brief(value: float | None) -> float | None:
+    return None if value is None else round(value, 3)

@@ -10,13 +10,13 @@ from pydantic import Field
 
 from milliflow.config.radar import RadarSettings
 from milliflow.config.recording import RecordingSettings
-from milliflow.config.room import Mount, Region
+from milliflow.config.room import Mount, Region, Room
 from milliflow.config.sensor import SensorSettings
 from milliflow.config.service import ServiceSettings
 from milliflow.errors import InputError
 from milliflow.schema import Strict, read_toml, validate
 
-__all__ = ["Config", "EngineName", "Mount", "Precision", "Region", "load_config"]
+__all__ = ["Config", "EngineName", "Mount", "Precision", "Region", "Room", "load_config"]
 
 EngineName = Literal["auto", "onnxruntime", "tensorrt"]
 Precision = Literal["fp32", "fp16"]
@@ -35,6 +35,7 @@ class Config(Strict):
     """The source's frame rate. It takes the place of the source's own times."""
     mount: Mount = Mount()
     region: Region = Region()
+    room: Room = Room()
     radar: RadarSettings = RadarSettings()
     sensor: SensorSettings = SensorSettings()
     recording: RecordingSettings = RecordingSettings()

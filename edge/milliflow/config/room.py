@@ -1,10 +1,11 @@
-"""Where the radar is, and which points count."""
+"""Where the radar is, which points count, and the places in the room."""
 
 import math
+import unicodedata
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from milliflow.arrays import Floats
 from milliflow.schema import Strict
@@ -16,6 +17,15 @@ def _ascending(span: tuple[float, float]) -> tuple[float, float]:
     return span
 
 
+def _printable(name: str) -> str:
+    if not name.strip() or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise ValueError("give a name that is not blank and has no control characters")
+    return name
+
+
+MAX_ZONES = 32
+
+Name = Annotated[str, Field(max_length=64), AfterValidator(_printable)]
 Span = Annotated[tuple[float, float], AfterValidator(_ascending)]
 Angle = Annotated[float, Field(ge=-2 * math.pi, le=2 * math.pi)]
 
@@ -66,3 +76,53 @@ class Region(Strict):
     """Distance from the sensor. Nearer points are antenna leakage."""
     min_intensity: float | None = None
     """On the source's own scale."""
+
+
+class Zone(Strict):
+    """A patch of floor in the room's axes: a box, or a polygon."""
+
+    x_m: Span | None = None
+    y_m: Span | None = None
+    corners_m: Annotated[tuple[tuple[float, float], ...], Field(max_length=64)] = ()
+    """[x, y] of each corner, in order round the edge."""
+
+    @model_validator(mode="after")
+    def _has_one_shape(self) -> "Zone":
+        if (self.x_m is None, self.y_m is None) != (bool(self.corners_m),) * 2:
+            raise ValueError("give either x_m and y_m, or corners_m")
+        corners = self.outline
+        if len(corners) < 3 or np.linalg.matrix_rank(corners - corners[0]) < 2:
+            raise ValueError("give at least three corners that are not in a line")
+        if _crosses_itself(corners):
+            raise ValueError("the edge crosses itself. Give the corners in order round the zone")
+        return self
+
+    @property
+    def outline(self) -> Floats:
+        """(corners, 2)."""
+        if self.x_m is None or self.y_m is None:
+            return np.array(self.corners_m)
+        (left, right), (near, far) = self.x_m, self.y_m
+        return np.array([(left, near), (right, near), (right, far), (left, far)])
+
+
+class Exclusion(Zone):
+    """A place whose points belong to nobody, such as a fan or a curtain."""
+
+    z_m: Span | None = None
+    """Without this, it reaches from floor to ceiling."""
+
+
+class Room(Strict):
+    hold_s: Annotated[float, Field(ge=1, le=86_400)] = 30.0
+    """How long someone who shows no motion stays present."""
+    zones: Annotated[dict[Name, Zone], Field(max_length=MAX_ZONES)] = {}
+    exclusions: Annotated[dict[Name, Exclusion], Field(max_length=MAX_ZONES)] = {}
+
+
+def _crosses_itself(corners: Floats) -> bool:
+    edges = np.roll(corners, -1, 0) - corners
+    reach = corners[None] - corners[:, None]
+    side = edges[:, None, 0] * reach[..., 1] - edges[:, None, 1] * reach[..., 0]
+    straddles = side * np.roll(side, -1, 1) < -1e-12
+    return bool((straddles & straddles.T).any())
