@@ -20,6 +20,8 @@ class ConfigOptions:
     """The frame rate, for a source with no usable time."""
     cfg: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
     """A TI .cfg: sent to a live board, or giving a file's frame rate."""
+    calibration: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
+    """A radar calibration, as `milliflow calibrate radar` writes."""
     topic: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
     """Which of a ROS bag's PointCloud2 topics to read."""
     secret_file: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
@@ -42,6 +44,7 @@ class ConfigOptions:
     def _flags(self) -> dict[str, Any]:
         return {
             "rate_hz": self.rate,
+            "radar.calibration": self.calibration,
             "sensor.ti.cfg": self.cfg,
             "sensor.topic": self.topic,
             "sensor.secret_file": self.secret_file,
