@@ -1,0 +1,1 @@
+"""Driving datasets: LiDAR scans with poses and tracked boxes."""
