@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from tyro.conf import Positional, arg
 
@@ -29,17 +29,20 @@ def check_range(flag: str, value: float, low: float, high: float) -> None:
 
 @dataclass(frozen=True)
 class Simulate:
-    """Make a labelled dataset, or raw sweeps, of simulated people."""
+    """Make a labelled dataset, or raw sweeps, of simulated people; or LiDAR windows."""
 
     out: Positional[Path]
     """A dataset's folder, or an .npz for one person's raw sweeps (5 MB a second)."""
+    sensor: Literal["vayyar", "ti"] = "vayyar"
+    """With ti, each person is seen through other radar settings, at 10, 20 or 30 Hz."""
     people: int | None = None
     """How many people. By default, 10 for a dataset."""
     seed: int = 0
     """The first person's number. Sets whose numbers do not overlap share nobody."""
     motions: Annotated[tuple[Motion, ...] | None, arg(metavar="[NAME ...]")] = None
     """From arm_swing, leg_swing, arm_leg_swing, bow, wave, sit, squat, head_bob, walk,
-    stand_still and empty. By default all of them, or none with --replay."""
+    stand_still and empty, which are the default without --replay; and jump, jumping_jacks, boxing
+    and unknown, which is improvised."""
     seconds: float = 8.0
     """How long each motion or clip lasts."""
     rate: Annotated[float, arg(metavar="HZ")] = 13.2
@@ -50,6 +53,10 @@ class Simulate:
     """Whose skeletons. By default, everyone's."""
     clips: int | None = None
     """Replayed clips for each person. By default, 10 for a dataset."""
+    vehicles: int | None = None
+    """In place of people: an .npz with this many LiDAR windows, for `subtle` and its training."""
+    fast: bool = False
+    """Make the vehicles go 0.2 to 10 m in a window, where they would stand or creep."""
     force: bool = False
     """Replace an existing dataset or file."""
 
@@ -59,6 +66,9 @@ class Simulate:
         check_range("--seconds", self.seconds, 1, 600)
         check_range("--rate", self.rate, 4, 30)
         check_range("--seed", self.seed, 0, 10**9)
+        if self.vehicles is not None or self.fast:
+            self._write_vehicles()
+            return
         for flag, count in (("--people", self.people), ("--clips", self.clips)):
             if count is not None:
                 check_range(flag, count, 1, 10_000)
@@ -71,8 +81,14 @@ class Simulate:
                 f"simulate writes a dataset's folder or an .npz, not {self.out}. "
                 "For a file of points, write an .npz and give it to `milliflow convert`"
             )
+        sweeps = self.out.suffix.lower() == ".npz"
+        if self.sensor == "ti" and (sweeps or self.clips or self.rate != Simulate.rate):
+            raise InputError(
+                "--sensor ti writes a dataset, and takes no --clips or --rate"
+            )
         refuse_existing(self.out, force=self.force)
-        write = self._write_sweeps if self.out.suffix.lower() == ".npz" else self._write_dataset
+        write = self._write_sweeps if sweeps else self._write_dataset
+        write = self._write_ti_dataset if self.sensor == "ti" else write
         with threadpool_limits(1):  # The matrices are too small for threads to pay.
             write()
 
@@ -116,10 +132,50 @@ class Simulate:
         preprocessor = Preprocessor(vtrig.paper_layout(), RadarSettings())
         total = len(people) * (len(motions) + len(clips))
         sequences = (as_sequence(*named, preprocessor) for named in _tracked(takes(), total))
-        write_dataset(self.out, describe(source), sequences, force=self.force)
+        write_dataset(self.out, describe(source, "vayyar"), sequences, force=self.force)
         logger.info(
             "Wrote %d sequences of people %d to %d to %s", total, people[0], people[-1], self.out
         )
+
+    def _write_ti_dataset(self) -> None:
+        from milliflow_training.datasets.store import Dataset, write_dataset
+        from milliflow_training.simulator.replay import Repertoire
+        from milliflow_training.simulator.ti_scenes import sequences_of
+        from milliflow_training.simulator.writing import describe
+
+        source = None if self.replay is None else Dataset.open(self.replay)
+        recorded = source.select(self.replay_subjects) if source else []
+        repertoires = {
+            activity: Repertoire((s for s in recorded if s.info.activity == activity), self.seconds)
+            for activity in dict.fromkeys(sequence.info.activity for sequence in recorded)
+            if activity not in self._motions
+        }
+        people = range(self.seed, self.seed + (self.people or 10))
+        sequences = (
+            sequence
+            for person in _tracked(people, len(people))
+            for sequence in sequences_of(person, self._motions, repertoires, self.seconds)
+        )
+        about = describe(source.about if source else None, "ti")
+        write_dataset(self.out, about, sequences, force=self.force)
+        logger.info("Wrote people %d to %d to %s", people[0], people[-1], self.out)
+
+    def _write_vehicles(self) -> None:
+        from milliflow.subtle.store import write_windows
+        from milliflow_training.subtle.simulator import ABOUT, simulate
+
+        plain = Simulate(
+            self.out, seed=self.seed, vehicles=self.vehicles, fast=self.fast, force=self.force
+        )
+        if self.vehicles is None or self != plain or self.out.suffix.lower() != ".npz":
+            raise InputError("for vehicles, give OUT.npz --vehicles N, and at most --seed and --fast")
+        check_range("--vehicles", self.vehicles, 1, 50_000)
+        refuse_existing(self.out, force=self.force)
+        numbers = range(self.seed, self.seed + self.vehicles)
+        windows = [simulate(number, fast=self.fast) for number in _tracked(numbers, len(numbers))]
+        about = ABOUT | {"numbers": [numbers[0], numbers[-1]], "fast": self.fast}
+        write_windows(self.out, about, windows)
+        logger.info("Wrote vehicles %d to %d to %s", numbers[0], numbers[-1], self.out)
 
     def _write_sweeps(self) -> None:
         from milliflow.radar import vtrig

@@ -70,6 +70,10 @@ class Pose:
     nod: Angle = 0.0
     arms: dict[str, Limb] = field(default_factory=lambda: {side: Limb() for side in SIDES})
     legs: dict[str, Limb] = field(default_factory=lambda: {side: Limb() for side in SIDES})
+    lift_m: Angle = 0.0
+    """How far the lower foot is off the floor."""
+    twist: Angle = 0.0
+    """How far the left shoulder is turned forward."""
     feet_planted: bool = True
     """Whether the feet stay in place, or the hips do."""
 
@@ -90,7 +94,9 @@ def skeleton(build: Build, pose: Pose, frames: int) -> Floats:
     at["head"] = at["neck"] + size["head"] * pointing(pose.lean + pose.nod, pose.lean_left, 1)
     for side, sign in SIDES.items():
         left = np.tile([sign, 0.0, 0.0], (frames, 1))
-        shoulder = 0.93 * at["neck"] + size["half_shoulders"] * left
+        twist = np.broadcast_to(pose.twist, frames)
+        across = sign * np.column_stack([np.cos(twist), -np.sin(twist), np.zeros(frames)])
+        shoulder = 0.93 * at["neck"] + size["half_shoulders"] * across
         for limb, root, names, bones in (
             (pose.arms[side], shoulder, ("shoulder", "elbow", "wrist"), ("upper_arm", "forearm")),
             (
@@ -106,6 +112,7 @@ def skeleton(build: Build, pose: Pose, frames: int) -> Floats:
             at |= {f"{side}_{name}": joint for name, joint in zip(names, chain, strict=True)}
     joints = np.stack([at[name] for name in JOINTS], axis=1)
     joints[..., 2] += size["ankle"] - joints[:, ANKLES, 2].min(axis=1, keepdims=True)
+    joints[..., 2] += np.reshape(pose.lift_m, (-1, 1))
     if pose.feet_planted:
         joints[..., :2] -= joints[:, ANKLES, :2].mean(axis=1, keepdims=True)
     return joints

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-Motion = Literal[
+_Everyday = Literal[
     "arm_swing",
     "leg_swing",
     "arm_leg_swing",
@@ -15,4 +15,6 @@ Motion = Literal[
     "stand_still",
     "empty",
 ]
-MOTIONS: tuple[Motion, ...] = get_args(Motion)
+Motion = Literal[_Everyday, "jump", "jumping_jacks", "boxing", "unknown"]
+MOTIONS: tuple[Motion, ...] = get_args(_Everyday)
+"""Those that are made by default."""

@@ -62,6 +62,7 @@ class Surface:
             2j * np.pi * rng.random(len(turn))
         )
         self._sideways: Floats = rng.normal(size=(len(counts), 3))
+        self._seen = np.empty(0, np.intp)
 
     def move(self, joints: Floats) -> tuple[Floats, Complexes]:
         """The positions and amplitudes of the scatterers that face a radar at the origin."""
@@ -78,10 +79,15 @@ class Surface:
         xyz = self._ends[owner, 0] + self._along[:, None] * span[owner]
         xyz += self._radii[owner, None] * normals
         facing = -np.einsum("ni,ni->n", normals, _unit(xyz))
-        seen = np.flatnonzero(facing > 0.1)
+        seen = self._seen = np.flatnonzero(facing > 0.1)
         xyz, facing = xyz[seen], np.minimum(facing[seen], 1)
         shine = facing + GLINT * np.exp(-((np.arccos(facing) / GLINT_RAD) ** 2))
         return xyz, self._roughness[seen] * shine * self.light(xyz)
+
+    def velocities(self, joint_velocities: Floats) -> Floats:
+        """Those of the scatterers that `move` last gave."""
+        ends, along = (_BLENDS @ joint_velocities)[self._owner[self._seen]], self._along[self._seen]
+        return np.asarray(ends[:, 0] + along[:, None] * (ends[:, 1] - ends[:, 0]))
 
     def light(self, xyz: Floats) -> Floats:
         """1 for each place that the radar sees, and `SHADOW` where the body is in the way."""

@@ -37,21 +37,37 @@ class Take:
 
     @classmethod
     def scripted(
-        cls, person: int, motions: Sequence[Motion], seconds: float, rate_hz: float
+        cls,
+        person: int,
+        motions: Sequence[Motion],
+        seconds: float,
+        rate_hz: float,
+        *,
+        close_up: bool = False,
+        repeat: int = 0,
     ) -> "Take":
-        """Each of `motions` in turn, for `seconds`."""
-        rng, time_s = _generator(person, " ".join(motions)), _times(seconds, rate_hz)
-        joints = perform(_build(person), motions, time_s, rng)
+        """Each of `motions` in turn, for `seconds`. Each `repeat` is another performance."""
+        rng, time_s = generator(person, " ".join(motions) + "+" * repeat), _times(seconds, rate_hz)
+        joints = perform(build_of(person), motions, time_s, rng, close_up=close_up)
         activities = [None if name == "empty" else name for name in motions for _ in time_s]
         return cls._staged(person, rate_hz, joints, activities, "a script", rng)
 
     @classmethod
     def replayed(
-        cls, person: int, repertoire: Repertoire, clip: int, seconds: float, rate_hz: float
+        cls,
+        person: int,
+        repertoire: Repertoire,
+        clip: int,
+        seconds: float,
+        rate_hz: float,
+        *,
+        close_up: bool = False,
     ) -> "Take":
         """This person's `clip`-th random draw from recorded motion."""
-        rng = _generator(person, f"clip {clip}")
-        origin, joints = repertoire.act(_build(person), _times(seconds, rate_hz), rng)
+        rng = generator(person, f"clip {clip}")
+        origin, joints = repertoire.act(
+            build_of(person), _times(seconds, rate_hz), rng, close_up=close_up
+        )
         return cls._staged(person, rate_hz, joints, [None] * len(joints), origin, rng)
 
     @classmethod
@@ -78,18 +94,18 @@ class Take:
             if np.isnan(joints).any():
                 paths = self.room.paths(np.empty((0, 3)), np.empty(0, complex), 1.0)
             else:
-                surface = surface or Surface(_build(self.person), joints, rng)
+                surface = surface or Surface(build_of(self.person), joints, rng)
                 xyz, amplitudes = surface.move(joints)
                 paths = self.room.paths(xyz, amplitudes, surface.light(self.room.clutter_xyz))
             yield Sweep(number * self.period_s, board.record(*paths), layout, number)
 
 
-def _generator(person: int, purpose: str) -> np.random.Generator:
+def generator(person: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng([person, zlib.crc32(purpose.encode())])
 
 
-def _build(person: int) -> Build:
-    return Build.random(_generator(person, "build"))
+def build_of(person: int) -> Build:
+    return Build.random(generator(person, "build"))
 
 
 def _times(seconds: float, rate_hz: float) -> Floats:

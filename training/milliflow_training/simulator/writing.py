@@ -17,16 +17,15 @@ REACH_M = 0.5
 """A point farther than this from every bone is a ghost or clutter, and gets no label."""
 
 
-def describe(replayed: About | None) -> About:
+def describe(replayed: About | None, sensor: str) -> About:
     credit = "Simulated by milliflow, Apache-2.0"
     if replayed is not None:
         credit += f", with motion from {replayed.credit}"
-    return About(name="simulated", sensor="vayyar", simulated=True, credit=credit)
+    return About(name="simulated", sensor=sensor, simulated=True, credit=credit)
 
 
-def as_sequence(name: str, take: Take, preprocessor: Preprocessor) -> Sequence:
-    """Run a take of one activity through the preprocessor, and label its points."""
-    info = SequenceInfo(
+def info_of(name: str, take: Take) -> SequenceInfo:
+    return SequenceInfo(
         name=name,
         subject=str(take.person),
         activity=take.activities[0],
@@ -34,9 +33,13 @@ def as_sequence(name: str, take: Take, preprocessor: Preprocessor) -> Sequence:
         labels=f"the simulator's true skeletons, with motion from {take.origin}",
         reach_m=REACH_M,
     )
+
+
+def as_sequence(name: str, take: Take, preprocessor: Preprocessor) -> Sequence:
+    """Run a take of one activity through the preprocessor, and label its points."""
     preprocessor.reset()
     frames = map(preprocessor.process, take.sweeps(preprocessor.layout))
-    return Sequence.labelled(info, frames, take.joints)
+    return Sequence.labelled(info_of(name, take), frames, take.joints)
 
 
 def write_sweeps(path: Path, take: Take, layout: SweepLayout, sweeps: Iterable[Sweep]) -> None:
