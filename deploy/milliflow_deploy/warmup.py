@@ -14,24 +14,27 @@ from milliflow.streams import to_frames
 from milliflow_deploy.workload import swaying_body, walking_body
 
 _FRAMES = 30
+_CORNER = {"corner": {"x_m": (8, 9), "y_m": (8, 9)}}
+_REHEARSAL = Config.model_validate({"room": {"zones": _CORNER, "exclusions": _CORNER}})
 
 
 def warm_up(pipeline: Pipeline, config: Config, *, sweeps: bool) -> float:
     """Check the engine and compile the kernels, and give the error on the golden sequence.
 
-    The pipeline is left as new. The rehearsal has the default settings, since the user's region
+    The pipeline is left as new. The rehearsal has settings of its own, since the user's region
     may leave the made-up person out.
     """
-    bundle, engine = pipeline.bundle, pipeline.engine
-    error = check_golden(engine, bundle, config.precision)
+    bundle, engines = pipeline.bundle, pipeline.engines
+    error = max(check_golden(engine, bundle, config.precision) for engine in engines)
     for missing in ((), ("doppler",), ("intensity",), ("doppler", "intensity")):
         absent: dict[str, Any] = dict.fromkeys(missing)
-        rehearsal = Pipeline(bundle, engine, Config())
+        rehearsal = Pipeline(bundle, engines, _REHEARSAL)
         with suppress(InputError) if missing else nullcontext():  # A model may need the column.
             for frame in itertools.islice(walking_body(64, bundle.manifest.period_s), _FRAMES):
                 rehearsal.step(dataclasses.replace(frame, **absent))
         rehearsal.flush()
-    engine.reset()
+    for engine in engines:
+        engine.reset()
     if sweeps:
         radar = RadarSettings(clutter=config.radar.clutter, empty_sweeps=1)
         list(to_frames(itertools.islice(swaying_body(0.1, 4), 4), Config(radar=radar)))

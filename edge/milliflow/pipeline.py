@@ -1,36 +1,37 @@
 """Frames in, results out. There is no I/O and no clock here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from milliflow.arrays import Floats, Ints
-from milliflow.bundle import Bundle
+from milliflow.bundle import BATCH_SIZES, Bundle
 from milliflow.cadence import Cadence
 from milliflow.config import Config
 from milliflow.engines import open_engine
 from milliflow.engines.engine import Engine
-from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.merging import Merged, Merger
 from milliflow.people import features
-from milliflow.people.activity import ActivityFilter
-from milliflow.people.bones import SkeletonFilter
-from milliflow.people.inference import Estimate, open_network
-from milliflow.people.skeleton import JOINTS, PARTS
+from milliflow.people.events import EventLog
+from milliflow.people.inference import Estimate
+from milliflow.people.profile import Profile
+from milliflow.people.seats import Seats, Shown
+from milliflow.people.skeleton import PARTS
 from milliflow.people.tracker import Sighting
 from milliflow.people.whole_scene import tracker_for
-from milliflow.points import COLUMNS, Elevation, PointFilter, thin
-from milliflow.results import Person, Result, State
+from milliflow.people.zones import Zones
+from milliflow.points import Elevation, PointFilter, thin
+from milliflow.results import Result, State
 
 MAX_OTHER_POINTS = 256
 """The most points kept in a result that belong to nobody."""
 
 STAGES = ("points", "people", "features", "network")
 
-_NO_CLOUD = np.empty((0, COLUMNS), np.float32)
 _PART_NAMES = np.array(PARTS, dtype=object)
 
 
@@ -58,42 +59,53 @@ class _Pending:
 
     frame: Merged
     points: Floats
-    sighting: Sighting | None
-    rows: Ints
-    """Where the person's points are in `points`."""
-    activity: ActivityFilter
-    skeleton: SkeletonFilter
+    people: list[tuple[Sighting, Ints]]
+    """Each with the rows of `points` that are theirs."""
     has_elevation: bool
 
 
 class Pipeline:
     """The stateful chain from a radar's points to flow, body parts, people and activity."""
 
-    def __init__(self, bundle: Bundle, engine: Engine, config: Config) -> None:
-        self.bundle, self.engine, self.counts = bundle, engine, Counts()
+    def __init__(self, bundle: Bundle, engines: Sequence[Engine], config: Config) -> None:
+        """`engines` has one for a single person and then, to follow several, one for a batch."""
+        self.bundle, self.engines, self.counts = bundle, tuple(engines), Counts()
+        self.engine = engines[0]
         self.on_stage: Callable[[str], None] = lambda _: None
         """Called as each of `STAGES` ends, for whoever holds a clock."""
         period_s = bundle.manifest.period_s
         self._cadence = Cadence(period_s, features.MAX_STEP_S, config.rate_hz)
         self._filter = PointFilter(config.mount, config.region)
         self._merger = Merger(period_s)
-        self._tracker = tracker_for(whole_scene=bundle.manifest.whole_scene)
-        self._network = open_network(engine, config.mount, bundle.manifest)
+        self._seats = Seats(engines, config.mount, bundle.manifest)
+        room = config.room.model_copy(
+            update={"max_people": min(config.room.max_people, self._seats.count)}
+        )
+        self._tracker = tracker_for(
+            config.model_copy(update={"room": room}), whole_scene=bundle.manifest.whole_scene
+        )
+        self._zones, self._events = Zones(room.zones), EventLog()
+        self._profiles: dict[int, Profile] = {}
         self._sensor_up = config.mount.room_from_sensor[:, 2].astype(np.float32)
         self._pending: _Pending | None = None
-        self._activity, self._skeleton = ActivityFilter(bundle.manifest.classes), SkeletonFilter()
         self._elevation, self._has_elevation = Elevation(), False
-        activity = self._network.run().activity
-        if (1 if activity is None else len(activity)) != max(len(bundle.manifest.classes), 1):
-            raise InputError(f"the bundle {bundle.folder} is damaged: its classes do not fit it")
-        engine.reset()
 
     @classmethod
     def load(cls, model: str | Path, config: Config | None = None) -> "Pipeline":
         """Open a shipped model by name, or a bundle's folder, on the configured engine."""
         config = config or Config()
         bundle = Bundle.open(model)
-        return cls(bundle, open_engine(bundle, config.engine, config.precision), config)
+        several = config.room.max_people > 1 and not bundle.manifest.whole_scene
+        with ExitStack() as stack:
+            engines = [
+                stack.enter_context(
+                    closing(open_engine(bundle, config.engine, config.precision, batch))
+                )
+                for batch in BATCH_SIZES[: 1 + several]
+            ]
+            pipeline = cls(bundle, engines, config)
+            stack.pop_all()
+        return pipeline
 
     def step(self, frame: Frame) -> Result | None:
         """Take the next frame. The result, once there is one, is that of the frame before."""
@@ -122,7 +134,7 @@ class Pipeline:
             self.counts.dropped += rest.frames
         pending, self._pending = self._pending, None
         self._cadence.end_stream()
-        return None if pending is None else self._finish(pending, None, None, _NO_CLOUD)
+        return None if pending is None else self._finish(pending, None, [])
 
     def fault(self, time_s: float, cause: str) -> Result:
         """Report a dead sensor and forget the stream. Flush first to keep its last frame."""
@@ -130,10 +142,12 @@ class Pipeline:
         self._merger.take()
         self._pending = None
         self._cadence.end_stream()
-        return Result.fault(time_s, cause)
+        self._seats.clear()
+        return replace(Result.fault(time_s, cause), events=self._events.update(time_s, (), "fault"))
 
     def close(self) -> None:
-        self.engine.close()
+        for engine in self.engines:
+            engine.close()
 
     def __enter__(self) -> "Pipeline":
         return self
@@ -146,76 +160,65 @@ class Pipeline:
         if frame.first.restart:
             self._tracker.reset()
         cloud = frame.cloud
-        sighting = self._tracker.update(
+        sightings = self._tracker.update(
             cloud, frame.step_s if frame.first.restart else frame.elapsed_s
         )
-        members = np.zeros(len(cloud), np.bool_) if sighting is None else sighting.members
         self.on_stage("people")
-        own = thin(cloud, members.nonzero()[0], self._network.slots)
-        others = thin(cloud, (~members).nonzero()[0], MAX_OTHER_POINTS)
-        kept = np.sort(np.concatenate([own, others])) if len(others) else own
-        if sighting is not None and sighting.new:
-            self._activity = ActivityFilter(self.bundle.manifest.classes)
-            self._skeleton = SkeletonFilter()
-        points, rows = cloud[:, :3].take(kept, 0), kept.searchsorted(own)
+        unclaimed, chosen = np.ones(len(cloud), np.bool_), []
+        for sighting in sightings:
+            unclaimed ^= sighting.members
+            chosen.append(thin(cloud, sighting.members.nonzero()[0], self._seats.slots))
+        kept = np.concatenate([*chosen, thin(cloud, unclaimed.nonzero()[0], MAX_OTHER_POINTS)])
+        kept.sort()
+        people = [(s, kept.searchsorted(own)) for s, own in zip(sightings, chosen, strict=True)]
+        shown = [Shown(s, cloud.take(own, 0)) for s, own in zip(sightings, chosen, strict=True)]
         previous = self._pending
-        self._pending = _Pending(
-            frame, points, sighting, rows, self._activity, self._skeleton, self._has_elevation
-        )
+        self._pending = _Pending(frame, cloud[:, :3].take(kept, 0), people, self._has_elevation)
         if previous is not None:
-            return self._finish(previous, frame, sighting, cloud.take(own, 0))
-        if sighting is not None:
-            self._network.show(cloud.take(own, 0), sighting, None, frame.step_s, paired=False)
-            self._network.run()
+            return self._finish(previous, frame, shown)
+        self._infer(shown, frame.step_s, paired=False)
         return None
 
-    def _finish(
-        self, pending: _Pending, frame: Merged | None, sighting: Sighting | None, cloud: Floats
-    ) -> Result:
-        """Run the network on the step from `pending` to `frame`, whose person is `cloud`."""
+    def _infer(self, shown: list[Shown], step_s: float, *, paired: bool) -> dict[int, Estimate]:
+        if not self._seats.show(shown, step_s, paired=paired):
+            return {}
+        self.on_stage("features")
+        estimates = self._seats.run()
+        self.on_stage("network")
+        return estimates
+
+    def _finish(self, pending: _Pending, frame: Merged | None, shown: list[Shown]) -> Result:
+        """Run the network on the step from `pending` to `frame`, whose people are `shown`."""
         follows = frame is not None and frame.follows
         step_s = frame.elapsed_s if frame is not None and follows else pending.frame.step_s
-        count = len(pending.points)
+        estimates = self._infer(shown, step_s, paired=follows)
+        count, upright = len(pending.points), pending.has_elevation
         flow = np.full((count, 3), np.nan, np.float32)
         part, person = np.empty(count, object), np.empty(count, object)
-        people: tuple[Person, ...] = ()
-        state: State = "empty"
-        if pending.sighting is not None or sighting is not None:
-            self._network.show(cloud, sighting, pending.sighting, step_s, paired=follows)
-            self.on_stage("features")
-            estimate = self._network.run()
-            self.on_stage("network")
-        if pending.sighting is not None:
-            rows, speed_mps = pending.rows, None
+        people, known, self._profiles = [], self._profiles, {}
+        for sighting, rows in pending.people:
+            estimate, moved, parts = estimates[sighting.id], None, None
             if estimate.flow is not None:
                 moved = estimate.flow[: len(rows)]
-                if not pending.has_elevation:
+                if not upright:
                     moved = moved - np.outer(moved @ self._sensor_up, self._sensor_up)
                 flow[rows] = moved
-                distances = np.sqrt(np.einsum("ij,ij->i", moved, moved))
-                speed_mps = float(distances.sum()) / max(len(rows), 1) / step_s
-            person[rows] = pending.sighting.id
-            if pending.has_elevation and estimate.part is not None:
-                part[rows] = _PART_NAMES[estimate.part[: len(rows)].argmax(1)]
-            pending.activity.update(estimate.activity if len(rows) else None, speed_mps, step_s)
-            people = (_person(pending, pending.sighting, estimate, step_s),)
-            state = "active" if pending.activity.active else "still"
+            if upright and estimate.part is not None:
+                parts = estimate.part[: len(rows)].argmax(1)
+                part[rows] = _PART_NAMES[parts]
+            person[rows] = sighting.id
+            profile = known.get(sighting.id) or Profile(self.bundle.manifest, self._zones)
+            self._profiles[sighting.id] = profile
+            points, body = pending.points.take(rows, 0), estimate if upright else None
+            people.append(profile.update(sighting, points, moved, parts, body, step_s))
+        state: State = "empty"
+        if people:
+            state = "active" if any(one.state == "active" for one in people) else "still"
         self.counts.results += 1
         first = pending.frame.first
         return Result(
-            first.number, first.time_s, step_s, state, pending.points, flow, part, person, people,
+            first.number, first.time_s, step_s, state, pending.points, flow, part, person,
+            tuple(people),
             rate_assumed=first.assumed,
+            events=self._events.update(first.time_s, people, "gap" if first.restart else None),
         )  # fmt: skip
-
-
-def _person(pending: _Pending, sighting: Sighting, estimate: Estimate, step_s: float) -> Person:
-    x, y, z = sighting.position.tolist()
-    if not pending.has_elevation:
-        return Person(sighting.id, (x, y, z), None, None, None)
-    placed = None
-    if estimate.joints is not None:
-        points = pending.points.take(pending.rows, 0)
-        flow = None if estimate.flow is None else estimate.flow[: len(points)]
-        joints = pending.skeleton.update(estimate.joints + sighting.position, points, flow, step_s)
-        placed = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
-    return Person(sighting.id, (x, y, z), *pending.activity.verdict(), placed)

@@ -51,7 +51,7 @@ class Event:
     repetitions: int | None = None
     """The final count, where an exercise ended."""
     cause: str | None = None
-    """`fault`, `gap` or `end` where the stream broke off, so that nobody was seen to leave."""
+    """`fault` or `gap` where the stream broke off, so that nobody was seen to leave."""
 
     def as_json(self) -> dict[str, Any]:
         """The fields that apply to this type of event."""

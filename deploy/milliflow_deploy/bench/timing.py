@@ -35,7 +35,7 @@ def time_variant(
     """For `isolation.call`. The workload is fixed, so that any two devices can be compared."""
     bundle = Bundle.open(model)
     engine = open_engine(bundle, name, precision, cuda_graph=cuda_graph)
-    with Pipeline(bundle, engine, Config()) as pipeline:
+    with Pipeline(bundle, [engine], Config()) as pipeline:
         if engine.uses_cuda_graph != cuda_graph:
             raise EngineError("the CUDA graph could not be captured")
         golden_error = check_golden(engine, bundle, precision)

@@ -23,6 +23,7 @@ def _printable(name: str) -> str:
     return name
 
 
+MAX_PEOPLE = 4
 MAX_ZONES = 32
 
 Name = Annotated[str, Field(max_length=64), AfterValidator(_printable)]
@@ -114,6 +115,7 @@ class Exclusion(Zone):
 
 
 class Room(Strict):
+    max_people: Annotated[int, Field(ge=1, le=MAX_PEOPLE)] = MAX_PEOPLE
     hold_s: Annotated[float, Field(ge=1, le=86_400)] = 30.0
     """How long someone who shows no motion stays present."""
     zones: Annotated[dict[Name, Zone], Field(max_length=MAX_ZONES)] = {}

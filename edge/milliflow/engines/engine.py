@@ -39,6 +39,12 @@ class Engine(Protocol):
     def reset(self) -> None:
         """Set the state to zero."""
 
+    def state(self) -> Mapping[str, Floats]:
+        """A copy of the state."""
+
+    def set_state(self, state: Mapping[str, Floats]) -> None:
+        """Replace the state, to go on where another engine left off."""
+
     def close(self) -> None:
         """Release the buffers and the device."""
 

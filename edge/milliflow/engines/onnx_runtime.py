@@ -38,12 +38,20 @@ class OnnxRuntimeEngine:
         except RuntimeError as error:
             raise EngineError(f"ONNX Runtime failed to run the graph: {error}") from error
         self._binding, self._next_binding = self._next_binding, self._binding
+        self._states = self._states[::-1]
         return self._outputs
 
     def reset(self) -> None:
         for state in self._states:
             for array in state.values():
                 array.fill(0)
+
+    def state(self) -> Mapping[str, Floats]:
+        return {name: array.copy() for name, array in self._states[0].items()}
+
+    def set_state(self, state: Mapping[str, Floats]) -> None:
+        for name, array in self._states[0].items():
+            array[:] = state[name]
 
     def close(self) -> None:
         self._binding = self._next_binding = self._session = None

@@ -1,76 +1,160 @@
-"""Finding a body among a cloud's moving points. Distances are horizontal unless stated."""
+"""Finding bodies among a cloud's moving points. Distances are horizontal unless stated."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from milliflow.arrays import Bools, Floats
+from milliflow.arrays import Bools, Floats, Ints
 from milliflow.jit import kernel
 from milliflow.points import DOPPLER
 
 REACH_M = 1.15
 """How far a limb can be from the person's position."""
+MAX_CLUSTERS = 10
 
 _TRUNK_M = 0.55  # Nearer than this, even a static point is taken to be on the body.
 _HALF_HEIGHT_M = 1.7
 _SPREAD_M = 0.6
-_CELL_M = 0.5
+_BODY_M = 0.3
+_CLUSTER_M = 0.65
+_DOPPLER_SPREAD_MPS = 0.8
 _CELLS = 64
 
 
-@kernel()
-def body_points(cloud: Floats, motion: Floats, position: Floats) -> Bools:
-    """Which points belong to a person at `position`."""
-    inside = np.empty(len(cloud), np.bool_)
-    for i in range(len(cloud)):
-        distance = math.hypot(cloud[i, 0] - position[0], cloud[i, 1] - position[1])
-        near = distance < (REACH_M if motion[i] > 0 else _TRUNK_M)
-        inside[i] = near and abs(cloud[i, 2] - position[2]) < _HALF_HEIGHT_M
-    return inside
+class Cluster(NamedTuple):
+    x: float
+    y: float
+    z: float
+    motion: float
+    """The sum of its points' evidence of motion."""
+    doppler: float
+    """Their mean, or 0."""
+
+
+class Share(NamedTuple):
+    """What a frame's points say of one person."""
+
+    x: float
+    y: float
+    z: float
+    weight: float
+    """How many points the centre rests on."""
+    motion: float
+    doppler: float
+    range_m: float
+    """The moving points' mean distance from the sensor, in three dimensions."""
+    depth_m: float
+    """Their deviation in that distance."""
 
 
 @kernel()
-def body_centre(
-    cloud: Floats, motion: Floats, position: Floats, settled: bool
-) -> tuple[Floats, float, float]:
-    """One mean-shift step from `position`: the centre, its weight, and the motion found there."""
-    centre, weight, moving = np.zeros(3), 0.0, 0.0
-    for i in np.flatnonzero(body_points(cloud, motion, position)):
-        squared = (cloud[i, 0] - position[0]) ** 2 + (cloud[i, 1] - position[1]) ** 2
-        # Without Doppler a trunk that stays put looks static, yet it is what marks the position.
-        # It counts only once motion has shown where the person is.
-        floor = (0.15 if settled else 0.0) if math.isnan(cloud[i, DOPPLER]) else 0.02
-        share = max(motion[i], floor) * math.exp(-squared / (2 * _SPREAD_M**2))
-        for k in range(3):
-            centre[k] += share * cloud[i, k]
-        weight += share
-        moving += motion[i]
-    return (centre / weight if weight else position), weight, moving
+def find_clusters(cloud: Floats, motion: Floats) -> Floats:
+    """Rows of `Cluster`, busiest first: each a mode of the motion that the earlier ones left."""
+    found, left = np.zeros((MAX_CLUSTERS, 5)), motion.copy()
+    for count in range(MAX_CLUSTERS):
+        moving = np.flatnonzero(left > 1e-3)
+        if not len(moving):
+            return found[:count]
+        x, y = _busiest_cell(cloud, left, moving)
+        for _ in range(2):
+            x, y = _shifted(cloud, left, moving, x, y)
+        row = found[count]
+        for i in moving:
+            if math.hypot(cloud[i, 0] - x, cloud[i, 1] - y) < _CLUSTER_M:
+                for k in range(3):
+                    row[k] += left[i] * cloud[i, k]
+                row[3] += left[i]
+                row[4] += 0.0 if math.isnan(cloud[i, DOPPLER]) else left[i] * cloud[i, DOPPLER]
+                left[i] = 0
+        if not row[3]:  # Only where far places share a cell of the grid.
+            return found[:count]
+        for k in (0, 1, 2, 4):
+            row[k] /= row[3]
+    return found
 
 
 @kernel()
-def busiest_place(cloud: Floats, motion: Floats) -> tuple[Floats, float]:
-    """The centre of the body-sized patch of floor with the most motion, and that motion."""
-    grid = np.zeros((_CELLS, _CELLS))
-    moving = np.flatnonzero(motion)
-    columns = np.floor(cloud[moving, 0] / _CELL_M).astype(np.int64)
-    rows = np.floor(cloud[moving, 1] / _CELL_M).astype(np.int64)
+def _busiest_cell(cloud: Floats, motion: Floats, moving: Ints) -> tuple[float, float]:
+    grid = np.zeros((_CELLS, _CELLS), np.float64)  # It wraps round, so any room fits.
+    columns, rows = np.empty(len(moving), np.int64), np.empty(len(moving), np.int64)
     for n, i in enumerate(moving):
+        columns[n], rows[n] = math.floor(cloud[i, 0] / _BODY_M), math.floor(cloud[i, 1] / _BODY_M)
         grid[columns[n] % _CELLS, rows[n] % _CELLS] += motion[i]
     best = (0.0, 0, 0)
     for n in range(len(moving)):
-        total = 0.0
+        total = grid[columns[n] % _CELLS, rows[n] % _CELLS]
         for column in range(columns[n] - 1, columns[n] + 2):
             for row in range(rows[n] - 1, rows[n] + 2):
                 total += grid[column % _CELLS, row % _CELLS]
         # Rounding, then ties by place, keep the order of the points out of the choice.
-        candidate = (round(total, 9), columns[n], rows[n])
+        candidate = (np.rint(total * 1e9), columns[n], rows[n])
         if candidate > best:
             best = candidate
-    centre, weight = np.zeros(3), 1e-12
-    for n, i in enumerate(moving):
-        if abs(columns[n] - best[1]) <= 1 and abs(rows[n] - best[2]) <= 1:
-            for k in range(3):
-                centre[k] += motion[i] * cloud[i, k]
-            weight += motion[i]
-    return centre / weight, best[0]
+    return (best[1] + 0.5) * _BODY_M, (best[2] + 0.5) * _BODY_M
+
+
+@kernel()
+def _shifted(
+    cloud: Floats, motion: Floats, moving: Ints, x: float, y: float
+) -> tuple[float, float]:
+    """One step of mean shift."""
+    sum_x, sum_y, weight = 0.0, 0.0, 1e-300
+    for i in moving:
+        squared = (cloud[i, 0] - x) ** 2 + (cloud[i, 1] - y) ** 2
+        if squared < 1:
+            share = motion[i] * math.exp(-squared / (2 * _BODY_M**2))
+            sum_x, sum_y, weight = (
+                sum_x + share * cloud[i, 0],
+                sum_y + share * cloud[i, 1],
+                weight + share,
+            )
+    return sum_x / weight, sum_y / weight
+
+
+@kernel()
+def share_out(
+    cloud: Floats, motion: Floats, barred: Bools, people: Floats, sensor: Floats
+) -> tuple[Ints, Floats]:
+    """Each point's person or -1, and a row of `Share` for each person.
+
+    A row of `people` is x, y, z, the odds of a point being theirs, their radial speed, and the
+    weight of a static point with no Doppler. A point counts towards each person as far as it is
+    likely to be theirs: giving it wholly to the nearest would push passing tracks apart.
+    """
+    owner, sums = np.full(len(cloud), -1, np.int64), np.zeros((len(people), 8))
+    odds, squared = np.empty(len(people)), np.empty(len(people))
+    for i in range(len(cloud)):
+        reach, doppler, total = REACH_M if motion[i] > 0 else _TRUNK_M, cloud[i, DOPPLER], 0.0
+        for n in range(len(people)):
+            squared[n] = (cloud[i, 0] - people[n, 0]) ** 2 + (cloud[i, 1] - people[n, 1]) ** 2
+            odds[n] = 0.0
+            if squared[n] < reach**2 and abs(cloud[i, 2] - people[n, 2]) < _HALF_HEIGHT_M:
+                lag = 0.0 if math.isnan(doppler) else min(abs(doppler - people[n, 4]), 3.0)
+                surprise = squared[n] / _BODY_M**2 + (lag / _DOPPLER_SPREAD_MPS) ** 2
+                odds[n] = people[n, 3] * math.exp(-surprise / 2)
+            total += odds[n]
+        if barred[i] or not total:
+            continue
+        owner[i] = odds.argmax()
+        x, y, z = cloud[i, 0] - sensor[0], cloud[i, 1] - sensor[1], cloud[i, 2] - sensor[2]
+        range_m = math.sqrt(x * x + y * y + z * z)
+        for n in range(len(people)):
+            if odds[n]:
+                floor = people[n, 5] if math.isnan(doppler) else 0.02
+                weight = odds[n] / total * max(motion[i], floor)
+                weight *= math.exp(-squared[n] / (2 * _SPREAD_M**2))
+                moving = odds[n] / total * motion[i]
+                for k in range(3):
+                    sums[n, k] += weight * cloud[i, k]
+                sums[n, 3] += weight
+                sums[n, 4] += moving
+                sums[n, 5] += 0.0 if math.isnan(doppler) else moving * doppler
+                sums[n, 6] += moving * range_m
+                sums[n, 7] += moving * range_m**2
+    for n in range(len(people)):
+        for k in range(3):
+            sums[n, k] = sums[n, k] / sums[n, 3] if sums[n, 3] else people[n, k]
+            sums[n, 5 + k] /= sums[n, 4] + 1e-12
+        sums[n, 7] = math.sqrt(max(sums[n, 7] - sums[n, 6] ** 2, 0.0))
+    return owner, sums

@@ -1,5 +1,6 @@
 """A network's step for one person, in the room's axes."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -38,14 +39,18 @@ class PersonNetwork:
     """
 
     def __init__(self, engine: Engine, mount: Mount) -> None:
-        self._engine = engine
-        self._points, self._mask, self._context = (
-            engine.inputs[name][0] for name in ("points", "mask", "context")
-        )
+        self.bind(engine, 0)
         self.slots = len(self._mask)
         self._sensor = np.array(mount.position_m)
         yaw = Mount(yaw_rad=mount.yaw_rad).room_from_sensor[:, :3].astype(np.float32)
         self._yaw = yaw if mount.yaw_rad else None
+
+    def bind(self, engine: Engine, row: int) -> None:
+        """Use this row of this engine's batch."""
+        self._engine, self._row = engine, row
+        self._points, self._mask, self._context = (
+            engine.inputs[name][row] for name in ("points", "mask", "context")
+        )
 
     def show(
         self,
@@ -64,9 +69,11 @@ class PersonNetwork:
                 self._context[columns] = self._context[columns] @ self._yaw
 
     def run(self) -> Estimate:
-        outputs = self._engine.run()
+        return self.read(self._engine.run())
+
+    def read(self, outputs: Mapping[str, Floats]) -> Estimate:
         flow, part, joints, activity = (
-            outputs[name][0] if name in outputs else None for name in Estimate._fields
+            outputs[name][self._row] if name in outputs else None for name in Estimate._fields
         )
         assert flow is not None
         if not np.isfinite(flow.sum() + (0 if activity is None else activity.sum())):
@@ -96,7 +103,6 @@ class PaperPersonNetwork(PersonNetwork):
         super().__init__(engine, mount)
         self._needs = {"intensity": INTENSITY} | ({"Doppler": DOPPLER} if doppler else {})
         self._intensity_mean, self._intensity_total, self._seen = intensity_mean, 0.0, 0
-        self._own, self._ahead = engine.inputs["own"][0], engine.inputs["ahead"][0]
         self._previous: Floats = np.empty((0, COLUMNS), np.float32)
 
     def _write_points(self, cloud: Floats, origin: Floats) -> None:
@@ -109,8 +115,8 @@ class PaperPersonNetwork(PersonNetwork):
             cloud[:, :3] = cloud[:, :3] @ self._yaw
         self._points[: len(cloud)] = cloud
         self._mask[:] = np.arange(self.slots) < len(cloud)
-        neighbours.write_own(self._own, cloud)
-        neighbours.write_ahead(self._ahead, self._previous, cloud)
+        neighbours.write_own(self._engine.inputs["own"][self._row], cloud)
+        neighbours.write_ahead(self._engine.inputs["ahead"][self._row], self._previous, cloud)
         self._previous = cloud
 
     def _check_scale(self, intensity: Floats) -> None:

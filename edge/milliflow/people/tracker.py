@@ -1,32 +1,34 @@
-"""Following one person: the place in the room that shows the most sustained motion."""
+"""Following the people in a room."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from milliflow.arrays import Bools, Floats
-from milliflow.people.clusters import REACH_M, body_centre, body_points, busiest_place
+from milliflow.config import Config
+from milliflow.people.assignment import assign
+from milliflow.people.clusters import Cluster, Share, find_clusters, share_out
 from milliflow.people.clutter import ClutterMap
+from milliflow.people.track import COASTING_S, TRIAL_S, Mover, Track
+from milliflow.people.zones import Exclusions
 from milliflow.points import DOPPLER
 
-HOLD_S = 5.0
-"""How long a person who shows no motion is still reported."""
+APART_M = 1.05
+"""Motion nearer than this to someone is taken for a limb of theirs, not for a newcomer."""
 
-_SCORE_MEMORY_S = 1.0
 _ENTRY_SCORE = 1.9  # About two moving points within the last second.
-_TRIAL_S = 1.0
-_SMOOTHING_S = 0.4
-_HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
-_LEASH_M = 0.35  # The most that the smoothed position trails the points.
-_TURN_M = 0.55
-_TURN_S = 0.2
-_MAX_SPEED_MPS = 3.0
+_COMPANY_SCORE = 6.0
+_COMPANY_S = 0.7
+_NOISE_MEMORY_S = 20.0
+_MACHINE_M = 0.6
+_MACHINE_MEMORY_S = 600.0
+_MAX_CANDIDATES = _MAX_MACHINES = 8
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """The tracked person in one frame."""
+    """A tracked person in one frame."""
 
     id: int
     new: bool
@@ -37,111 +39,189 @@ class Sighting:
     """Which of the cloud's points are theirs."""
 
 
-@dataclass
-class _Track:
-    position: Floats
-    score: float
-    """Recent motion, in points, fading with `_SCORE_MEMORY_S`."""
-    velocity: Floats = field(default_factory=lambda: np.zeros(3))
-    age_s: float = 0.0
-    idle_s: float = 0.0
-    frames: int = 1
-    has_doppler: bool = False
-
-    def follow(self, cloud: Floats, motion: Floats, elapsed_s: float) -> None:
-        """One step of an alpha-beta filter that trusts a frame as far as it has points."""
-        predicted = self.position + self.velocity * elapsed_s
-        centre, weight, moving = body_centre(cloud, motion, predicted, self.age_s > _TRIAL_S)
-        self.age_s += elapsed_s
-        self.frames += weight > 0
-        self.idle_s = 0.0 if moving >= 0.5 else self.idle_s + elapsed_s
-        self.score = self.score * math.exp(-elapsed_s / _SCORE_MEMORY_S) + moving
-
-        trust = weight / (weight + 2)
-        dx, dy, dz = (centre - predicted).tolist()
-        alpha = max(1 - math.exp(-elapsed_s / _SMOOTHING_S), 1 / self.frames)
-        pull = trust * max(alpha, 1 - _LEASH_M / (math.hypot(dx, dy) + 1e-9))
-        lift = trust * max(1 - math.exp(-elapsed_s / _HEIGHT_SMOOTHING_S), 1 / self.frames)
-        # Many moving points far from the prediction mean a sharp turn, which must not be smoothed.
-        turn = max(0.0, 1 - _TURN_M / (math.hypot(dx, dy) + 1e-9)) * moving / (moving + 4)
-        turn *= self.age_s > _TRIAL_S  # Before that, it only means a poor first guess.
-        pull = min(1.0, pull + turn)
-        self.position = predicted + np.array([pull * dx, pull * dy, lift * dz])
-
-        steady = min(pull, 1.5 * (1 - math.exp(-elapsed_s / _SMOOTHING_S)))
-        beta = min(1.0, steady**2 / (2 - steady) + turn * elapsed_s / _TURN_S) / elapsed_s
-        coasting = 1.0 if self.idle_s == 0 else math.exp(-elapsed_s / _SMOOTHING_S)
-        vx, vy = coasting * self.velocity[0] + beta * dx, coasting * self.velocity[1] + beta * dy
-        brake = min(1.0, _MAX_SPEED_MPS / (math.hypot(vx, vy) + 1e-9))
-        self.velocity = np.array([vx * brake, vy * brake, 0.0])
-
-    @property
-    def lost(self) -> bool:
-        # A brief flicker has not earned the whole hold time, least of all without Doppler.
-        earned_s = (HOLD_S / 2 if self.has_doppler else 0.15) + 2 * (self.age_s - self.idle_s)
-        return self.idle_s > min(HOLD_S, earned_s)
-
-
 class Tracker:
-    """Holds one track, and watches the busiest other place in case that is the person instead."""
+    """Moving points are clustered, and clusters are assigned to Kalman filters.
 
-    def __init__(self) -> None:
-        self._clutter = ClutterMap()
-        self._track: _Track | None = None
-        self._rival: _Track | None = None
+    A cluster that is left over feeds a candidate, which becomes a person once it is plainly not
+    noise, a limb, a ghost or a machine.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._room, self._sensor = config.room, config.mount.position_m
+        self._bounds = [s or (-math.inf, math.inf) for s in (config.region.x_m, config.region.y_m)]
+        self._origin = np.array(self._sensor)
+        self._clutter, self._exclusions = ClutterMap(), Exclusions(config.room.exclusions)
         self._id = 0
+        self.reset()
 
     def reset(self) -> None:
-        """Forget the room and the person. Ids are not used again."""
+        """Forget the room and the people. Ids are not used again."""
         self._clutter.reset()
-        self._track = self._rival = None
+        self._tracks: list[Track] = []
+        self._candidates: list[Mover] = []
+        self._machines: dict[Mover, float] = {}
+        """When each last moved."""
+        self._excluded = Mover(*self._sensor)
+        self._strays = self._watched_s = self._clock_s = 0.0
 
-    def update(self, cloud: Floats, elapsed_s: float) -> Sighting | None:
-        """Take the next cloud, `elapsed_s` after the last."""
+    def update(self, cloud: Floats, elapsed_s: float) -> list[Sighting]:
+        """Take the next cloud, `elapsed_s` after the last. People come in order of id."""
+        self._clock_s += elapsed_s
         motion = self._clutter.motion(cloud, elapsed_s)
-        track, members = self._track, np.zeros(len(cloud), np.bool_)
-        if track is not None:
-            track.follow(cloud, motion, elapsed_s)
-            if track.lost:
-                track = None
-            else:
-                members = body_points(cloud, motion, track.position)
-        self._watch(cloud, np.where(members, 0.0, motion), elapsed_s)
+        barred = self._exclusions.hold(cloud)
+        clusters = self._without_machines(cloud, motion, barred, elapsed_s)
+        owner, spare = self._follow(cloud, motion, barred, clusters, elapsed_s)
+        known = self._tracks
+        self._tracks = [track for track in known if not self._has_gone(track, elapsed_s)]
+        # With no Doppler, furniture and people alike are new until there is some history.
+        if self._clock_s > 0.25 or not np.isnan(cloud[:, DOPPLER]).all():
+            self._watch(spare, elapsed_s)
+            self._admit()
+        if self._tracks != known:
+            people = [self._row(track, None) for track in self._tracks]
+            owner, _ = share_out(cloud, motion, barred, _table(people, 6), self._origin)
+        return [
+            Sighting(
+                track.id,
+                track not in known,
+                np.array((track.x, track.y, track.z)),
+                np.array((track.filter.vx, track.filter.vy, 0.0)),
+                owner == index,
+            )
+            for index, track in enumerate(self._tracks)
+        ]
 
-        rival, new = self._rival, False
-        if rival is not None and _takes_over(rival, track):
-            # A track on trial was a wrong first guess at the same person.
-            self._id += self._track is None or self._track.age_s > _TRIAL_S
-            track, new, self._rival = _Track(rival.position, rival.score), True, None
-            track.has_doppler = not np.isnan(cloud[:, DOPPLER]).all()
-            members = body_points(cloud, motion, track.position)
-        self._track = track
-        if track is None:
-            return None
-        return Sighting(self._id, new, track.position, track.velocity, members)
+    def _without_machines(
+        self, cloud: Floats, motion: Floats, barred: Bools, elapsed_s: float
+    ) -> list[Cluster]:
+        """The clusters outside exclusion zones and away from machines, whose motion is cleared."""
+        for machine, moved_s in list(self._machines.items()):
+            offsets = cloud[:, :3] - (machine.x, machine.y, machine.z)
+            near = np.einsum("ij,ij,j->i", offsets, offsets, (1, 1, 0.5)) < _MACHINE_M**2
+            machine.note(whirr := float(motion[near].sum()), 0.0, elapsed_s)
+            motion[near] = 0
+            if whirr >= 0.5:
+                self._machines[machine] = self._clock_s
+            elif self._clock_s - moved_s > _MACHINE_MEMORY_S:
+                del self._machines[machine]
+        rows = find_clusters(cloud, motion)
+        if self._room.exclusions:
+            # By its centre, so that the points that stray over the edge go with their cluster.
+            inside = self._exclusions.hold(rows)
+            self._excluded.note(float(rows[inside, 3].sum()), 0.0, elapsed_s)
+            if inside.any():
+                self._excluded.x, self._excluded.y, self._excluded.z = rows[inside][0, :3]
+            rows = rows[~inside]
+        return [Cluster(*row) for row in rows.tolist()]
 
-    def _watch(self, cloud: Floats, motion: Floats, elapsed_s: float) -> None:
-        rival = self._rival
-        if rival is not None:
-            rival.score *= math.exp(-elapsed_s / _SCORE_MEMORY_S)
-            rival.age_s += elapsed_s
-            if rival.score < 0.1:
-                rival = self._rival = None
-        if not motion.any():
+    def _follow(
+        self, cloud: Floats, motion: Floats, barred: Bools, clusters: list[Cluster], step_s: float
+    ) -> tuple[Floats, list[Cluster]]:
+        """Update the tracks. Gives each point's track, and the clusters that are nobody's."""
+        tracks = self._tracks
+        if not tracks:
+            return np.full(len(cloud), -1), clusters
+        for track in tracks:
+            track.predict(step_s, shadowed=any(self._hides(other, track) for other in tracks))
+        gains = [[track.gain(cluster) for track in tracks] for cluster in clusters]
+        chosen = assign(_table(gains, len(tracks)).T.copy()).tolist()
+        people = [
+            self._row(track, clusters[index] if index >= 0 else None)
+            for track, index in zip(tracks, chosen, strict=True)
+        ]
+        owner, shares = share_out(cloud, motion, barred, np.array(people), self._origin)
+        gaps = [min((a.distance_m(b) for b in tracks if b is not a), default=9.0) for a in tracks]
+        for track, share, gap_m in zip(tracks, shares.tolist(), gaps, strict=True):
+            others = max((other.score for other in tracks if other is not track), default=0.0)
+            track.correct(Share(*share), step_s, self._noise + 0.04 * others, gap_m)
+        return owner, [c for c in clusters if all(t.distance_m(c) > APART_M for t in tracks)]
+
+    def _row(self, track: Track, cluster: Cluster | None) -> tuple[float, ...]:
+        x, y, odds = track.anchor(cluster)
+        dx, dy = x - self._sensor[0], y - self._sensor[1]
+        radial_mps = (track.filter.vx * dx + track.filter.vy * dy) / (math.hypot(dx, dy) + 1e-9)
+        # Without Doppler a trunk that stays put looks static, yet it is what marks the position.
+        # It counts only once motion has shown where the person is.
+        return x, y, track.z, odds, radial_mps, 0.15 * (track.age_s > TRIAL_S)
+
+    def _hides(self, near: Track, far: Track) -> bool:
+        ax, ay = near.x - self._sensor[0], near.y - self._sensor[1]
+        bx, by = far.x - self._sensor[0], far.y - self._sensor[1]
+        behind = math.hypot(bx, by) > math.hypot(ax, ay) - 0.3 and ax * bx + ay * by > 0
+        return near is not far and behind and abs(ax * by - ay * bx) < 0.6 * math.hypot(bx, by)
+
+    def _has_gone(self, track: Track, step_s: float) -> bool:
+        others = [other for other in self._tracks if other is not track]
+        doubled = any(track.distance_m(o) < 0.5 and o.score > track.score for o in others)
+        track.overlapped_s = track.overlapped_s + step_s if doubled else 0.0
+        if track.age_s < 5:
+            track.compare(others, step_s)
+            if track.idle_s < TRIAL_S and any(track.echoes(o, self._sensor) for o in others):
+                return True
+        if track.is_machine and len(self._machines) < _MAX_MACHINES:
+            self._machines[Mover(track.x, track.y, track.z, track.score)] = self._clock_s
+            return True
+        (left, right), (near, far) = self._bounds
+        outside = not (left < track.x < right and near < track.y < far)
+        walked_out = outside and track.parting_speed_mps > 0.3
+        earned = track.shown_s > TRIAL_S and not walked_out
+        hold_s = self._room.hold_s if earned else min(self._room.hold_s, COASTING_S)
+        return track.idle_s > hold_s + 1e-6 or track.overlapped_s > 3
+
+    @property
+    def _noise(self) -> float:
+        """A score that stray points, at their recent rate, all but never reach in one place."""
+        return 7 * math.sqrt(0.15 * self._strays / (self._watched_s + 1))
+
+    def _watch(self, clusters: list[Cluster], step_s: float) -> None:
+        """Feed the candidates, and learn how often a stray point turns up."""
+        fade = math.exp(-step_s / _NOISE_MEMORY_S)
+        self._strays, self._watched_s = self._strays * fade, self._watched_s * fade + step_s
+        fed: dict[Mover, Cluster] = {}
+        for cluster in clusters:
+            near = [c for c in self._candidates if c.distance_m(cluster) < 0.8]
+            if not near:
+                self._strays += min(cluster.motion, 1.0) * (cluster.motion < 3)
+                near = [Mover(cluster.x, cluster.y, cluster.z)]
+                self._candidates += near
+            fed.setdefault(max(near, key=lambda candidate: candidate.score), cluster)
+        for candidate in self._candidates:
+            x, y, z, motion, doppler = fed.get(candidate, (0.0,) * 5)
+            if motion:
+                pull = motion / (motion + 0.3 * candidate.score)
+                candidate.x += pull * (x - candidate.x)
+                candidate.y += pull * (y - candidate.y)
+                candidate.z += pull * (z - candidate.z)
+            candidate.note(motion, doppler, step_s)
+            candidate.compare(self._tracks, step_s)
+        alive = (c for c in self._candidates if c.score > 0.1)
+        self._candidates = sorted(alive, key=lambda c: -c.score)[:_MAX_CANDIDATES]
+
+    def _admit(self) -> None:
+        """Make a person of the best candidate that deserves it."""
+        for candidate in self._candidates:
+            if not self._is_someone(candidate):
+                continue
+            if len(self._tracks) == self._room.max_people:
+                weakest = min(self._tracks, key=lambda track: track.score)
+                if candidate.score < 4 * weakest.score + 2 * _ENTRY_SCORE:
+                    return
+                self._tracks.remove(weakest)
+            self._id += 1
+            self._tracks.append(Track(self._id, candidate))
+            self._candidates.remove(candidate)
             return
-        place, score = busiest_place(cloud, motion)
-        if rival is not None and math.dist(place[:2], rival.position[:2]) < REACH_M:
-            rival.position, rival.score = place, rival.score + score
-        elif rival is None or score > rival.score:
-            self._rival = _Track(place, score)
+
+    def _is_someone(self, candidate: Mover) -> bool:
+        if candidate.score < _ENTRY_SCORE + self._noise:
+            return False
+        if self._tracks and (candidate.score < _COMPANY_SCORE or candidate.shown_s < _COMPANY_S):
+            return False
+        sources = (*self._tracks, *self._machines, self._excluded)
+        return all(track.distance_m(candidate) > APART_M for track in self._tracks) and not any(
+            candidate.echoes(source, self._sensor) for source in sources
+        )
 
 
-def _takes_over(rival: _Track, track: _Track | None) -> bool:
-    if rival.score < _ENTRY_SCORE:
-        return False
-    if track is None:
-        return True
-    if track.age_s <= _TRIAL_S:
-        # The first frame of a source with no Doppler shows furniture and people alike as new.
-        return rival.score > 1.5 * track.score or track.idle_s > 0
-    return rival.age_s >= _TRIAL_S and rival.score > 4 * track.score + 2 * _ENTRY_SCORE
+def _table(rows: list[list[float]] | list[tuple[float, ...]], columns: int) -> Floats:
+    return np.array(rows, np.float64).reshape(-1, columns)

@@ -3,7 +3,11 @@
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.config import Config, Room
 from milliflow.people.tracker import Sighting, Tracker
+
+ONE_PERSON = Config(room=Room(max_people=1))
+"""The settings under which training follows the subject of a recording."""
 
 _ORIGIN = np.array([0.0, 2.0, 0.0])
 
@@ -15,11 +19,11 @@ class WholeScene:
     def reset(self) -> None:
         self._new = True
 
-    def update(self, cloud: Floats, elapsed_s: float) -> Sighting:
+    def update(self, cloud: Floats, elapsed_s: float) -> list[Sighting]:
         new, self._new = self._new, False
         self._id += new
-        return Sighting(self._id, new, _ORIGIN, np.zeros(3), np.ones(len(cloud), np.bool_))
+        return [Sighting(self._id, new, _ORIGIN, np.zeros(3), np.ones(len(cloud), np.bool_))]
 
 
-def tracker_for(*, whole_scene: bool) -> Tracker | WholeScene:
-    return WholeScene() if whole_scene else Tracker()
+def tracker_for(config: Config, *, whole_scene: bool) -> Tracker | WholeScene:
+    return WholeScene() if whole_scene else Tracker(config)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from milliflow.arrays import Floats, Ints
 from milliflow.people import features
 from milliflow.people.skeleton import JOINTS
-from milliflow.people.whole_scene import tracker_for
+from milliflow.people.whole_scene import ONE_PERSON, tracker_for
 from milliflow.points import COLUMNS, DOPPLER, thin
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.fitting.augment import augment, mirror
@@ -41,7 +41,7 @@ class EpisodeMaker:
         self, classes: tuple[str, ...], frames: int, slots: int, *, whole_scene: bool = False
     ) -> None:
         self._classes, self._frames, self._slots = classes, frames, slots
-        self._tracker = tracker_for(whole_scene=whole_scene)
+        self._tracker = tracker_for(ONE_PERSON, whole_scene=whole_scene)
 
     def plain(self, sequence: Sequence, start: int) -> Episode:
         """The frames from `start` as they were recorded."""
@@ -106,9 +106,9 @@ class EpisodeMaker:
         slot, clouds = 0, np.ascontiguousarray(take.cloud[:, :COLUMNS])
         for index, ticks in enumerate(np.diff(take.tick, prepend=take.tick[0] - 1).tolist()):
             cloud = clouds[offsets[index] : offsets[index + 1]]
-            now = self._tracker.update(cloud, min(ticks * take.step_s, 1.0))
-            if now is None:
+            if not (people := self._tracker.update(cloud, min(ticks * take.step_s, 1.0))):
                 continue
+            (now,) = people
             if now.new and slot:
                 break  # The runtime would clear the state here.
             chosen = thin(cloud, np.flatnonzero(now.members), self._slots)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from milliflow.arrays import Floats, Ints
-from milliflow.people.whole_scene import tracker_for
+from milliflow.people.whole_scene import ONE_PERSON, tracker_for
 from milliflow.points import thin
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.fitting.recipe import PaperRecipe
@@ -39,15 +39,16 @@ class Labels(NamedTuple):
 def follow(sequence: Sequence, classes: tuple[str, ...], recipe: PaperRecipe) -> Iterator[Track]:
     name, period_s = sequence.info.activity, sequence.info.period_s
     activity = classes.index(name) if name in classes else -1
-    tracker, slots = tracker_for(whole_scene=recipe.whole_scene), recipe.network.points
+    tracker, slots = tracker_for(ONE_PERSON, whole_scene=recipe.whole_scene), recipe.network.points
     clouds, track = sequence.cloud, Track(activity)
     for index, ticks in enumerate(np.diff(sequence.number, prepend=sequence.number[0] - 1)):
         points = sequence.points_of(index)
         if ticks * period_s > 1:
             tracker.reset()
-        now = tracker.update(clouds[points], period_s if ticks * period_s > 1 else ticks * period_s)
-        if now is None:
+        elapsed_s = period_s if ticks * period_s > 1 else ticks * period_s
+        if not (people := tracker.update(clouds[points], elapsed_s)):
             continue
+        (now,) = people
         if now.new:
             yield track
             track = Track(activity)

@@ -61,7 +61,7 @@ class _Native:
 
 
 class TensorRTEngine:
-    """A plan on the GPU. State never leaves the device."""
+    """A plan on the GPU. A step leaves the state on the device."""
 
     name = "tensorrt"
 
@@ -95,6 +95,19 @@ class TensorRTEngine:
     def reset(self) -> None:
         with current(self._open_gpu()):
             self._gpu.zero(self._state.address, self._state.size_bytes)
+            self._gpu.synchronize()
+
+    def state(self) -> Mapping[str, Floats]:
+        with current(self._open_gpu()):
+            self._gpu.download(self._host_state, self._state.address)
+            self._gpu.synchronize()
+        return self._state.views(self._host_state.copy())
+
+    def set_state(self, state: Mapping[str, Floats]) -> None:
+        for name, array in self._state.views(self._host_state).items():
+            array[:] = state[name]
+        with current(self._open_gpu()):
+            self._gpu.upload(self._state.address, self._host_state)
             self._gpu.synchronize()
 
     def close(self) -> None:
@@ -136,6 +149,7 @@ class TensorRTEngine:
         self._in, self._out = _Block(gpu, signature.inputs), _Block(gpu, signature.outputs)
         self._state, self._next_state = _Block(gpu, signature.state), _Block(gpu, signature.state)
         self._host_in, self._host_out = gpu.pinned(self._in.count), gpu.pinned(self._out.count)
+        self._host_state = gpu.pinned(self._state.count)
         self._host_in.fill(0)
         self.inputs = self._in.views(self._host_in)
         self._outputs = self._out.views(self._host_out)

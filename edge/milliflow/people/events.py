@@ -1,0 +1,49 @@
+"""What began and ended, from one frame's people to the next's."""
+
+from collections.abc import Iterable
+
+from milliflow.results import UNKNOWN_ACTIVITY, Event, EventType, Person
+
+_ENDINGS: dict[EventType, EventType] = {
+    "entered": "left",
+    "zone_entered": "zone_left",
+    "activity_started": "activity_ended",
+}
+
+_Fact = tuple[EventType, int, str | None, str | None]
+"""The type of event that begins it, the person, the zone and the activity."""
+
+
+class EventLog:
+    """Every beginning gets exactly one ending. A person's others come inside their own two."""
+
+    def __init__(self) -> None:
+        self._id = 0
+        self._open: dict[_Fact, int] = {}
+        self._repetitions: dict[int, int | None] = {}
+
+    def update(
+        self, time_s: float, people: Iterable[Person], cause: str | None = None
+    ) -> tuple[Event, ...]:
+        """`cause` says why whatever has ended did so, if it was not seen to."""
+        facts: list[_Fact] = []
+        counted, self._repetitions = self._repetitions, {}
+        for person in people:
+            self._repetitions[person.id] = person.repetitions
+            facts.append(("entered", person.id, None, None))
+            facts += [("zone_entered", person.id, zone, None) for zone in person.zones]
+            if person.activity not in (None, UNKNOWN_ACTIVITY):
+                facts.append(("activity_started", person.id, None, person.activity))
+        events = []
+        for fact in [fact for fact in reversed(self._open) if fact not in facts]:
+            kind, who, zone, activity = fact
+            self._id += 1
+            began, count = self._open.pop(fact), counted[who] if activity else None
+            events.append(
+                Event(self._id, _ENDINGS[kind], time_s, who, zone, activity, began, count, cause)
+            )
+        for fact in facts:
+            if fact not in self._open:
+                self._id = self._open[fact] = self._id + 1
+                events.append(Event(self._id, fact[0], time_s, *fact[1:]))
+        return tuple(events)

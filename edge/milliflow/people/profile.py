@@ -1,0 +1,59 @@
+"""What is known of one person, gathered for as long as their track lasts."""
+
+import numpy as np
+
+from milliflow.arrays import Floats, Ints
+from milliflow.bundle import Manifest
+from milliflow.people.activity import ActivityFilter
+from milliflow.people.bones import SkeletonFilter
+from milliflow.people.inference import Estimate
+from milliflow.people.motion import MotionMeter
+from milliflow.people.repetitions import RepetitionCounter
+from milliflow.people.skeleton import JOINTS
+from milliflow.people.tracker import Sighting
+from milliflow.people.zones import Zones
+from milliflow.results import Person
+
+
+class Profile:
+    def __init__(self, manifest: Manifest, zones: Zones) -> None:
+        self._activity, self._skeleton = ActivityFilter(manifest.classes), SkeletonFilter()
+        self._motion, self._counter = MotionMeter(), RepetitionCounter()
+        self._zones = zones
+        self._inside: tuple[str, ...] = ()
+
+    def update(
+        self,
+        sighting: Sighting,
+        points: Floats,
+        flow: Floats | None,
+        part: Ints | None,
+        estimate: Estimate | None,
+        step_s: float,
+    ) -> Person:
+        """There is no `estimate` of the body from a source with no elevation."""
+        x, y, z = sighting.position.tolist()
+        self._inside, motion = self._zones.around(x, y, self._inside), self._motion
+        if flow is not None:
+            motion.update(flow, np.zeros(len(flow), np.int64) if part is None else part, step_s)
+            self._counter.update(motion.part_flow, step_s)
+        activity = confidence = placed = None
+        if estimate is not None:
+            self._activity.update(estimate.activity if len(points) else None, step_s)
+            activity, confidence = self._activity.verdict()
+            if estimate.joints is not None:
+                guess = estimate.joints + sighting.position
+                joints = self._skeleton.update(guess, points, flow, step_s)
+                placed = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
+        return Person(
+            sighting.id,
+            (x, y, z),
+            activity,
+            confidence,
+            placed,
+            state="active" if motion.active else "still",
+            speed_mps=motion.speed_mps,
+            part_speed_mps=None if part is None else motion.part_speed_mps,
+            repetitions=self._counter.count(activity),
+            zones=self._inside,
+        )

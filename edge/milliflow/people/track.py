@@ -1,0 +1,147 @@
+"""One mover in the room, and the signs that tell a person from an echo or a machine."""
+
+import math
+from dataclasses import dataclass, field
+
+from milliflow.people.clusters import REACH_M, Cluster, Share
+from milliflow.people.kalman import Kalman
+
+TRIAL_S = 1.0
+"""Until it has shown motion for this long, a track has not earned the hold time."""
+COASTING_S = 2.5
+"""How long someone who gives no points may still be walking."""
+
+_SCORE_MEMORY_S = 1.0
+_ECHO_MEMORY_S = 3.0
+_HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
+_CENTRE_M = 0.2  # The deviation of a well-seen body's centre, over 0.1 s.
+_CLUSTER_M = 0.35
+_MACHINE_S = 8.0
+
+
+@dataclass(eq=False)
+class Mover:
+    """A place that shows motion."""
+
+    x: float
+    y: float
+    z: float
+    score: float = 0.0
+    """Recent motion, in points a second at ten frames a second."""
+    doppler: float = 0.0
+    """In this frame."""
+    age_s: float = 0.0
+    shown_s: float = 0.0
+    """For how long it has shown motion, all told."""
+    _agreement: dict[int, list[float]] = field(default_factory=dict)
+
+    def distance_m(self, other: "Mover | Cluster") -> float:
+        return math.hypot(self.x - other.x, self.y - other.y)
+
+    def note(self, motion: float, doppler: float, step_s: float) -> None:
+        self.score = self.score * math.exp(-step_s / _SCORE_MEMORY_S) + motion
+        self.doppler = doppler
+        self.age_s += step_s
+        self.shown_s += step_s * (motion >= 0.5)
+
+    def compare(self, tracks: "list[Track]", step_s: float) -> None:
+        """Keep the sums that correlate its Doppler with each track's."""
+        fade, before = math.exp(-step_s / _ECHO_MEMORY_S), self._agreement
+        self._agreement = {}
+        for track in tracks:
+            sums = before.get(track.id, (0.0, 0.0, 0.0))
+            if self.doppler:
+                now = (self.doppler * track.doppler, self.doppler**2, track.doppler**2)
+                sums = [fade * old + new for old, new in zip(sums, now, strict=True)]
+            self._agreement[track.id] = list(sums)
+
+    def echoes(self, source: "Mover", sensor: tuple[float, float, float]) -> bool:
+        """A ghost has a longer path than its source, and is far weaker or moves in step with it."""
+        mine, theirs = (math.dist((it.x, it.y, it.z), sensor) for it in (self, source))
+        if mine < theirs - 0.4:
+            return False
+        both, own, other = self._agreement.get(getattr(source, "id", 0), (0.0, 0.0, 0.0))
+        in_step = both > 0.6 * math.sqrt(own * other)
+        return self.score < (0.5 if in_step else 0.12) * source.score
+
+
+class Track(Mover):
+    """A mover that is taken for a person."""
+
+    def __init__(self, id_: int, seen: Mover) -> None:
+        super().__init__(seen.x, seen.y, seen.z, seen.score, shown_s=seen.shown_s)
+        self.id, self.filter = id_, Kalman(seen.x, seen.y)
+        self.idle_s = self.overlapped_s = self.parting_speed_mps = 0.0
+        self._birthplace, self._travelled = (seen.x, seen.y), False
+        self._frames, self._pulse = 1, 0.0
+        self._ranges = [0.0, 0.0, 0.0, 0.0]
+
+    def predict(self, step_s: float, *, shadowed: bool) -> None:
+        """Points stop when someone stops, but also while they walk on behind someone else."""
+        if self.idle_s > COASTING_S:
+            self.filter.rest()
+        else:
+            drag = 1 - math.exp(-step_s / (3.0 if shadowed else 0.4)) if self.idle_s else 0.0
+            self.filter.predict(step_s, drag)
+        self.x, self.y = self.filter.x, self.filter.y
+
+    def gain(self, cluster: Cluster) -> float:
+        """The log odds that a cluster is this person, or 0 outside the gate."""
+        distance = self.distance_m(cluster)
+        walked = self.parting_speed_mps * self.idle_s * (self.idle_s <= COASTING_S)
+        if distance > REACH_M + walked:
+            return 0.0
+        variance = self.filter.pp + _CLUSTER_M**2 + (walked / 2) ** 2
+        return max(1e-3, 6 + math.log(cluster.motion / variance) - distance**2 / (2 * variance))
+
+    def anchor(self, cluster: Cluster | None) -> tuple[float, float, float]:
+        """Where to look for its points, and the odds that a point there is its own."""
+        if cluster is None:
+            return self.x, self.y, self.score + 0.5
+        distance = self.distance_m(cluster)
+        pull = self.filter.pp / (self.filter.pp + _CLUSTER_M**2)
+        if distance > REACH_M / 2 and self.idle_s:
+            pull = max(pull, 1 - REACH_M / 2 / distance)
+        odds = max(self.score, 5 * cluster.motion * (distance < 0.45 or self.idle_s <= COASTING_S))
+        return (
+            self.x + pull * (cluster.x - self.x),
+            self.y + pull * (cluster.y - self.y),
+            odds + 0.5,
+        )
+
+    def correct(self, share: Share, step_s: float, noise: float, neighbour_m: float) -> None:
+        """`noise` is the motion that stray points could fake."""
+        self.note(share.motion, share.doppler, step_s)
+        # Capped, so that no stray point passes for motion on the strength of an earlier walk.
+        pulse = self._pulse * math.exp(-step_s / _SCORE_MEMORY_S) + share.motion
+        self._pulse = min(pulse, noise / 2 + 1)
+        moved = share.motion >= 0.5 and pulse >= noise / 2 + 0.5 + (noise > 1)
+        self.idle_s = 0.0 if moved else self.idle_s + step_s
+        if share.weight > 1e-6:
+            crowding = math.exp(-((neighbour_m / 0.7) ** 2))
+            variance = _CENTRE_M**2 * 0.1 / step_s * (1 + 4 / share.weight) * (1 + 6 * crowding)
+            belief = share.motion / (share.motion + 3) * (1 - crowding)
+            self.filter.correct(share.x, share.y, variance, belief)
+            self._frames += 1
+            lift = max(1 - math.exp(-step_s / _HEIGHT_SMOOTHING_S), 1 / self._frames)
+            self.x, self.y = self.filter.x, self.filter.y
+            self.z += lift * share.weight / (share.weight + 2) * (share.z - self.z)
+        if moved:
+            self.parting_speed_mps = self.filter.speed_mps
+        self._travelled |= math.dist((self.x, self.y), self._birthplace) > 0.6
+        if share.motion >= 0.5 and not self._travelled:
+            now = (1.0, share.range_m, share.range_m**2, share.depth_m**2)
+            for k, value in enumerate(now):
+                self._ranges[k] += step_s * value
+
+    @property
+    def is_machine(self) -> bool:
+        """Whether it has whirred on one small spot ever since it appeared, as a fan does.
+
+        Range tells, because a radar measures it far better than angle.
+        """
+        shown_s, total, squares, depths = self._ranges
+        if self._travelled or self.age_s < _MACHINE_S or shown_s < 0.7 * self.age_s:
+            return False
+        wander = squares / shown_s - (total / shown_s) ** 2
+        return wander < 0.035**2 and depths / shown_s < 0.075**2
