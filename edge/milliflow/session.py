@@ -5,18 +5,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from milliflow import pipeline
 from milliflow.bundle import Manifest
 from milliflow.config import Config
 from milliflow.errors import InputError
-from milliflow.frames import Fault, Frame
+from milliflow.frames import Fault, Frame, Reading, Sweep
 from milliflow.outputs.output import Output, plan_outputs
+from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.people.features import MAX_STEP_S
 from milliflow.pipeline import Pipeline
 from milliflow.results import Result
 from milliflow.sensors.source import Losses
 from milliflow.streams import Feed, Framer
+
+if TYPE_CHECKING:
+    from milliflow.outputs.metrics import Metrics
+    from milliflow.outputs.mqtt.publisher import Publisher
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +48,7 @@ class Session:
 
     `out` names `.jsonl` and `.mcap` files, or `-`. They are created at the first reading. `force`
     replaces existing ones, and `append` continues them. `wait` and `paced` are as for `Feed`.
+    MQTT and metrics start if the settings ask for them. A file is published only if it is paced.
     """
 
     def __init__(
@@ -57,6 +64,11 @@ class Session:
     ) -> None:
         self.pipeline: Pipeline | None = None
         """None until the first frame, for a live source whose kind of sensor is not known."""
+        self.publisher: Publisher | None = None
+        self.metrics: Metrics | None = None
+        self.stopwatch = Stopwatch()
+        self.sensing = False
+        """Whether the latest result was anything but a fault."""
         self._faults = self._refused = 0
         self._off_pace = self._told_of_rate = False
         self._checked_kind: str | None = None
@@ -72,20 +84,14 @@ class Session:
             stack.callback(self._unload)
             if self.feed.config.model or self.feed.source.sensor or not self.feed.source.unbroken:
                 self._load()
+            self._start_reporting(stack, paced=paced, unattended=wait)
             self._stack = stack.pop_all()
 
     def __iter__(self) -> Iterator[Result | None]:
         to_frame = Framer(self.feed.config)
         for reading in self.feed:
-            results: Sequence[Result] = ()
-            if reading is not None:
-                item = to_frame(reading)
-                results = self._step(item) if isinstance(item, Frame) else self._fault(item)
-                for output in self.outputs:
-                    output.write_reading(reading)
-            yield from self._written(results)
-            if not results:
-                yield None
+            results = () if reading is None else self._process(reading, to_frame)
+            yield from results or [None]
         yield from self._written(self._flush())
 
     def stop(self) -> None:
@@ -111,9 +117,46 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _start_reporting(self, stack: ExitStack, *, paced: bool, unattended: bool) -> None:
+        config = self.feed.config
+        if config.mqtt.broker and (self.feed.live or paced):
+            from milliflow.outputs.mqtt import publisher
+
+            self.publisher = publisher.Publisher(config, self._classes)
+            self.outputs.append(stack.enter_context(closing(self.publisher)))
+        elif config.mqtt.broker:  # Replaying with a room's settings must not switch its lights.
+            logger.warning("A file is not published to MQTT, unless you pass --paced or --mqtt")
+        if config.metrics.port is not None:
+            from milliflow.outputs import metrics
+
+            address = config.metrics.host, config.metrics.port
+            self.metrics = metrics.Metrics(self, *address, unattended=unattended)
+            stack.callback(self.metrics.close)
+
+    def _classes(self) -> Sequence[str]:
+        return self.pipeline.bundle.manifest.classes if self.pipeline else ()
+
+    def _process(self, reading: Reading, to_frame: Framer) -> Sequence[Result]:
+        stopwatch = self.stopwatch
+        stopwatch.start()
+        item = to_frame(reading)
+        if isinstance(reading, Sweep):
+            stopwatch.lap("radar")
+        results = self._step(item) if isinstance(item, Frame) else self._fault(item)
+        stopwatch.lap("result")
+        for output in self.outputs:
+            output.write_reading(reading)
+        self._written(results)
+        stopwatch.lap("outputs")
+        if self.metrics and isinstance(item, Frame):
+            self.metrics.observe(stopwatch)
+        return results
+
     def _load(self) -> Pipeline:
         model = self.feed.config.model or self.feed.source.sensor or _USUAL_MODEL
         self.pipeline = Pipeline.load(model, self.feed.config)
+        self.pipeline.on_stage = self.stopwatch.lap
+        self.stopwatch.skip()
         return self.pipeline
 
     def _check_kind(self, manifest: Manifest) -> None:
@@ -171,6 +214,7 @@ class Session:
                 self._told_of_rate = True
                 rate_hz = 1 / self.pipeline.bundle.manifest.period_s
                 logger.warning("No usable time, so %.3g Hz is assumed. Set it with --rate", rate_hz)
+            self.sensing = result.state != "fault"
             for output in self.outputs:
                 output.write_result(result)
         return results

@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass
 
 from tyro.conf import Positional
 
-from milliflow.commands.options import ModelOptions
+from milliflow.commands.options import ReportOptions
 from milliflow_deploy.commands.options import with_service_config
 
 
 @dataclass(frozen=True)
-class Doctor(ModelOptions):
+class Doctor(ReportOptions):
     """Check this machine from its board to its sensor, with a remedy for each failure."""
 
     source: Positional[str | None] = None

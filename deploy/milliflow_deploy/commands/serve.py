@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tyro.conf import Positional
 
-from milliflow.commands.options import ModelOptions
+from milliflow.commands.options import ReportOptions
 from milliflow.errors import MilliflowError
 from milliflow_deploy.commands.options import with_service_config
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Serve(ModelOptions):
+class Serve(ReportOptions):
     """Sense unattended, with the installed model. This is what milliflow.service runs."""
 
     source: Positional[str | None] = None

@@ -6,7 +6,7 @@ from milliflow.commands.options import ConfigOptions
 from milliflow.config import Config
 from milliflow.errors import MilliflowError
 from milliflow.jetson import detect_jetson
-from milliflow_deploy.doctor import machine, sensing
+from milliflow_deploy.doctor import machine, reporting, sensing
 from milliflow_deploy.doctor.finding import Finding
 from milliflow_deploy.places import places
 from milliflow_deploy.service.plan import Plan
@@ -16,7 +16,10 @@ _NO_SETTINGS = Finding("skip", "needs the settings")
 
 
 def examine(options: ConfigOptions) -> Iterator[tuple[str, Finding]]:
-    """Every check by name, in the same order on every machine. No failure ends the rest."""
+    """Every check by name, in the same order on every machine. No failure ends the rest.
+
+    MQTT and metrics are listed only where they are set up.
+    """
     jetson = detect_jetson()
     yield "board", machine.check_board(jetson)
     yield "jetpack", machine.check_jetpack(jetson)
@@ -42,6 +45,10 @@ def examine(options: ConfigOptions) -> Iterator[tuple[str, Finding]]:
         yield "engine cache", Finding("skip", "needs a working model") if on_gpu else _ON_CPU
     yield "ports", sensing.check_ports(plan) if plan else _NO_SETTINGS
     yield "sensor", sensing.check_sensor(plan) if plan else _NO_SETTINGS
+    if config.mqtt.broker:
+        yield "mqtt", reporting.check_broker(config)
+    if config.metrics.port is not None:
+        yield "metrics", reporting.check_metrics(config)
     yield "disk", machine.check_disk(places().cache, config.service.folder or places().data)
     yield "service", sensing.check_service()
 

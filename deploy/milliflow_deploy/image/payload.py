@@ -11,7 +11,7 @@ from milliflow.schema import read_toml, validate
 from milliflow_deploy.image.tree import Tree
 from milliflow_deploy.places import SYSTEM, UNIT
 
-_SECRET_WORDS = ("secret", "password", "token")
+_SECRET_WORDS = ("secret", "password", "token", "key_file")
 
 
 @dataclass

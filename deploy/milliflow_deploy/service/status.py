@@ -26,7 +26,7 @@ class Status(Strict):
     """Frames a second, over the last few seconds."""
     counts: dict[str, int]
     failures: tuple[str, ...]
-    """Why results or recordings are not being kept."""
+    """Why results or recordings are not being kept, or the room is not being published."""
 
     @property
     def headline(self) -> str:

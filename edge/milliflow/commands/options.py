@@ -65,3 +65,16 @@ class ModelOptions(ConfigOptions):
     def _flags(self) -> dict[str, Any]:
         mine = {"model": self.model, "engine": self.engine, "precision": self.precision}
         return super()._flags() | mine
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(ModelOptions):
+    """Flags of any command that also reports over the network."""
+
+    mqtt: Annotated[str | None, tyro.conf.arg(metavar="URL")] = None
+    """Publish to this broker: mqtts://HOST[:PORT], or mqtt://HOST[:PORT] for no encryption."""
+    metrics: Annotated[int | None, tyro.conf.arg(metavar="PORT")] = None
+    """Serve Prometheus metrics on this port, on loopback unless metrics.host is set."""
+
+    def _flags(self) -> dict[str, Any]:
+        return super()._flags() | {"mqtt.broker": self.mqtt, "metrics.port": self.metrics}

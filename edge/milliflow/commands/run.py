@@ -1,20 +1,27 @@
 """`milliflow run`."""
 
 import logging
+import sys
+import time
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import tyro
 from tyro.conf import Positional
 
-from milliflow.commands.options import ModelOptions
+from milliflow.commands.options import ReportOptions
 from milliflow.commands.running import conclude, stop_on_signals
+
+if TYPE_CHECKING:
+    from milliflow.outputs.view.viewer import Viewer
+    from milliflow.session import Session
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Run(ModelOptions):
+class Run(ReportOptions):
     """Stream scene flow, body parts and activity from a sensor or a recording."""
 
     source: Annotated[Positional[str], tyro.conf.arg(metavar="SOURCE")]
@@ -31,37 +38,65 @@ class Run(ModelOptions):
     """Keep trying if the sensor is missing at the start."""
     paced: bool = False
     """Play a file at the speed at which it was recorded."""
+    view: bool = False
+    """Show the room in a browser. A file stays on show, with pause and seek, until Ctrl-C."""
 
     def run(self) -> int:
         from milliflow.session import Session
 
+        # Lines of JSON would scroll the address and the log out of a terminal.
+        quiet = (self.view or self.mqtt) and sys.stdout.isatty()
         session = Session(
             self.source,
             self.settings(),
-            self.out or ["-"],
+            self.out or ([] if quiet else ["-"]),
             wait=self.wait,
-            paced=self.paced,
+            paced=self.paced or self.mqtt is not None,
             force=self.force,
             append=self.append,
         )
-        with stop_on_signals(session.stop), session:
-            for _ in session:
-                pass
-        counts = session.counts
-        logger.info(
-            "%d frames: %d results, %d merged, %d dropped. %d NaN or infinite points dropped",
-            counts.frames,
-            counts.results,
-            counts.merged,
-            counts.dropped,
-            counts.invalid_points,
+        with ExitStack() as stack:
+            with stop_on_signals(session.stop), session:
+                viewer = self._attach_viewer(session, stack) if self.view else None
+                for _ in session:
+                    pass
+            status = _sum_up(session)
+            if viewer and not (session.feed.live or session.feed.stopped):
+                _keep_showing(viewer)
+        return status
+
+    def _attach_viewer(self, session: "Session", stack: ExitStack) -> "Viewer":
+        from milliflow.outputs.view.viewer import Viewer
+
+        viewer = stack.enter_context(closing(Viewer(session, self.source)))
+        session.outputs.append(viewer)
+        return viewer
+
+
+def _keep_showing(viewer: "Viewer") -> None:
+    viewer.finish()
+    with stop_on_signals(viewer.process.kill):
+        logger.info("The view stays at %s until Ctrl-C", viewer.url)
+        while viewer.process.poll() is None:
+            time.sleep(0.1)
+
+
+def _sum_up(session: "Session") -> int:
+    counts = session.counts
+    logger.info(
+        "%d frames: %d results, %d merged, %d dropped. %d NaN or infinite points dropped",
+        counts.frames,
+        counts.results,
+        counts.merged,
+        counts.dropped,
+        counts.invalid_points,
+    )
+    if counts.outside_points > counts.points / 2:
+        logger.warning(
+            "%d of %d points were dropped by the region. If that is not meant, check "
+            "[region], [mount], and that the source is in metres",
+            counts.outside_points,
+            counts.points,
         )
-        if counts.outside_points > counts.points / 2:
-            logger.warning(
-                "%d of %d points were dropped by the region. If that is not meant, check "
-                "[region], [mount], and that the source is in metres",
-                counts.outside_points,
-                counts.points,
-            )
-        failed = any(output.failure for output in session.outputs)
-        return conclude(session.feed, failed=failed, unrecorded=counts.unrecorded)
+    failed = any(output.failure for output in session.outputs)
+    return conclude(session.feed, failed=failed, unrecorded=counts.unrecorded)

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal
 import tomli
 from pydantic import Field
 
+from milliflow.config.mqtt import MqttSettings
 from milliflow.config.radar import RadarSettings
 from milliflow.config.recording import RecordingSettings
 from milliflow.config.room import Mount, Region, Room
 from milliflow.config.sensor import SensorSettings
+from milliflow.config.servers import MetricsSettings, ViewSettings
 from milliflow.config.service import ServiceSettings
 from milliflow.errors import InputError
 from milliflow.schema import Strict, read_toml, validate
@@ -40,6 +42,9 @@ class Config(Strict):
     sensor: SensorSettings = SensorSettings()
     recording: RecordingSettings = RecordingSettings()
     service: ServiceSettings = ServiceSettings()
+    mqtt: MqttSettings = MqttSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    view: ViewSettings = ViewSettings()
 
 
 def load_config(

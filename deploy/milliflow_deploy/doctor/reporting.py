@@ -1,0 +1,38 @@
+"""Checks of MQTT and the metrics."""
+
+import socket
+import stat
+
+from milliflow.config import Config
+from milliflow.errors import MilliflowError
+from milliflow_deploy import isolation
+from milliflow_deploy.doctor import probes
+from milliflow_deploy.doctor.finding import Finding
+from milliflow_deploy.places import places, unit_state
+from milliflow_deploy.service.status import Status
+
+
+def check_broker(config: Config) -> Finding:
+    """As the service's user, who must be able to read the password. Nothing is published."""
+    mqtt = config.mqtt
+    try:
+        root = isolation.call(probes.greet_broker, config.model_dump(mode="json"), as_service=True)
+    except MilliflowError as error:
+        return Finding.failure(error, "Check the broker, and the [mqtt] settings")
+    for secret in filter(None, (mqtt.password_file, mqtt.key_file)):
+        if secret.stat().st_mode & stat.S_IROTH:
+            return Finding("warn", f"every user can read {secret}", "Give it the mode 0640")
+    return Finding("ok", f"{mqtt.broker} lets us in. Topics are under {root}")
+
+
+def check_metrics(config: Config) -> Finding:
+    host, port = config.metrics.host, config.metrics.port
+    if Status.read(places().status) or unit_state() == "active":  # It starts only with its port.
+        return Finding("ok", f"the service has {host}, port {port}")
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        socket.create_server(address, family=family).close()
+    except (OSError, UnicodeError) as error:
+        detail = f"cannot listen at {host}, port {port}: {error}"
+        return Finding("fail", detail, "Choose another metrics.host or metrics.port")
+    return Finding("ok", f"{host}, port {port} is free")

@@ -1,0 +1,1 @@
+"""The room on MQTT, with Home Assistant's discovery."""

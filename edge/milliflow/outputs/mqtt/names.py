@@ -1,0 +1,82 @@
+"""The device's id and topics, and its zones' keys. No free text goes into any of them."""
+
+import errno
+import hashlib
+import hmac
+import re
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from milliflow.config.mqtt import Address, MqttSettings
+from milliflow.errors import InputError
+
+# A Jetson's serial number outlasts flashing, and differs between boards that share an image.
+_IDENTITIES = (Path("/proc/device-tree/serial-number"), Path("/etc/machine-id"))
+
+
+@dataclass(frozen=True)
+class Topics:
+    id: str
+    root: str
+    status: str
+    state: str
+    event: str
+    result: str
+    discovery: str
+    birth: str
+
+    @classmethod
+    def of(cls, settings: MqttSettings) -> "Topics":
+        device, theirs = settings.id or machine_id(), settings.discovery_prefix
+        ours = f"{settings.prefix}/{device}"
+        return cls(
+            id=device,
+            root=ours,
+            status=f"{ours}/status",
+            state=f"{ours}/state",
+            event=f"{ours}/event",
+            result=f"{ours}/result",
+            discovery=f"{theirs}/device/milliflow_{device}/config",
+            birth=f"{theirs}/status",
+        )
+
+
+def machine_id() -> str:
+    """The same at every start. It is a keyed hash, since systemd's id is meant to stay private."""
+    identity = b""
+    for path in _IDENTITIES:
+        with suppress(OSError):
+            identity = identity or path.read_bytes().strip(b"\0\n0")
+    identity = identity or socket.gethostname().encode()
+    return hmac.new(identity, b"milliflow", "sha256").hexdigest()[:8]
+
+
+def zone_key(name: str) -> str:
+    """A plain name is its own key. Any other gains a hash, so no zone depends on the rest."""
+    plain = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
+    if plain == name:
+        return name
+    return f"{plain or 'zone'}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+@contextmanager
+def claim(address: Address, device: str) -> Iterator[None]:
+    """Keep two processes on this machine from taking turns as one device. Linux only."""
+    if sys.platform != "linux":
+        yield
+        return
+    digest = hashlib.sha256(f"{address.host} {address.port} {device}".encode()).hexdigest()
+    with socket.socket(socket.AF_UNIX) as lock:
+        try:
+            lock.bind(f"\0milliflow-mqtt-{digest}")
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise InputError(
+                    f"another milliflow on this machine publishes as {device}. "
+                    "Stop it, or give each its own mqtt.id"
+                ) from None
+        yield

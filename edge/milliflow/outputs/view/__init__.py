@@ -1,0 +1,1 @@
+"""The browser view. `viewer` is the frame loop's side; the page has a process of its own."""
