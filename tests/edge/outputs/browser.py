@@ -14,7 +14,7 @@ _FLAGS = (
 )
 # With no GPU, drawing at the screen's rate would take every core.
 _FEW_FRAMES = """
-window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 300);
+window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 500);
 window.cancelAnimationFrame = clearTimeout;
 """
 
@@ -26,7 +26,7 @@ def browser_page(width=900, height=600, scale=1):
         browser = playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         size = {"width": width, "height": height}
         page = browser.new_page(viewport=size, device_scale_factor=scale)
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(90_000)
         page.add_init_script(_FEW_FRAMES)
         yield page
         browser.close()
@@ -38,6 +38,9 @@ def shown(page, block, text):
 
 
 def seek(page, time_s):
+    """While it plays, the box would be overwritten as we type."""
+    page.get_by_role("button", name="Previous").dispatch_event("click")
+    page.get_by_role("button", name="Play").wait_for()
     page.locator("input.mantine-NumberInput-input:visible").fill(str(time_s))
 
 

@@ -64,10 +64,10 @@ class Floor:
         self, camera: viser.InitialCameraConfig, config: Config, low: Floats, high: Floats
     ) -> None:
         """From over the radar's shoulder."""
-        middle, angle = (low + high) / 2, config.mount.yaw_rad + 0.35
+        middle, angle = (low + high) / 2, config.mount.yaw_rad + 0.22
         reach = max(float(np.linalg.norm(high - low)), 4.0)
-        back = middle + 0.9 * reach * np.array([np.sin(angle), -np.cos(angle)])
-        camera.position = np.append(back, self.z_m + 0.6 + 0.42 * reach)
+        back = middle + 0.98 * reach * np.array([np.sin(angle), -np.cos(angle)])
+        camera.position = np.append(back, self.z_m + 0.6 + 0.40 * reach)
         camera.look_at = np.append(middle, self.z_m + 0.45)
         camera.fov = 0.66
 

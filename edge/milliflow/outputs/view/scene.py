@@ -41,18 +41,26 @@ class Scene:
         scene = self._scene = server.scene
         scene.configure_default_lights(cast_shadow=False)
         self._floor = Floor(server, config)
-        self._points = scene.add_point_cloud(
-            "/points",
-            np.empty((0, 3)),
-            palette.NOBODY,
-            point_size=0.036,
-            point_shape="circle",
-            point_shading="flat",
-            precision="float32",
+        # A node that starts with one colour for all would not take one for each later.
+        self._points, self._heads = (
+            scene.add_point_cloud(
+                node,
+                np.empty((0, 3)),
+                np.empty((0, 3), np.uint8),
+                point_size=size,
+                point_shape="circle",
+                point_shading="flat",
+                precision="float32",
+            )
+            for node, size in (("/points", 0.026), ("/heads", 0.075))
         )
         self._flow, self._bones, self._rings = (
             scene.add_line_segments(
-                node, _NO_LINES, palette.NOBODY, thickness=pixels, thickness_units="screen"
+                node,
+                _NO_LINES,
+                _NO_LINES.astype(np.uint8),
+                thickness=pixels,
+                thickness_units="screen",
             )
             for node, pixels in (("/flow", 1.4), ("/skeletons", 3.5), ("/rings", 2.5))
         )
@@ -73,7 +81,10 @@ class Scene:
         _set(self._flow, lines, colours[moving], shown=style.flow)
         bodies = [person.joints for person in result.people if person.joints]
         bones = np.array([np.array([body[name] for name in JOINTS])[BONES] for body in bodies])
-        _set(self._bones, bones, np.full((len(bodies), 3), 235, np.uint8), shown=style.skeletons)
+        white = np.full((len(bodies), 3), 225, np.uint8)
+        _set(self._bones, bones, white, shown=style.skeletons)
+        self._heads.points = np.reshape([body["head"] for body in bodies], (-1, 3))
+        self._heads.colors, self._heads.visible = white, style.skeletons
         feet = [(*person.position[:2], self._floor.z_m + 0.05) for person in result.people]
         tints = np.array([palette.of_person(person.id) for person in result.people], np.uint8)
         _set(self._rings, np.array([_RING + foot for foot in feet]), tints, shown=True)
