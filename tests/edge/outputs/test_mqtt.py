@@ -165,6 +165,8 @@ def test_discovery_follows_the_zones_and_the_model(broker, keep, publish):
     classes.append("bow")
     until(lambda: "bow" in home.components["activity"]["options"])
     assert "zone_bed" not in home.texts("/config")[-1]
+    without_bed = json.dumps({"state": "empty", "zones": {}})
+    assert home.render(before["zone_bed"]["value_template"], without_bed) == "None"
 
 
 def test_awkward_names_stay_text(broker, keep, publish):

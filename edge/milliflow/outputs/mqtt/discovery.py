@@ -14,6 +14,7 @@ from milliflow.results import UNKNOWN_ACTIVITY
 LATE_S = 10
 """An event that has waited this long for the broker triggers nothing in Home Assistant."""
 
+_FAULT = "value_json.state == 'fault'"
 _NOBODY = "nobody"
 _MISSED_HEARTBEATS = 3
 
@@ -48,11 +49,11 @@ def discovery_payload(
                 f"'{_NOBODY}' if value_json.state == 'empty' else value_json.activity"
             ),
         },
+        # It has no availability: each return would look like its last event happening again.
         "event": {
             "platform": "event",
             "name": "Event",
             "state_topic": topics.event,
-            "availability_topic": topics.status,
             "event_types": list(EVENT_TYPES),
             "value_template": _template(f"value if value_json.delay_s < {LATE_S} else ''"),
         },
@@ -63,14 +64,16 @@ def discovery_payload(
             "name": "Radar fault",
             "device_class": "problem",
             "entity_category": "diagnostic",
-            "value_template": "{{ 'ON' if value_json.state == 'fault' else 'OFF' }}",
+            "value_template": _template(f"'ON' if {_FAULT} else 'OFF'"),
             "json_attributes_topic": topics.state,
             "json_attributes_template": "{{ {'cause': value_json.cause} | tojson }}",
         },
     }
     for name, key in key_from_zone.items():
+        # A zone's entity outlives it for a moment, when it is taken out of the settings.
+        blind = f"{_FAULT} or '{key}' not in value_json.zones"
         occupied = f"value_json.zones['{key}'].count"
-        components[f"zone_{key}"] = sensed | _binary(name, "occupancy", occupied)
+        components[f"zone_{key}"] = sensed | _binary(name, "occupancy", occupied, blind)
     device, software = f"milliflow_{topics.id}", {"sw_version": version("milliflow")}
     return {
         "device": {"identifiers": [device], "name": settings.name, "model": "milliflow"} | software,
@@ -96,9 +99,9 @@ def removal_payload(earlier: bytes, present: dict[str, Any]) -> dict[str, Any] |
     return present | {"components": present["components"] | gone} if gone else None
 
 
-def _binary(name: str, device_class: str, test: str) -> dict[str, Any]:
+def _binary(name: str, device_class: str, test: str, blind: str = _FAULT) -> dict[str, Any]:
     """Home Assistant reads `None` as unknown."""
-    value = f"None if value_json.state == 'fault' else 'ON' if {test} else 'OFF'"
+    value = f"None if {blind} else 'ON' if {test} else 'OFF'"
     return {
         "platform": "binary_sensor",
         "name": name,
