@@ -16,30 +16,37 @@ import tyro
 
 from milliflow.errors import InputError, MilliflowError
 
-_EXTRA_FROM_MODULE = {
-    "matplotlib": "train",
-    "onnx": "train",
-    "onnxscript": "train",
-    "safetensors": "train",
-    "torch": "train",
-    "tqdm": "train",
-    "rosbags": "ros",
+_MODULES_OF_EXTRA = {
+    "train": "matplotlib onnx onnxscript safetensors scipy sklearn torch tqdm",
+    "lidar": "pyarrow pypcd4 scipy trimesh",
+    "calibrate": "ai_edge_litert matplotlib PIL pyrealsense2 scipy tomli_w",
+    "ros": "rosbags",
+    "view": "viser",
+}
+_EXTRA_OF_COMMAND = {
+    "subtle": "lidar",
+    "capture": "calibrate",
+    "calibrate": "calibrate",
+    "label": "calibrate",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return the exit status."""
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
-    for package in ("milliflow", "milliflow_training", "milliflow_deploy"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    for package in ("", "_training", "_calibration", "_deploy"):
+        logging.getLogger(f"milliflow{package}").setLevel(logging.INFO)
+    argv = list(sys.argv[1:] if argv is None else argv)
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        return _dispatch(argv)
     except MilliflowError as error:
         return _fail(str(error), error.exit_code)
     except ModuleNotFoundError as error:
-        extra = _EXTRA_FROM_MODULE.get((error.name or "").partition(".")[0])
-        if extra is None:
+        module = (error.name or "").partition(".")[0]
+        extras = [name for name, held in _MODULES_OF_EXTRA.items() if module in held.split()]
+        if not extras:
             raise
+        extra = own if (own := _EXTRA_OF_COMMAND.get(argv[0])) in extras else extras[0]
         return _fail(
             f'this needs the {extra} extra. In your clone, run: pip install ".[{extra}]"', 2
         )
