@@ -25,7 +25,7 @@ class RadarSettings(Strict):
     """How many sweeps at the start of the stream show the empty room."""
 
     calibration: Path | None = None
-    """An `.npy` of complex factors for the samples: (tx, rx) or (tx, rx, tones)."""
+    """A file from `calibrate radar`, or an `.npy` of factors: (tx, rx) or (tx, rx, tones)."""
     range_offset_m: Annotated[float, Field(ge=-10, le=10)] = 0.0
     """How much farther than the truth an echo appears."""
 

@@ -9,7 +9,7 @@ from milliflow.arrays import Floats
 from milliflow.config import Config
 from milliflow.config.radar import RadarSettings
 from milliflow.frames import Frame, Sweep, SweepLayout
-from milliflow.radar.calibration import read_factors
+from milliflow.radar.calibration import read_correction
 from milliflow.radar.clutter import ClutterFilter
 from milliflow.radar.detection import Detector
 from milliflow.radar.grid import Grid, check_depth
@@ -32,8 +32,7 @@ class Preprocessor:
         self.layout = layout
         self.settings = settings
         self.grid = Grid.fit(layout, settings)
-        factors = read_factors(settings.calibration, layout)
-        self.transform = Transform(self.grid, factors, settings.range_offset_m)
+        self.transform = Transform(self.grid, *read_correction(settings, layout))
         self.clutter = ClutterFilter(self.grid.shape, settings)
         self.detector = Detector(self.grid, settings)
         self._low, self._high = np.array(settings.box_m).T

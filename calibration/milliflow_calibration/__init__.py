@@ -1,0 +1,1 @@
+"""Capture with a camera, labels from it, and calibration of the radar, camera and mount."""

@@ -1,0 +1,1 @@
+"""From a RealSense's images to skeletons."""

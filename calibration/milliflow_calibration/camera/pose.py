@@ -1,0 +1,184 @@
+"""2D pose: MediaPipe's two BlazePose networks, run through LiteRT.
+
+A detector finds each person, and a second network places 33 landmarks in an upright crop of them.
+The landmarks give the next frame's crop, so the detector runs only now and then, for newcomers.
+"""
+
+import math
+import zipfile
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import NDArray
+from scipy.ndimage import affine_transform
+from scipy.special import expit
+
+from milliflow.arrays import Floats
+from milliflow.errors import InputError
+from milliflow.people.skeleton import JOINTS
+
+DETECT_EVERY = 5
+
+Pixels = NDArray[np.uint8]
+"""(height, width, 3), as RGB."""
+
+_MEMBERS = ("pose_detector.tflite", "pose_landmarks_detector.tflite")
+_MAX_NETWORK_BYTES = 100_000_000
+_MAX_CANDIDATES = 4
+_CROP_MARGIN = 1.25
+_WINDOW = 3  # Heat-map cells to either side of a landmark.
+_LANDMARKS = {
+    "head": (7, 8),  # The ears, which are placed even from behind.
+    "neck": (11, 12),
+} | {
+    f"{side}_{name}": (index + right,) * 2
+    for right, side in enumerate(("left", "right"))
+    for name, index in zip(
+        ("shoulder", "elbow", "wrist", "hip", "knee", "ankle"), (11, 13, 15, 23, 25, 27), strict=True
+    )
+}
+_PAIRS = np.array([_LANDMARKS[name] for name in JOINTS])
+# One row for each of the detector's outputs: the centre of its cell, as a share of the image.
+_ANCHORS = np.array(
+    [
+        ((column + 0.5) / cells, (row + 0.5) / cells)
+        for cells, repeats in ((28, 2), (14, 2), (7, 6))
+        for row in range(cells)
+        for column in range(cells)
+        for _ in range(repeats)
+    ]
+)
+
+
+class Pose(NamedTuple):
+    pixels: Floats
+    """(14, 2): column and row, with a pixel's centre at whole numbers."""
+    confidence: Floats
+    """(14,), from 0 to 1."""
+
+
+class _Crop(NamedTuple):
+    """A square in the image. Its point (u, v), from -0.5 to 0.5, is at centre + axes @ (u, v)."""
+
+    centre: Floats
+    axes: Floats
+
+    @classmethod
+    def around(cls, hips: Floats, top: Floats) -> "_Crop":
+        down = 2 * _CROP_MARGIN * (hips - top)
+        return cls(hips, np.array([[down[1], down[0]], [-down[0], down[1]]]))
+
+    def coincides(self, other: "_Crop") -> bool:
+        side = math.sqrt(max(abs(np.linalg.det(crop.axes)) for crop in (self, other)))
+        return math.dist(self.centre, other.centre) < side / 8
+
+    def cut(self, image: Pixels, size: int, outside: Literal["grid-constant", "nearest"]) -> Floats:
+        """(1, size, size, 3), from 0 to 1. Past the image it is black, or the nearest pixel."""
+        corner = self.centre - self.axes.sum(axis=1) / 2
+        matrix = self.axes[::-1, ::-1] / size  # Rows come first.
+        cut = np.empty((3, size, size), np.float32)
+        for colour, plane in enumerate(cut):
+            affine_transform(image[..., colour], matrix, corner[::-1], None, plane, 1, outside)
+        return np.ascontiguousarray(np.moveaxis(cut, 0, -1)[None]) / np.float32(255)
+
+
+class _Network:
+    def __init__(self, content: bytes) -> None:
+        self._interpreter = Interpreter(model_content=content, num_threads=1)
+        self._interpreter.allocate_tensors()
+        (given,) = self._interpreter.get_input_details()
+        self._input, self.size = given["index"], int(given["shape"][1])
+        self.outputs = {
+            tuple(output["shape"][1:].tolist()): output["index"]
+            for output in self._interpreter.get_output_details()
+        }
+        """Each output's index, by its shape."""
+
+    def __call__(self, pixels: Floats, *shapes: tuple[int, ...]) -> list[Floats]:
+        self._interpreter.set_tensor(self._input, pixels)
+        self._interpreter.invoke()
+        return [self._interpreter.get_tensor(self.outputs[shape])[0] for shape in shapes]
+
+
+_DETECTIONS = ((len(_ANCHORS), 12), (len(_ANCHORS), 1))
+_PLACES = ((195,), (1,), (64, 64, 39))
+
+
+class BlazePose:
+    """Give it a camera's images in order."""
+
+    def __init__(self, task: Path) -> None:
+        """`task` is a Pose Landmarker bundle: lite, full or heavy."""
+        try:
+            with zipfile.ZipFile(task) as archive:
+                contents = [archive.open(name).read(_MAX_NETWORK_BYTES) for name in _MEMBERS]
+            self._detector, self._placer = map(_Network, contents)
+            if {*_DETECTIONS} - {*self._detector.outputs} or {*_PLACES} - {*self._placer.outputs}:
+                raise ValueError("its networks have other outputs")
+        except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError) as error:
+            raise InputError(f"{task} is not a MediaPipe Pose Landmarker file: {error}") from None
+        self._crops: list[_Crop] = []
+        self._calls = 0
+
+    def __call__(self, image: Pixels) -> list[Pose]:
+        """Everyone in view."""
+        candidates = list(self._crops)
+        if not candidates or self._calls % DETECT_EVERY == 0:
+            found = self._detect(image)
+            candidates += [new for new in found if not any(map(new.coincides, self._crops))]
+        self._calls += 1
+        poses: list[Pose] = []
+        self._crops = []
+        for crop in candidates[:_MAX_CANDIDATES]:
+            placed = self._place(image, crop)
+            if placed is not None and not any(map(placed[1].coincides, self._crops)):
+                poses.append(placed[0])
+                self._crops.append(placed[1])
+        return poses
+
+    def _detect(self, image: Pixels) -> list[_Crop]:
+        side, size = max(image.shape[:2]), self._detector.size
+        whole = _Crop(np.array(image.shape[1::-1]) / 2, side * np.eye(2))
+        raw, logits = self._detector(2 * whole.cut(image, size, "grid-constant") - 1, *_DETECTIONS)
+        likely = np.flatnonzero(logits[:, 0] > 0)
+        score = expit(logits[likely, 0])
+        # A face's centre and size, then the hips, a point above the head, and two that go unused.
+        pairs = raw[likely].reshape(-1, 6, 2) / size
+        places = whole.centre + side * (pairs + _ANCHORS[likely, None] - 0.5)
+        crops = []
+        while score.any() and len(crops) < _MAX_CANDIDATES:
+            best = score.argmax()
+            apart = np.linalg.norm(places[:, 0] - places[best, 0], axis=1)
+            votes = score * (apart <= side * abs(pairs[best, 1, 0]) / 2)
+            crops.append(_Crop.around(*np.average(places[:, 2:4], axis=0, weights=votes)))
+            score = score - votes
+        return crops
+
+    def _place(self, image: Pixels, crop: _Crop) -> tuple[Pose, _Crop] | None:
+        size = self._placer.size
+        raw, present, heat = self._placer(crop.cut(image, size, "nearest"), *_PLACES)
+        if present[0] < 0.5:
+            return None
+        raw = raw.reshape(-1, 5)  # x, y, depth, and the logits of being unhidden and in the image.
+        xy = crop.centre + (_refined(raw[:, :2] / size, heat) - 0.5) @ crop.axes.T
+        confidence = expit(raw[:, 3:].min(axis=1))
+        pose = Pose(xy[_PAIRS].mean(axis=1), confidence[_PAIRS].min(axis=1))
+        return pose, _Crop.around(xy[33], xy[34])
+
+
+def _refined(shares: Floats, heat: Floats) -> Floats:
+    """Move each landmark to the centre of the heat around it, where there is enough."""
+    refined, cells = shares.copy(), len(heat)
+    for index, (column, row) in enumerate(np.floor(shares * cells).astype(int).tolist()):
+        if not (0 <= column < cells and 0 <= row < cells):
+            continue
+        rows, columns = (
+            slice(max(at - _WINDOW, 0), min(at + _WINDOW + 1, cells)) for at in (row, column)
+        )
+        near = expit(heat[rows, columns, index])
+        if near.max() >= 0.5:
+            centre = near.sum(0) @ np.r_[columns], near.sum(1) @ np.r_[rows]
+            refined[index] = np.divide(centre, near.sum() * cells)
+    return refined

@@ -1,0 +1,1 @@
+"""Recording a radar and a camera together."""

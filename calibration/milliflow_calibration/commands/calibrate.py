@@ -1,0 +1,173 @@
+"""`milliflow calibrate`."""
+
+import itertools
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg
+
+from milliflow.commands.options import ConfigOptions
+from milliflow.commands.running import stop_on_signals
+from milliflow.errors import InputError
+from milliflow.files import refuse_existing
+from milliflow_training.commands.simulate import check_range
+
+if TYPE_CHECKING:
+    from milliflow.frames import Reading
+    from milliflow.streams import Feed
+    from milliflow_calibration.channels import Average
+
+logger = logging.getLogger(__name__)
+
+_WEAK_ROTATION_RAD = math.radians(3)
+_MAX_FRAMES = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Writing(ConfigOptions):
+    out: Annotated[Path, arg(metavar="FILE.toml")]
+    """The file to write."""
+    force: bool = False
+    """Replace an existing file."""
+
+    def _check_out(self) -> None:
+        if self.out.suffix.lower() != ".toml" or self.out.is_dir():
+            raise InputError(f"--out must name a .toml file, not {self.out}")
+        refuse_existing(self.out, force=self.force)
+
+
+@dataclass(frozen=True)
+class Radar(_Writing):
+    """Channel gains, range offset and dead channels, from one reflector at a known place."""
+
+    sweeps: Annotated[Positional[str], arg(metavar="SWEEPS")]
+    """Raw sweeps of the reflector: a file or a live radar. The first 100 are used."""
+    reflector: Annotated[tuple[float, float, float], arg(metavar="X Y Z")]
+    """Its corner, in metres to the right of, in front of and above the middle of the board."""
+    empty: Annotated[str | None, arg(metavar="SWEEPS")] = None
+    """A recording of the same room without the reflector."""
+
+    def run(self) -> None:
+        import numpy as np
+
+        from milliflow_calibration.channels import calibrate_channels, describe_dead
+        from milliflow_calibration.stored import write_toml
+
+        self._check_out()
+        empty = None if self.empty is None else self._average(self.empty)
+        found = calibrate_channels(self._average(self.sweeps), empty, np.array(self.reflector))
+        write_toml(self.out, "Give this file to --calibration.", found.model_dump())
+        gains = np.array(found.gain)
+        print(f"range offset   {found.range_offset_m * 100:.1f} cm")
+        print(f"signal         {found.signal_to_noise_db:.0f} dB above the noise")
+        print(f"gain spread    {np.std(20 * np.log10(gains[gains > 0])):.1f} dB")
+        print(f"dead channels  {describe_dead(found)}")
+        logger.info("Wrote %s. Use it with --calibration %s", self.out, self.out)
+
+    def _average(self, source: str) -> "Average":
+        from milliflow.streams import Feed
+        from milliflow_calibration.channels import Average
+
+        with closing(Feed(source, self.settings())) as feed:
+            return Average.of(feed, source)
+
+
+@dataclass(frozen=True)
+class Camera(_Writing):
+    """The camera's rotation, translation and time offset, from a person or a reflector."""
+
+    capture: Annotated[Positional[Path], arg(metavar="CAPTURE")]
+    """A folder from `milliflow capture`."""
+    max_offset: Annotated[float, arg(metavar="SECONDS")] = 1.0
+    """How far apart the two sensors' times may be."""
+
+    def run(self) -> None:
+        from milliflow_calibration.capture.store import Capture
+        from milliflow_calibration.rig.file import CameraCalibration
+        from milliflow_calibration.rig.overlay import calibrate_and_draw
+
+        check_range("--max-offset", self.max_offset, 0.2, 30)
+        self._check_out()
+        overlay = self.out.with_suffix(".png")
+        refuse_existing(overlay, force=self.force)
+        capture = Capture.open(self.capture)
+        fit = calibrate_and_draw(capture, self.settings(), self.max_offset, overlay)
+        found = CameraCalibration.of(fit, capture.manifest)
+        found.write(self.out)
+        print("\n".join(found.summary()))
+        if fit.doubt.rotation_rad > _WEAK_ROTATION_RAD:
+            logger.warning(
+                "The rotation is only weakly fixed, so this holds near where the person was, and "
+                "`label` masks joints far from there. For the whole room, capture a walk about it"
+            )
+        logger.info("Wrote %s. Look at %s", self.out, overlay)
+
+
+@dataclass(frozen=True)
+class Mount(_Writing):
+    """The radar's height and tilt, from one person walking about, as a settings file."""
+
+    source: Annotated[Positional[str], arg(metavar="SOURCE")]
+    """A file, a live radar or a capture's folder."""
+    person_height: Annotated[float | None, arg(metavar="METRES")] = None
+    """The walker's height with shoes. Give it if the radar does not see feet well."""
+    seconds: float = 40.0
+    """How long to watch a live radar."""
+
+    def run(self) -> None:
+        from milliflow.streams import Feed, to_frames
+        from milliflow_calibration.capture.store import MANIFEST, RADAR
+        from milliflow_calibration.clouds import Clouds
+        from milliflow_calibration.mount import fit_mount, searching_widely
+        from milliflow_calibration.stored import write_toml
+
+        check_range("--seconds", self.seconds, 10, 600)
+        if self.person_height is not None:
+            check_range("--person-height", self.person_height, 1, 2.3)
+        self._check_out()
+        inside = (Path(self.source) / MANIFEST).is_file()
+        source = Path(self.source, RADAR) if inside else self.source
+        with closing(Feed(source, self.settings())) as feed, stop_on_signals(feed.stop):
+            config = feed.config
+            clouds = Clouds.of(to_frames(self._walk(feed), searching_widely(config)), config)
+            if feed.stopped and not feed.live:
+                raise KeyboardInterrupt
+        found = fit_mount(clouds, config.mount, self.person_height)
+        values = self.settings().model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        values.pop("rate_hz", None)  # That is the recording's, not the room's.
+        if config.radar.calibration and "calibration" in values.get("radar", {}):
+            values["radar"]["calibration"] = str(config.radar.calibration.resolve())
+        values["mount"] = found.mount.model_dump(mode="json", exclude_defaults=True)
+        write_toml(self.out, "Give this file to --config.", values)
+        tilt, unsure = math.degrees(found.mount.tilt_rad), math.degrees(found.tilt_doubt_rad)
+        print(f"height  {found.mount.position_m[2]:.2f} +/- {found.height_doubt_m:.2f} m")
+        print(f"tilt    {tilt:.1f} +/- {unsure:.1f} degrees downwards")
+        print(f"walker  {found.stature_m:.2f} m tall")
+        logger.info("Wrote %s. Use it with --config %s", self.out, self.out)
+
+    def _walk(self, feed: "Feed") -> "Iterator[Reading | None]":
+        from milliflow.sensors.source import timed
+
+        if not feed.live:
+            rate_hz = feed.config.rate_hz
+            readings = timed(feed, 1 / (rate_hz or 10), always=rate_hz is not None)
+            return itertools.islice(readings, _MAX_FRAMES)
+        logger.info("Walk about for %.0f s, towards the radar and away from it", self.seconds)
+        end_s = time.monotonic() + self.seconds
+        return itertools.takewhile(lambda _: time.monotonic() < end_s, feed)
+
+
+@dataclass(frozen=True)
+class Calibrate:
+    """Calibrate the radar's channels, the camera beside it, or its mount."""
+
+    what: OmitSubcommandPrefixes[OmitArgPrefixes[Radar | Camera | Mount]]
+
+    def run(self) -> None:
+        self.what.run()

@@ -1,0 +1,1 @@
+"""Where the camera is, and how late, as the radar sees it."""

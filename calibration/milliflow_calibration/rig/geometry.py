@@ -1,0 +1,84 @@
+"""The camera's place and lag, as the radar sees them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from milliflow.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """radar point = matrix @ camera point + translation, and camera time = radar time + offset."""
+
+    matrix: Floats
+    """(3, 3): a rotation, with a reflection if the radar's axes are mirrored."""
+    translation_m: Floats
+    offset_s: float = 0.0
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.matrix) < 0)
+
+    def to_radar(self, xyz: Floats) -> Floats:
+        return np.asarray(xyz @ self.matrix.T + self.translation_m)
+
+    def nudged(self, step: Floats, pivot_m: Floats) -> "Rig":
+        """Turned by `step[:3]` about a place in the radar's axes, moved by `[3:6]`, delayed by `[6]`."""
+        turn = Rotation.from_rotvec(step[:3]).as_matrix()
+        translation = turn @ (self.translation_m - pivot_m) + pivot_m + step[3:6]
+        return Rig(turn @ self.matrix, translation, self.offset_s + float(step[6]))
+
+    def angle_to(self, other: "Rig") -> float:
+        """Infinite if only one of them is mirrored."""
+        if self.mirrored != other.mirrored:
+            return np.inf
+        return float(Rotation.from_matrix(self.matrix @ other.matrix.T).magnitude())
+
+
+def procrustes(camera: Floats, radar: Floats, weight: Floats, *, mirrored: bool) -> Rig:
+    """The rig that best takes one set of places to the other."""
+    means = [np.average(xyz, axis=0, weights=weight) for xyz in (camera, radar)]
+    left, _, right = np.linalg.svd((radar - means[1]).T @ (weight[:, None] * (camera - means[0])))
+    sign = np.linalg.det(left @ right) * (-1 if mirrored else 1)
+    matrix = left * (1, 1, np.sign(sign)) @ right
+    return Rig(matrix, means[1] - matrix @ means[0])
+
+
+def lever(arm_m: Floats) -> Floats:
+    """(..., 3, 6): how a place at `arm_m` from the pivot moves with a small turn and a shift."""
+    turning = np.cross(np.eye(3), arm_m[..., None, :]).swapaxes(-1, -2)
+    return np.concatenate([turning, np.broadcast_to(np.eye(3), turning.shape)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """A rig's uncertainty. Each figure is a root-mean-square error."""
+
+    covariance: Floats
+    """(6, 6): of a turn about `pivot_m`, then of a shift, in the radar's axes."""
+    pivot_m: Floats
+
+    @property
+    def rotation_rad(self) -> float:
+        return float(np.sqrt(np.trace(self.covariance[:3, :3])))
+
+    def at(self, xyz: Floats) -> Floats:
+        """In where the rig puts these places, (..., 3) in the radar's axes."""
+        moves = lever(xyz - self.pivot_m)
+        return np.asarray(np.sqrt(np.einsum("...ij,jk,...ik->...", moves, self.covariance, moves)))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    rig: Rig
+    doubt: Doubt
+    offset_doubt_s: float | None
+    """None where nothing moved, so that the offset is unknown."""
+    residual_m: float
+    """The median distance from a point to its bone, or between the two sights of a reflector."""
+    body_doubt_m: float
+    """The uncertainty where the person, or the reflector, was."""
+    up: Floats | None = None
+    """The direction of the person's spine, in the radar's axes."""
