@@ -1,26 +1,57 @@
-"""The paper's metrics (appendix B.3). Each is averaged within a frame, then over frames."""
+"""milliFlow's metrics (appendix B.3) and NSFP's. Each is averaged per frame, then over frames."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
 
-from milliflow.arrays import Floats, Ints
+from milliflow.arrays import Bools, Floats, Ints
 
 MOVING_M = 0.01
 
 
 def flow_scores(predicted: Floats, true: Floats) -> dict[str, float]:
     """One frame's scores from its labelled points, (points, 3). An empty class has no entry."""
+    moving = np.linalg.norm(true, axis=1) > MOVING_M
+    return _means(_per_point(predicted, true, moving, strict_m=0.025))
+
+
+def lidar_flow_scores(predicted: Floats, true: Floats, moving: Bools) -> dict[str, float]:
+    """The same at NSFP's thresholds, with its outliers and its angle: pi / 2 for no flow."""
+    lengths = np.linalg.norm(predicted, axis=1) * np.linalg.norm(true, axis=1)
+    cosine = (predicted * true).sum(1) / np.where(lengths > 0, lengths, 1)
+    angle = {"angle_rad": np.arccos(cosine.clip(-1, 1))}
+    return _means(_per_point(predicted, true, moving, strict_m=0.05, outlier_m=0.3) | angle)
+
+
+def trajectory_scores(predicted: Floats, true: Floats, moving: Bools) -> dict[str, float]:
+    """From displacements between the first frame and the last, at NTP's thresholds.
+
+    A point whose truth is NaN is left out. It is no hit.
+    """
+    known = np.isfinite(true).all(1)
+    points = predicted[known], true[known], moving[known]
+    return _means(_per_point(*points, strict_m=0.5, outlier_m=3.0))
+
+
+def _per_point(
+    predicted: Floats, true: Floats, moving: Bools, strict_m: float, outlier_m: float | None = None
+) -> dict[str, Floats | Bools]:
     error = np.linalg.norm(predicted - true, axis=1)
     length = np.linalg.norm(true, axis=1)
     per_point = {
         "epe_m": error,
-        "epe_moving_m": error[length > MOVING_M],
-        "epe_static_m": error[length <= MOVING_M],
-        "accuracy_strict": (error < 0.025) | (error < 0.05 * length),
-        "accuracy_relaxed": (error < 0.05) | (error < 0.1 * length),
+        "epe_moving_m": error[moving],
+        "epe_static_m": error[~moving],
+        "accuracy_strict": (error < strict_m) | (error < 0.05 * length),
+        "accuracy_relaxed": (error < 2 * strict_m) | (error < 0.1 * length),
     }
+    if outlier_m is not None:
+        per_point["outliers"] = (error > outlier_m) | (error > 0.1 * length)
+    return per_point
+
+
+def _means(per_point: Mapping[str, Floats | Bools]) -> dict[str, float]:
     return {
         name: float(values.sum()) / len(values) for name, values in per_point.items() if len(values)
     }

@@ -1,0 +1,48 @@
+"""Radar pseudo labels against a dataset's skeleton labels.
+
+Usage: python -m benchmarks.pseudo_labels datasets/mars --subjects 3
+
+`plain` is MBNSF's two terms on one pair of frames, with clusters and thresholds at body scale.
+"""
+
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import tyro
+
+from benchmarks.flow_argoverse import one_thread, show
+from milliflow_training.datasets.store import Dataset
+from milliflow_training.evaluation.metrics import Means, flow_scores
+from milliflow_training.label_free.body_field import BodySettings
+from milliflow_training.label_free.pseudo_labels import pseudo_flow
+
+SETTINGS = {
+    "plain": BodySettings(window=0, doppler=0, stillness=0, smoothing=False),
+    "default": BodySettings(),
+}
+
+
+def main(dataset: tyro.conf.Positional[Path], subjects: tuple[str, ...]):
+    one_thread()
+    means, frames = defaultdict(Means), 0
+    for sequence in Dataset.open(dataset).select(subjects):
+        flows = {"zero": np.zeros_like(sequence.flow)}
+        for name, settings in SETTINGS.items():
+            start = time.process_time()
+            flows[name] = pseudo_flow(sequence, settings)
+            means[name].add({"cpu_ms": 1e3 * (time.process_time() - start) / len(sequence)})
+        scored = sequence.valid & np.isfinite(flows["default"][:, 0])
+        for index in range(len(sequence)):
+            points = sequence.points_of(index)
+            if len(rows := points.start + np.flatnonzero(scored[points])):
+                frames += 1
+                for name, flow in flows.items():
+                    means[name].add(flow_scores(flow[rows], sequence.flow[rows]))
+    print(frames, "frames")
+    show(means)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from milliflow import Frame
+from milliflow_training.datasets.sequence import Sequence, SequenceInfo
+from milliflow_training.datasets.store import write_dataset
+from milliflow_training.fitting.checkpoint import Checkpoint
+from milliflow_training.label_free.body_field import BodySettings
+from milliflow_training.label_free.pseudo_labels import pseudo_flow, pseudo_labelled
+from tests.training import exercise
+from tests.training.label_free.street import error
+
+VELOCITY = np.array([0.5, 0.6, 0])
+
+
+def walk(numbers, counts=None, period_s=0.1, *, doppler=True):
+    """A body-sized blob of fresh points in each frame, at a steady speed."""
+    rng, frames = np.random.default_rng(0), []
+    for number, count in zip(numbers, counts or [40] * len(numbers), strict=True):
+        xyz = rng.normal((0, 2, 0), (0.1, 0.05, 0.4), (count, 3)) + VELOCITY * number * period_s
+        radial = xyz @ VELOCITY / np.linalg.norm(xyz, axis=1)
+        frames.append(Frame(None, xyz, None, radial if doppler else None, number))
+    info = SequenceInfo(name="walk", subject="a", activity=None, period_s=period_s, labels="none")
+    return Sequence.labelled(info, frames, None)
+
+
+@pytest.mark.parametrize(("period_s", "doppler"), [(0.1, True), (0.1, False), (0.05, True)])
+def test_a_walk_gets_flow_well_under_zero_flows_error(period_s, doppler):
+    sequence = pseudo_labelled(walk(range(16), period_s=period_s, doppler=doppler))
+    true = VELOCITY * period_s
+    assert error(sequence.flow[sequence.valid], true) < 0.5 * np.linalg.norm(true)
+
+
+def test_flow_is_absent_before_a_gap_or_an_empty_frame_and_at_the_end():
+    sequence = pseudo_labelled(walk([0, 1, 2, 7, 8, 9, 10, 11], [200, 1, 9, 9, 9, 0, 9, 9]))
+    frame = np.repeat(sequence.number, np.diff(sequence.offsets))
+    np.testing.assert_array_equal(sequence.valid, np.isin(frame, [0, 1, 7, 10]))
+    assert not pseudo_labelled(walk([0])).valid.any()
+
+
+def test_a_frames_fit_does_not_depend_on_its_batch():
+    sequence, settings = walk(range(12)), BodySettings(steps=5, smoothing=False)
+    whole, part = (pseudo_flow(item, settings)[:80] for item in (sequence, sequence.cut(0, 6)))
+    np.testing.assert_allclose(whole, part, atol=1e-4)
+
+
+def test_a_pseudo_labelled_dataset_trains(cli, tmp_path):
+    recipe = exercise.write(tmp_path, steps=2)
+    sequence = pseudo_labelled(exercise.sequence(numbers=range(40)))
+    assert sequence.has_only_point_labels
+    assert (sequence.part == -1).all()
+    dataset = write_dataset(tmp_path / "data", exercise.ABOUT, [sequence], force=True)
+    assert "pseudo" in dataset.sequences[0].labels
+    assert cli("train", recipe, "--out", tmp_path / "run")[0] == 0
+    history = Checkpoint.load(tmp_path / "run").progress.history
+    assert history[-1]["validation_epe_of_zero_flow"] > 0

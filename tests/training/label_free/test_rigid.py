@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from milliflow.errors import InputError
+from milliflow_training.label_free.fit import fit_flow, fit_trajectories
+from milliflow_training.label_free.ground import find_ground
+from tests.training.label_free import street
+from tests.training.label_free.street import CAR, GROUND, error
+
+CAMERA_AXES = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [{}, {"ground": True}, {"ego": (4.0, 0.5, 0.3)}, {"car": (-3.0, 0.3, 0.03)}],
+    ids=["plain", "with ground", "fast sensor", "fast car"],
+)
+def test_the_car_and_the_scene_each_get_their_own_motion(scene):
+    scans, paths, owner = street.drive(**scene)
+    flow, true = fit_flow(*scans), paths[1] - paths[0]
+    assert error(flow[owner == CAR], true[owner == CAR]) < 0.08
+    assert error(flow[owner != CAR], true[owner != CAR]) < 0.025
+
+
+@pytest.mark.parametrize(
+    ("matrix", "offset"),
+    [(CAMERA_AXES, 0), (np.eye(3), (5e5, 4e6, 300)), (np.eye(3) / 40, 0)],
+    ids=["y down", "map coordinates", "table top"],
+)
+def test_axes_origin_and_scale_need_no_telling(matrix, offset):
+    scans, paths, owner = street.drive(ground=True)
+    flow = fit_flow(*(scan @ matrix.T + offset for scan in scans)) @ np.linalg.inv(matrix).T
+    true = paths[1] - paths[0]
+    assert error(flow[owner == CAR], true[owner == CAR]) < 0.15
+    assert error(flow, true) < 0.03
+
+
+def test_a_car_that_goes_out_of_sight_does_not_jump_on_to_a_wall():
+    (source, target), paths, owner = street.drive(car=(0, 0, 0))
+    flow = fit_flow(source, target[owner != 1])
+    assert error(flow[owner == 1], (paths[1] - paths[0])[owner == 1]) < 0.03
+
+
+def test_clouds_of_different_scenes_are_refused():
+    points, _ = street.sample(0)
+    with pytest.raises(InputError, match=r"it takes 50%.*mbnsf"):
+        fit_flow(points, points[:, [2, 0, 1]])
+
+
+def test_euler_follows_the_car_through_a_sequence():
+    scans, paths, owner = street.drive(4)
+    positions = fit_trajectories(scans)
+    np.testing.assert_array_equal(positions[0], scans[0])
+    assert error(positions[-1, owner == CAR], paths[-1, owner == CAR]) < 0.15
+    assert error(positions, paths) < 0.04
+
+
+def test_sloping_ground_is_found_and_roofs_are_not_ground():
+    points, owner = street.sample(0, ground=True)
+    points[:, 2] += 0.06 * points[:, 0]
+    mask = find_ground(points).mask
+    assert mask[owner == GROUND].mean() > 0.98
+    assert mask[owner != GROUND].mean() < 0.06
+    assert not find_ground(points[owner != GROUND]).mask.any()

@@ -1,0 +1,1 @@
+"""Scene flow and trajectories fitted to the clouds themselves, with no labels."""

@@ -1,0 +1,45 @@
+"""The truncated Chamfer distance of NSFP."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+_TRUNCATION_M2 = 2.0
+_PAIRS_AT_ONCE = 1 << 26
+
+
+class Chamfer:
+    """The distance from clouds that move to one that does not."""
+
+    def __init__(self, fixed: Tensor) -> None:
+        self._fixed = fixed
+        self._tree = KDTree(fixed.numpy()) if fixed.is_cpu else None
+
+    def __call__(self, moved: Tensor) -> Tensor:
+        """Mean squared distance to the nearest point, each way. Terms from 2 m² up count as 0."""
+        fixed, now = self._fixed, moved.detach()
+        if self._tree is None:
+            there, back = nearest_by_brute_force(now, fixed), nearest_by_brute_force(fixed, now)
+        else:
+            tree = KDTree(now.numpy(), balanced_tree=False, compact_nodes=False)
+            there, back = _nearest_in(self._tree, now), _nearest_in(tree, fixed)
+        return _truncated(moved - fixed[there]) + _truncated(moved.index_select(0, back) - fixed)
+
+
+def nearest_by_brute_force(points: Tensor, among: Tensor) -> Tensor:
+    """What a GPU does faster than it walks a tree. Far from 0, matrix products are too coarse."""
+    chunks = points.split(max(_PAIRS_AT_ONCE // len(among), 1))
+    squares = (sum((c[:, k, None] - among[:, k]).square_() for k in range(3)) for c in chunks)
+    return torch.cat([torch.as_tensor(square).argmin(1) for square in squares])
+
+
+def _nearest_in(tree: KDTree, points: Tensor) -> Tensor:
+    """Where nothing is within the truncation, any point will do."""
+    found = tree.query(points.numpy(), distance_upper_bound=_TRUNCATION_M2**0.5)[1]
+    return torch.from_numpy(np.asarray(found) % tree.n)
+
+
+def _truncated(offsets: Tensor) -> Tensor:
+    squared = offsets.square().sum(1)
+    return (squared * (squared < _TRUNCATION_M2)).mean()
