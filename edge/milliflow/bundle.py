@@ -18,8 +18,18 @@ GOLDEN = "golden.npz"
 BATCH_SIZES = (1, 4)
 PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16")
 SHIPPED = Path(__file__).parent / "models"
+SUBTLE = "subtle"
+"""The shipped S'More model, which `milliflow subtle` runs and the radar pipeline cannot."""
 
 PlainName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
+
+
+class Naming(Strict):
+    """How class probabilities become an activity and a confidence. Training fits it."""
+
+    thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
+    sharpness: Annotated[float, Field(ge=0.1, le=10)] = 1.0
+    """The reciprocal of a temperature."""
 
 
 class Manifest(Strict):
@@ -32,6 +42,7 @@ class Manifest(Strict):
     period_s: Annotated[float, Field(gt=0)]
     """The frame period that it was trained around."""
     classes: tuple[str, ...]
+    naming: Naming = Naming()
     whole_scene: bool = False
     """Whether it takes every point, with no tracker, and so always reports one person."""
     intensity_mean: float | None = None
@@ -50,7 +61,8 @@ def graph_name(precision: Precision, batch: int) -> str:
 
 
 def shipped_models() -> list[str]:
-    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+    """Those for radars."""
+    return sorted({path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}")} - {SUBTLE})
 
 
 @dataclass(frozen=True)
@@ -61,15 +73,26 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(cls, model: str | Path) -> "Bundle":
-        """Open a shipped model by name, or a bundle's folder, and verify every file."""
-        folder = SHIPPED / model if model in shipped_models() else Path(model)
+    def open(cls, model: str | Path, *, subtle: bool | None = False) -> "Bundle":
+        """Open a shipped model by name, or a bundle's folder, and verify every file.
+
+        `subtle` says whether it must be an S'More model or must not be. None takes either.
+        """
+        folder = SHIPPED / model if model in (*shipped_models(), SUBTLE) else Path(model)
         if not (folder / MANIFEST).is_file():
+            names = [SUBTLE] if subtle else shipped_models()
             raise InputError(
-                f"{model} is neither a shipped model ({', '.join(shipped_models())}) nor a folder "
+                f"{model} is neither a shipped model ({', '.join(names)}) nor a folder "
                 f"with a {MANIFEST}. `milliflow export` makes one from a training run"
             )
         manifest = read_manifest(Manifest, folder / MANIFEST, FORMAT_VERSION)
+        if subtle is not None and subtle != (manifest.network.get("kind") == "smore"):
+            raise InputError(
+                f"{model} is a radar model, for `milliflow run`, and not an S'More model"
+                if subtle
+                else f"{model} is an S'More model, for `milliflow subtle`, and not a radar model "
+                f"such as {' or '.join(shipped_models())}"
+            )
         graphs = [graph_name(precision, batch) for precision in PRECISIONS for batch in BATCH_SIZES]
         for name in sorted({*graphs, WEIGHTS, GOLDEN, *manifest.sha256}):
             path = folder / name

@@ -25,7 +25,7 @@ class Export:
     """Replace an existing bundle."""
 
     def run(self) -> None:
-        from milliflow_training.export.bundling import PARITY_STEPS, export
+        from milliflow_training.export.bundling import export
         from milliflow_training.fitting.checkpoint import Checkpoint
 
         checkpoint = Checkpoint.load(self.folder)
@@ -33,5 +33,6 @@ class Export:
             logger.warning("%s is unfinished, at step %d", self.folder, checkpoint.progress.step)
         bundle = export(checkpoint, self.out, name=self.name, force=self.force)
         for name, error in bundle.manifest.metrics["largest_onnx_error"].items():
-            logger.info("%s is within %.1e of PyTorch over %d frames", name, error, PARITY_STEPS)
-        logger.info("Wrote %s. Use it with: milliflow run SOURCE --model %s", self.out, self.out)
+            logger.info("%s is within %.1e of PyTorch", name, error)
+        use = "subtle" if bundle.manifest.network["kind"] == "smore" else "run"
+        logger.info("Wrote %s. Use it with: milliflow %s SOURCE --model %s", self.out, use, self.out)

@@ -39,6 +39,7 @@ class Reproduce:
         from milliflow_training.fitting.team import assemble
         from milliflow_training.study.lab import Lab
         from milliflow_training.study.table import TableRecipe, make_table
+        from milliflow_training.subtle.recipe import SmoreRecipe
 
         if not self.tables:
             raise InputError("name some tables, such as training/recipes/tables/*.toml")
@@ -46,6 +47,8 @@ class Reproduce:
             read_recipe(self.recipe, data=self.data),
             list(map(TableRecipe.read, self.tables)),
         )
+        if isinstance(base, SmoreRecipe):
+            raise InputError("S'More's tables come from `python -m benchmarks.subtle comparisons`")
         out = self.out or Path("runs", f"{base.name}-tables")
         refuse_existing(out / "report", force=self.force)
         with assemble(self.device) as team:

@@ -18,7 +18,10 @@ from milliflow_training.fitting.recipe import EdgeRecipe
 from milliflow_training.networks.edge import EdgeNetwork
 from milliflow_training.networks.paper.downstream import PaperNetwork
 from milliflow_training.networks.paper.stepper import PaperStepper
+from milliflow_training.networks.smore import SmoreNetwork
 from milliflow_training.networks.stepper import EdgeStepper, Stepper
+from milliflow_training.subtle.probes import GOLDEN_WINDOWS, probe_windows
+from milliflow_training.subtle.recipe import SmoreRecipe
 
 PARITY_STEPS = 200
 _GOLDEN_STEPS = 10
@@ -31,14 +34,18 @@ def export(
     """Bundle a run's best weights. Nothing is written unless every graph agrees with PyTorch."""
     progress = checkpoint.progress
     stepper, weights = _stepper(checkpoint)
-    inputs = parity.probe_inputs(stepper, PARITY_STEPS, progress.period_s)
+    if isinstance(stepper, SmoreNetwork):
+        inputs, kept = probe_windows(stepper.config.grid), GOLDEN_WINDOWS
+    else:
+        inputs, kept = parity.probe_inputs(stepper, PARITY_STEPS, progress.period_s), _GOLDEN_STEPS
     outputs = parity.reference_outputs(stepper, inputs)
 
     with atomic_folder(out, force=force, marker=bundle.GOLDEN) as draft:
         errors = _write_graphs(stepper, draft, inputs, outputs)
         (draft / bundle.WEIGHTS).write_bytes(safetensors.torch.save(weights))
-        golden = {f"in.{key}": values[:_GOLDEN_STEPS] for key, values in inputs.items()}
-        golden |= {f"out.{key}": values[:_GOLDEN_STEPS] for key, values in outputs.items()}
+        golden = {f"in.{key}": values[:kept] for key, values in inputs.items()}
+        # Adding 0 takes the sign off masked outputs, which then compress.
+        golden |= {f"out.{key}": values[:kept] + 0 for key, values in outputs.items()}
         np.savez_compressed(draft / bundle.GOLDEN, **golden)  # type: ignore[arg-type]
         recipe = progress.recipe.model_dump(mode="json", exclude=_LOCAL_PATHS)
         curve = {"validation": progress.best, "history": progress.history}
@@ -48,7 +55,8 @@ def export(
             "sensor": progress.sensor,
             "period_s": progress.period_s,
             "classes": progress.classes if "activity" in outputs else (),
-            "whole_scene": progress.recipe.whole_scene,
+            "naming": _naming(checkpoint),
+            "whole_scene": recipe.get("whole_scene", False),
             "network": recipe.pop("network"),
             "training": {"data": progress.sources, "recipe": recipe, "torch": torch.__version__},
             "intensity_mean": None if unit is None else unit.item(),
@@ -57,17 +65,30 @@ def export(
         }
         manifest = validate(bundle.Manifest, values, "the bundle")
         (draft / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
-    return bundle.Bundle.open(out)
+    return bundle.Bundle.open(out, subtle=None)
+
+
+def _naming(checkpoint: Checkpoint) -> bundle.Naming:
+    if (fitted := checkpoint.groups["best"].get("naming")) is None:
+        return bundle.Naming()
+    *thresholds, sharpness = (round(value, 3) for value in fitted.tolist())
+    by_class = dict(zip(checkpoint.progress.classes, thresholds, strict=False))
+    return bundle.Naming(thresholds=by_class, sharpness=sharpness)
 
 
 def _stepper(checkpoint: Checkpoint) -> tuple[Stepper, dict[str, torch.Tensor]]:
     progress, weights = checkpoint.progress, checkpoint.groups["best"]
     if isinstance(progress.recipe, EdgeRecipe):
         # Rounded here, so that the weights file and every graph are small and hold the same values.
-        weights = {key: tensor.half() for key, tensor in weights.items()}
+        weights = {key: tensor.half() for key, tensor in weights.items() if key != "naming"}
         edge = EdgeNetwork(progress.recipe.network, len(progress.classes))
         edge.load_state_dict(weights)
         return EdgeStepper(edge).eval().requires_grad_(False), weights
+    if isinstance(progress.recipe, SmoreRecipe):
+        weights = {key: tensor.half() for key, tensor in weights.items()}
+        smore = SmoreNetwork(progress.recipe.network)
+        smore.load_state_dict(weights)
+        return smore.eval().requires_grad_(False), weights
     paper = PaperNetwork(progress.recipe.network, len(progress.classes))
     if paper.flow is None or paper.config.task != "flow":
         raise InputError(
@@ -92,7 +113,7 @@ def _write_graphs(
             errors[path.name] = error
             if not error <= TOLERANCE[precision]:
                 raise MilliflowError(
-                    f"{path.name} differs from PyTorch by {error:.2g} over {PARITY_STEPS} frames; "
+                    f"{path.name} differs from PyTorch by {error:.2g}; "
                     f"the limit is {TOLERANCE[precision]}. No bundle was written"
                 )
     return errors

@@ -22,7 +22,7 @@ _OPERATORS = frozenset({
     "Add", "Cast", "Clip", "Concat", "Div", "Gather", "Gemm", "Greater", "LayerNormalization",
     "LeakyRelu", "Log", "MatMul", "Mul", "Reciprocal", "ReduceMax", "ReduceSum", "Relu", "Reshape",
     "Sigmoid", "Slice", "Softmax", "Split", "Sqrt", "Sub", "Tanh", "Transpose", "Unsqueeze",
-    "Where",
+    "Where", "Conv", "Resize",
 })  # fmt: skip
 _SMALLEST_HALVED = 256  # Smaller tensors are not worth a cast.
 

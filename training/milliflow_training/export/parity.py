@@ -94,7 +94,7 @@ def half_precision_error(stepper: Stepper, inputs: Steps, expected: Steps) -> fl
 def largest_error(graph: Path, inputs: Steps, expected: Steps) -> float:
     """Run the whole sequence in every batch slot, each a step behind the last. NaN if any is."""
     engine = OnnxRuntimeEngine(graph)
-    steps, batch = len(inputs["mask"]), len(engine.inputs["mask"])
+    steps, batch = (len(next(iter(side.values()))) for side in (inputs, engine.inputs))
     errors = []
     for step in range(steps):
         slots = min(batch, step + 1)

@@ -12,7 +12,7 @@ from torch import Tensor
 from milliflow.errors import InputError
 from milliflow.files import atomic_file
 from milliflow.schema import Strict, validate
-from milliflow_training.fitting.recipe import Recipe
+from milliflow_training.fitting.recipe import AnyRecipe
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
@@ -22,7 +22,7 @@ Figures = dict[str, float | None]
 
 class Progress(Strict):
     format_version: int = FORMAT_VERSION
-    recipe: Recipe
+    recipe: AnyRecipe
     sensor: str
     period_s: float
     classes: tuple[str, ...]

@@ -10,6 +10,7 @@ from milliflow.errors import InputError
 from milliflow.schema import Strict, read_toml, validate
 from milliflow_training.networks.edge import EdgeConfig
 from milliflow_training.networks.paper.config import PaperConfig
+from milliflow_training.subtle.recipe import SmoreRecipe
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 
@@ -50,6 +51,8 @@ class Augment(Strict):
     add_points: Chance = 0.05
     drop_frames: Chance = 0.2
     ghosts: Chance = 0.3
+    neighbour: Chance = 0.0
+    """Trade outlying points with someone who stands close by."""
     coarse_doppler: Chance = 0.0
     """Scale Doppler by up to a quarter, and round it to steps of up to 0.7 m/s."""
     drop_static: Chance = 0.0
@@ -81,6 +84,9 @@ class Loss(FlowLoss):
     part: NonNegativeFloat = 0.02
     joints: NonNegativeFloat = 0.1
     activity: NonNegativeFloat = 0.008
+    absent_classes: NonNegativeFloat = 0.0
+    """How much is taken, in training alone, off the logits of classes that an episode's dataset
+    lacks. The network then gains less by learning which radar it is looking through."""
 
 
 class Schedule(Strict):
@@ -140,6 +146,7 @@ class PaperRecipe(_Common):
 
 
 Recipe = EdgeRecipe | PaperRecipe
+AnyRecipe = Recipe | SmoreRecipe
 
 
 def read_recipe(
@@ -149,25 +156,32 @@ def read_recipe(
     data: Path | None = None,
     steps: int | None = None,
     seed: int | None = None,
-) -> Recipe:
+) -> AnyRecipe:
     """Read a recipe, or make one to fine-tune `start`. `data` replaces its first dataset."""
     if path is not None:
         values = read_toml(path)
     elif start is not None and data is not None:
-        values = _fine_tuning(Bundle.open(start), data)
+        values = _fine_tuning(Bundle.open(start, subtle=None), data)
     else:
         raise InputError("give a recipe, or --from MODEL and --data DATASET to fine-tune")
     if start := start or values.get("start"):
         values["start"] = start
-        values.setdefault("network", Bundle.open(str(start)).manifest.network)
-    values = make_recipe(values, path).model_dump(mode="json")
+        values.setdefault("network", Bundle.open(str(start), subtle=None).manifest.network)
+    values = _any_recipe(values, path).model_dump(mode="json")
     if data is not None:
         values["data"][0]["path"] = str(data)
     if steps is not None:
         values["schedule"]["steps"] = steps
     if seed is not None:
         values["seed"] = seed
-    return make_recipe(values, "the flags")
+    return _any_recipe(values, "the flags")
+
+
+def _any_recipe(values: dict[str, Any], origin: object) -> AnyRecipe:
+    network = values.get("network")
+    if isinstance(network, dict) and network.get("kind") == "smore":
+        return validate(SmoreRecipe, values, origin)
+    return make_recipe(values, origin)
 
 
 def make_recipe(values: dict[str, Any], origin: object) -> Recipe:
@@ -182,9 +196,9 @@ def _fine_tuning(bundle: Bundle, data: Path) -> dict[str, Any]:
     manifest = bundle.manifest
     values: dict[str, Any] = manifest.training["recipe"] | {
         "name": f"{manifest.name[:94]}-tuned",
-        "period_s": None,
         "data": [{"path": str(data)}],
     }
+    values.pop("period_s", None)
     schedule = values["schedule"]
     gentle = {"steps": 1500, "learning_rate": schedule["learning_rate"] / 2}
     return values | {"schedule": schedule | gentle}

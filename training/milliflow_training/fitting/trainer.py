@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from milliflow.bundle import Bundle
 from milliflow.errors import InputError, MilliflowError
 from milliflow_training.fitting.checkpoint import CHECKPOINT, Checkpoint, Figures, Progress
 from milliflow_training.fitting.corpus import Corpus
@@ -20,13 +21,16 @@ from milliflow_training.fitting.course import Course
 from milliflow_training.fitting.edge_course import EdgeCourse
 from milliflow_training.fitting.paper_course import PaperCourse
 from milliflow_training.fitting.parent import Parent
-from milliflow_training.fitting.recipe import EdgeRecipe, Recipe
+from milliflow_training.fitting.recipe import AnyRecipe, EdgeRecipe
 from milliflow_training.fitting.team import Team
+from milliflow_training.subtle.corpus import WindowCorpus
+from milliflow_training.subtle.course import SmoreCourse
+from milliflow_training.subtle.recipe import SmoreRecipe
 
 logger = logging.getLogger(__name__)
 
 
-def train(recipe: Recipe, run: Path, team: Team, *, restart: bool = False) -> Progress:
+def train(recipe: AnyRecipe, run: Path, team: Team, *, restart: bool = False) -> Progress:
     """Train into the folder `run`, going on from its checkpoint unless told to restart."""
     if recipe.schedule.clips < team.size:
         raise InputError(f"{team.size} processes cannot share {recipe.schedule.clips} clips")
@@ -54,16 +58,24 @@ def train(recipe: Recipe, run: Path, team: Team, *, restart: bool = False) -> Pr
 
 
 class _Trainer:
-    def __init__(self, recipe: Recipe, team: Team) -> None:
-        parent = None if recipe.start is None else Parent.open(recipe.start)
-        corpus = Corpus.load(recipe)
-        classes = tuple(dict.fromkeys((*(parent.classes if parent else ()), *corpus.classes)))
+    def __init__(self, recipe: AnyRecipe, team: Team) -> None:
         torch.manual_seed(recipe.seed)
-        self.course: Course = (
-            EdgeCourse(recipe, corpus, classes, parent, team)
-            if isinstance(recipe, EdgeRecipe)
-            else PaperCourse(recipe, corpus, classes, parent, team)
-        )
+        self.course: Course
+        corpus: Corpus | WindowCorpus
+        classes: tuple[str, ...] = ()
+        if isinstance(recipe, SmoreRecipe):
+            parent = Parent(Bundle.open(recipe.start, subtle=True)) if recipe.start else None
+            corpus = WindowCorpus.load(recipe)
+            self.course = SmoreCourse(recipe, corpus, parent, team)
+        else:
+            parent = None if recipe.start is None else Parent.open(recipe.start)
+            corpus = Corpus.load(recipe)
+            classes = tuple(dict.fromkeys((*(parent.classes if parent else ()), *corpus.classes)))
+            self.course = (
+                EdgeCourse(recipe, corpus, classes, parent, team)
+                if isinstance(recipe, EdgeRecipe)
+                else PaperCourse(recipe, corpus, classes, parent, team)
+            )
         self._team, self.step = team, 0
         self._best: dict[str, Tensor] = {}
         inherited = (

@@ -1,0 +1,1 @@
+"""S'More's data, simulator, losses and scores."""

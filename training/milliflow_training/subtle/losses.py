@@ -1,0 +1,34 @@
+"""S'More's five losses."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from milliflow_training.fitting.team import Team
+
+_SMALL_M = 0.01
+_MAX_COSINE = 1 - 1e-4
+
+
+def occupancy_loss(logits: Tensor, known: Tensor, team: Team) -> Tensor:
+    """On probes, (batch, probes), that are occupied and empty in turn."""
+    occupied = 1.0 - torch.arange(logits.shape[1], device=logits.device) % 2
+    total = cross_entropy(logits.float(), occupied.expand_as(logits), known, reduction="sum")
+    return team.ratio(total, known.sum())
+
+
+def motion_losses(
+    logit: Tensor, flow: Tensor, moving: Tensor, true: Tensor, team: Team
+) -> dict[str, Tensor]:
+    """Flow, (batch, points, 3), counts on moving objects only."""
+    flow, length = flow.float(), true.norm(dim=-1)
+    cosine = (flow * true).sum(-1) / (flow.norm(dim=-1) * length + 1e-6)
+    errors = {
+        "epe": (flow - true).abs().sum(-1),
+        "relative": (flow - true).norm(dim=-1) / (length + _SMALL_M),
+        "angle": cosine.clamp(-_MAX_COSINE, _MAX_COSINE).acos(),
+    }
+    wrong = cross_entropy(logit.float(), moving, reduction="sum")
+    return {"moving": team.ratio(wrong, torch.ones_like(moving).sum())} | {
+        name: team.ratio(error.mean(1) @ moving, moving.sum()) for name, error in errors.items()
+    }

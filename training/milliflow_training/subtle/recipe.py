@@ -1,0 +1,71 @@
+"""The keys of an S'More recipe."""
+
+from typing import Annotated
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from milliflow.bundle import PlainName
+from milliflow.schema import Strict
+from milliflow_training.networks.smore import SmoreConfig
+
+
+class WindowData(Strict):
+    path: str
+    """A file of windows, a folder of Argoverse 2 or KITTI tracking, or a radar dataset."""
+    subjects: tuple[str, ...] | None = None
+    """Which logs, sequences or people of a folder. None is all."""
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    """Whole tracks are held back."""
+
+
+class Weights(Strict):
+    """The paper weighs its five losses equally."""
+
+    occupancy: NonNegativeFloat = 1.0
+    moving: NonNegativeFloat = 1.0
+    epe: NonNegativeFloat = 1.0
+    relative: NonNegativeFloat = 1.0
+    angle: NonNegativeFloat = 1.0
+
+
+class Stages(Strict):
+    steps: PositiveInt = 5000
+    clips: Annotated[int, Field(ge=2)] = 32
+    """Windows in a batch. Every other one moves."""
+    first_stage: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of steps that train completion alone, which is then frozen. 0 is end to end."""
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.05
+    checkpoint_steps: PositiveInt = 500
+    bfloat16: bool = False
+    """Much faster where the processor has it."""
+
+
+class SmoreRecipe(Strict):
+    name: PlainName
+    seed: NonNegativeInt = 0
+    start: str | None = None
+    """`subtle` or a bundle's folder, to start from its weights."""
+    moving_m: PositiveFloat = 0.05
+    """An object that goes this far during a window is moving."""
+    max_motion_m: PositiveFloat = 0.2
+    """One that goes this far is left out."""
+    data: Annotated[tuple[WindowData, ...], Field(min_length=1)]
+    network: SmoreConfig
+    loss: Weights = Weights()
+    schedule: Stages = Stages()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "SmoreRecipe":
+        if self.moving_m >= self.max_motion_m:
+            raise ValueError("moving_m must be under max_motion_m")
+        if self.schedule.first_stage and self.network.completion is None:
+            raise ValueError("a first stage needs a completion network")
+        return self
