@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from milliflow.arrays import Floats
 from milliflow.people.skeleton import PARTS
 from milliflow_training.evaluation.metrics import Means, mean_iou
 
 NOBODY = "nobody"
+_BINS = 10
 
 Confusion = Counter[tuple[str, str]]
 """Counts by what was true and by what was reported."""
@@ -24,6 +26,11 @@ class Scores:
     activities: Confusion = field(default_factory=Counter)
     parts: Confusion = field(default_factory=Counter)
     frames: int = 0
+    confidence: Floats = field(default_factory=lambda: np.zeros((_BINS, 2)))
+    """For each tenth of confidence: how many named activities had it, and its total excess."""
+
+    def add_confidence(self, confidence: float, *, right: bool) -> None:
+        self.confidence[min(int(confidence * _BINS), _BINS - 1)] += (1, confidence - right)
 
     @classmethod
     def total(cls, items: Iterable["Scores"]) -> "Scores":
@@ -34,6 +41,7 @@ class Scores:
             total.activities += item.activities
             total.parts += item.parts
             total.frames += item.frames
+            total.confidence += item.confidence
         return total
 
     def summary(self) -> Summary:
@@ -46,4 +54,7 @@ class Scores:
             table = np.array([[self.parts[a, b] for b in (*PARTS, NOBODY)] for a in PARTS])
             union = table.sum(1) + table.sum(0)[:-1] - table.diagonal()
             summary["model"]["part_miou"] = mean_iou(table.diagonal(), union)
+        named, excess = np.abs(self.confidence).sum(0)
+        if named:
+            summary["model"]["calibration_error"] = float(excess / named)
         return summary

@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from milliflow.arrays import Floats, Ints
 from milliflow.people.skeleton import PARTS
 from milliflow.pipeline import Pipeline
-from milliflow.results import Result
+from milliflow.results import UNKNOWN_ACTIVITY, Result
 from milliflow.streams import to_results
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.evaluation.baselines import BASELINES
 from milliflow_training.evaluation.metrics import flow_scores, mean_iou, part_counts
 from milliflow_training.evaluation.scores import NOBODY, Scores
 from milliflow_training.evaluation.tracking import tracking_errors
+from milliflow_training.fitting.naming import SETTLING_S
 
-SETTLING_S = 2.0
 END_S = 10.0
 """Joint error is also given for this long at each end of a recording's skeletons."""
 
@@ -67,7 +67,7 @@ def score_windows(sequence: Sequence, pipeline: Pipeline, length: int, stride: i
     for start in range(0, len(frames) - length + 1, stride):
         *_, last = to_results(frames[start : start + length], pipeline)
         scores.frames += 1
-        _add_activity(scores, sequence.info, last)
+        _add_activity(scores, sequence.info, last, pipeline)
     return Scored(sequence.info, scores)
 
 
@@ -78,6 +78,7 @@ class _Scorer:
         self.flows: dict[int, tuple[Floats, Floats]] = {}
         self.examples: list[Example] = []
         self._sequence, self._cloud = sequence, sequence.cloud
+        self._pipeline = pipeline
         self._has_heads = pipeline.bundle.manifest.network["kind"] == "edge"
         self._time_s = sequence.number * sequence.info.period_s
         self._posed_s = self._time_s[np.isfinite(sequence.joints[..., 0]).any(1)]
@@ -89,7 +90,7 @@ class _Scorer:
         # A merged frame's flow spans several of the labels' periods, and its first is scored.
         periods = max(1, round((result.dt_s or 0) / sequence.info.period_s))
         points = sequence.points_of(index)
-        kept, rows = _match(result.points, sequence.xyz[points])
+        kept, rows = match_points(result.points, sequence.xyz[points])
         if points.stop > points.start:
             share = min(1.0, len(rows) / (points.stop - points.start))
             self.model.add({"points_scored": share / periods})
@@ -98,7 +99,7 @@ class _Scorer:
             self._add_parts(result.part[kept], sequence.part[points][rows])
             self._add_joints(index, result)
             if self._time_s[index] - self._time_s[0] >= SETTLING_S - 1e-6:
-                _add_activity(self.scores, sequence.info, result)
+                _add_activity(self.scores, sequence.info, result, self._pipeline)
 
     def _add_flow(self, index: int, flow: Floats, rows: Ints, periods: int) -> None:
         sequence, period_s = self._sequence, self._sequence.info.period_s
@@ -138,14 +139,20 @@ class _Scorer:
             self.model.add({"joint_error_last_m": error})
 
 
-def _add_activity(scores: Scores, info: SequenceInfo, result: Result) -> None:
-    if info.activity is not None:
-        said = str(result.people[0].activity) if result.people else NOBODY
-        scores.activities[info.activity, said] += 1
-        scores.methods["model"].add({"activity_accuracy": said == info.activity})
+def _add_activity(scores: Scores, info: SequenceInfo, result: Result, pipeline: Pipeline) -> None:
+    if info.activity is None:
+        return
+    person = result.people[0] if result.people else None
+    said, model = str(person.activity) if person else NOBODY, scores.methods["model"]
+    scores.activities[info.activity, said] += 1
+    model.add({"activity_accuracy": said == info.activity})
+    known = info.activity in pipeline.bundle.manifest.classes and info.activity != UNKNOWN_ACTIVITY
+    model.add({"known_as_unknown" if known else "new_as_unknown": said == UNKNOWN_ACTIVITY})
+    if person and person.confidence is not None and said != UNKNOWN_ACTIVITY:
+        scores.add_confidence(person.confidence, right=said == info.activity)
 
 
-def _match(result: Floats, recorded: Floats) -> tuple[Ints, Ints]:
+def match_points(result: Floats, recorded: Floats) -> tuple[Ints, Ints]:
     """The result's points that are this frame's, and where each is in it. No mount moves them."""
     row_of = {point.tobytes(): row for row, point in enumerate(recorded + np.float32(0))}
     rows = np.array([row_of.get(point.tobytes(), -1) for point in result + np.float32(0)], int)

@@ -23,6 +23,9 @@ _METRICS = {
     "joint_error_first_m": ("Joint error, first 10 s", _CM),
     "joint_error_last_m": ("Joint error, last 10 s", _CM),
     "activity_accuracy": ("Activity", _SHARE),
+    "known_as_unknown": ("Known activities called unknown", _SHARE),
+    "new_as_unknown": ("Other activities called unknown", _SHARE),
+    "calibration_error": ("Calibration error", _SHARE),
     "points_scored": ("Points scored", _SHARE),
     "points_with_flow": ("Of those, given flow", _SHARE),
 }

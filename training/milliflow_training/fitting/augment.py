@@ -46,6 +46,8 @@ def augment(take: Take, settings: Augment, rng: Generator) -> None:
         take.keep_points(rng.random(len(take.cloud)) > 0.7 * rng.random() ** 1.5)
     if happens(settings.ghosts) and len(take.cloud):
         _add_ghosts(take, rng)
+    if settings.neighbour and happens(settings.neighbour):
+        _add_neighbour(take, rng)
     if happens(settings.move):
         shift = rng.uniform((-1.5, -0.6, -1.0), (1.5, 2.5, 0.6))
         take.move(np.tile(shift, (len(take), 1)))
@@ -110,6 +112,18 @@ def _add_ghosts(take: Take, rng: Generator) -> None:
         cloud[:, DOPPLER] *= 0
         cloud[:, FLOW], cloud[:, PART] = np.nan, NO_PART
         take.add_points(cloud, frame)
+
+
+def _add_neighbour(take: Take, rng: Generator) -> None:
+    """A mirror image that is out of step. Each point goes to whoever is on its side."""
+    side, gap_m, centre = rng.choice((-1, 1)), rng.uniform(0.4, 0.8), take.centre[0]
+    beyond = side * (take.cloud[:, 0] - centre) > gap_m
+    reaching = rng.choice((-1, 1)) * (take.cloud[:, 0] - centre)
+    cloud, frame = take.cloud[reaching > gap_m], take.frame[reaching > gap_m]
+    cloud[:, 0] = centre + side * (2 * gap_m - reaching[reaching > gap_m])
+    cloud[:, FLOW], cloud[:, PART] = np.nan, NO_PART
+    take.keep_points(~beyond)
+    take.add_points(cloud, (frame + rng.integers(len(take))) % len(take))
 
 
 def _travel(take: Take, top_mps: float, rng: Generator) -> None:

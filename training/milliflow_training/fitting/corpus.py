@@ -46,6 +46,8 @@ class Corpus:
         for dataset, data, infos in zip(datasets, recipe.data, chosen, strict=True):
             sequences = [as_seen(dataset.load(info), period_s) for info in infos]
             training, held_back = _split(sequences, data)
+            if dataset.about.simulated and not all(item.about.simulated for item in datasets):
+                training, held_back = sequences, []  # Beside real data, only that may judge.
             groups.append(training)
             validation += held_back
             sources.append(_describe(dataset, sequences))

@@ -6,16 +6,19 @@ state, so the network meets both a cold start and a long history.
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from milliflow.arrays import Floats, Ints
+from milliflow.people.features import STEP
 from milliflow_training.fitting.checkpoint import Figures
 from milliflow_training.fitting.corpus import Corpus
 from milliflow_training.fitting.edge_loss import total_loss
 from milliflow_training.fitting.episodes import Episode, EpisodeMaker
+from milliflow_training.fitting.naming import fit_naming
 from milliflow_training.fitting.optimizer import muon
 from milliflow_training.fitting.parent import Parent
 from milliflow_training.fitting.recipe import EdgeRecipe
@@ -54,6 +57,7 @@ class EdgeCourse:
         if parent is not None:
             parent.hand_down(self._network)
         self.kept = copy.deepcopy(self._network).requires_grad_(False).to(team.device)
+        self.kept.register_buffer("naming", torch.zeros(max(len(classes), 1) + 1))
         self._unrolled = team.wrap(_Unrolled(self._network).to(team.device))
         self.networks: dict[str, nn.Module] = {"network": self._network, "average": self.kept}
         self.optimizer = muon(self._network, schedule.weight_decay)
@@ -63,11 +67,16 @@ class EdgeCourse:
         self._frames = _CLIPS_PER_EPISODE * schedule.clip_frames + 1
         slots = min(schedule.points, recipe.network.points)
         self._maker = EpisodeMaker(classes, self._frames, slots, whole_scene=recipe.whole_scene)
+        # A parent's other classes count as absent too, which spares what it knows of them.
+        held = [{sequence.info.activity for sequence in group} for group in corpus.groups]
+        self._absent = np.array(
+            [[name not in names for name in classes] or [False] for names in held], np.float32
+        )
 
     def round(self, step: int) -> Iterator[Tensor]:
         schedule, team = self._recipe.schedule, self._team
         batches = [
-            self._stack([self._episode(step + index, clip) for clip in team.share(schedule.clips)])
+            self._drawn(step + index, team.share(schedule.clips))
             for index in range(_BATCHES_PER_ROUND)
         ]
         states = [self._cold_state(batch) for batch in batches]
@@ -95,6 +104,7 @@ class EdgeCourse:
         ]
         starts = starts[:: math.ceil(len(starts) / _MAX_VALIDATION_EPISODES)]
         losses, error, zero, right, known = [], 0.0, 0.0, 0, 0
+        episodes: list[tuple[Floats, Ints, float]] = []
         for first in range(0, len(starts), 8):
             batch = self._stack([self._maker.plain(*item) for item in starts[first : first + 8]])
             predicted, _ = _Unrolled(self.kept)(batch, self._cold_state(batch))
@@ -104,18 +114,29 @@ class EdgeCourse:
             zero += true["flow"].norm(dim=-1).nanmean(-1).nansum().item()
             right += (predicted.activity.argmax(-1) == true["activity"]).sum().item()
             known += int((true["activity"] >= 0).sum())
+            odds, steps_s = predicted.activity.softmax(-1), true["context"][:, 0, STEP].tolist()
+            episodes += zip(
+                odds.cpu().numpy(), true["activity"].cpu().numpy(), steps_s, strict=True
+            )
+        naming = self.kept.get_buffer("naming")
+        naming.copy_(torch.from_numpy(fit_naming(episodes, len(naming) - 1)))
         return {
             "validation_loss": float(np.mean(losses)),
             "validation_epe_of_zero_flow": error / zero if zero else None,
             "validation_activity_accuracy": right / known if known else None,
         }
 
-    def _episode(self, step: int, clip: int) -> Episode:
-        recipe = self._recipe
-        rng = np.random.default_rng([recipe.seed, step, clip])
+    def _drawn(self, step: int, clips: Iterable[int]) -> Batch:
+        recipe, episodes, groups = self._recipe, [], []
         weights = np.array([data.weight for data in recipe.data])
-        group = self._corpus.groups[rng.choice(len(weights), p=weights / weights.sum())]
-        return self._maker.varied(group, recipe.augment, rng)
+        for clip in clips:
+            rng = np.random.default_rng([recipe.seed, step, clip])
+            groups.append(rng.choice(len(weights), p=weights / weights.sum()))
+            episodes.append(
+                self._maker.varied(self._corpus.groups[groups[-1]], recipe.augment, rng)
+            )
+        absent = torch.from_numpy(self._absent[groups]).to(self._team.device)
+        return self._stack(episodes) | {"absent": absent[:, None].expand(-1, self._frames, -1)}
 
     def _stack(self, episodes: list[Episode]) -> Batch:
         slots = max(int(episode.mask.sum(1).max()) for episode in episodes) or 1

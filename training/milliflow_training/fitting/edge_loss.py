@@ -10,6 +10,7 @@ from milliflow_training.fitting.team import Team
 from milliflow_training.networks.unroll import Prediction
 
 _REFERENCE_STEP_S = 0.1
+_SMOOTHING = 0.02
 
 
 def total_loss(
@@ -22,8 +23,8 @@ def total_loss(
     moves = _distances(predicted.joint_flow * scale, batch["joint_flow"] * scale)
     joint_flow = _frame_mean(*moves, team)
     joints = _frame_mean(*_distances(predicted.joints, batch["joints"]), team)
-    part = _cross_entropy(predicted.part, batch["part"], team, smoothing=0.0)
-    activity = _cross_entropy(predicted.activity, batch["activity"], team, smoothing=0.02)
+    part = _cross_entropy(predicted.part, batch["part"], team)
+    activity = _activity_loss(predicted.activity, batch, weights.absent_classes, team)
     return (
         flow
         + weights.joint_flow * joint_flow
@@ -54,9 +55,17 @@ def _frame_mean(values: Tensor, valid: Tensor, team: Team) -> Tensor:
     return team.ratio(((values * valid).sum(-1) / counts.clamp(min=1)).sum(), (counts > 0).sum())
 
 
-def _cross_entropy(logits: Tensor, labels: Tensor, team: Team, smoothing: float) -> Tensor:
+def _cross_entropy(logits: Tensor, labels: Tensor, team: Team) -> Tensor:
     known = labels >= 0
-    total = functional.cross_entropy(
-        logits[known], labels[known], reduction="sum", label_smoothing=smoothing
-    )
+    total = functional.cross_entropy(logits[known], labels[known], reduction="sum")
+    return team.ratio(total, known.sum())
+
+
+def _activity_loss(logits: Tensor, batch: dict[str, Tensor], offset: float, team: Team) -> Tensor:
+    """Cross-entropy whose label smoothing, like its rivals, leaves out the absent classes."""
+    known = batch["activity"] >= 0
+    offsets = offset * batch.get("absent", torch.zeros_like(logits))[known]
+    true = functional.one_hot(batch["activity"][known], logits.shape[-1])
+    targets = (1 - _SMOOTHING) * true + _SMOOTHING * functional.softmax(-offsets, -1)
+    total = functional.cross_entropy(logits[known] - offsets, targets, reduction="sum")
     return team.ratio(total, known.sum())

@@ -10,7 +10,7 @@ from milliflow.arrays import Floats
 from milliflow.people.skeleton import JOINTS
 from milliflow_training.simulator.body import SIDES, Build, Limb, Pose, place, skeleton
 from milliflow_training.simulator.motion_names import Motion
-from milliflow_training.simulator.poses import POSES, swinging
+from milliflow_training.simulator.poses import POSES, WORKOUT_POSES, swinging
 from milliflow_training.simulator.tempo import Tempo
 
 WALKING_AREA_M = ((-1.2, 1.8), (1.2, 3.8))
@@ -22,12 +22,12 @@ class Stance(NamedTuple):
     """Zero faces -y, towards the radar's wall."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator, *, close_up: bool = False) -> "Stance":
+    def random(cls, rng: np.random.Generator, *, workout: bool = False) -> "Stance":
         """1.5 to 3.5 m away, within 25 degrees of boresight, and within 45 of facing the radar.
 
-        Close up, as exercises are recorded, it is 1.3 to 2.8 m, 12 degrees and 20 degrees.
+        For a workout it is 1.3 to 2.8 m, 12 degrees and 20 degrees.
         """
-        span, aside, turn = ((1.3, 2.8), 12, 20) if close_up else ((1.5, 3.5), 25, 45)
+        span, aside, turn = ((1.3, 2.8), 12, 20) if workout else ((1.5, 3.5), 25, 45)
         distance, bearing = rng.uniform(*span), math.radians(rng.uniform(-aside, aside))
         xy = distance * np.array([math.sin(bearing), math.cos(bearing)])
         return cls(xy, math.radians(rng.uniform(-turn, turn)) - bearing)
@@ -39,21 +39,23 @@ def perform(
     time_s: Floats,
     rng: np.random.Generator,
     *,
-    close_up: bool = False,
+    workout: bool = False,
 ) -> Floats:
     """(motions * frames, 14, 3): each motion in turn over `time_s`. The floor is z = 0.
 
-    The skeleton is NaN while the room is empty.
+    The skeleton is NaN while the room is empty. A `workout` is done close to the radar, facing it,
+    and its squats come in the styles of a gym.
     """
-    stance, pieces = Stance.random(rng, close_up=close_up), []
+    stance, pieces = Stance.random(rng, workout=workout), []
+    poses = WORKOUT_POSES if workout else POSES
     for motion in motions:
         tempo = Tempo(time_s, build.pace, rng)
         if motion == "empty":
             joints = np.full((len(time_s), len(JOINTS), 3), np.nan)
         elif motion == "walk":
-            joints, stance = _walk(build, tempo, stance)
+            joints, stance = walk(build, tempo, stance)
         else:
-            joints = place(_alive(build, POSES[motion](tempo), tempo), *stance)
+            joints = place(_alive(build, poses[motion](tempo), tempo), *stance)
         pieces.append(joints)
     return np.concatenate(pieces)
 
@@ -64,19 +66,23 @@ def _alive(build: Build, pose: Pose, tempo: Tempo) -> Floats:
     pose.lean_left += tempo.drift(0.01)
     pose.nod += tempo.drift(0.04)
     for side in SIDES:
-        pose.arms[side].out += 0.14 + tempo.drift(0.02)
-        pose.arms[side].bend += 0.2 + tempo.drift(0.04)
-        pose.legs[side].out += 0.04
+        arm, leg = pose.arms[side], pose.legs[side]  # The sides may share arrays, so no +=.
+        arm.out = arm.out + (0.14 + tempo.drift(0.02))
+        arm.bend = arm.bend + (0.2 + tempo.drift(0.04))
+        leg.out = leg.out + 0.04
     joints = skeleton(build, pose, len(tempo.time_s))
     sway = np.column_stack([tempo.drift(0.006), tempo.drift(0.01)])
     joints[..., :2] += sway[:, None] * joints[..., 2:]
     return joints
 
 
-def _walk(build: Build, tempo: Tempo, start: Stance) -> tuple[Floats, Stance]:
+def walk(
+    build: Build, tempo: Tempo, start: Stance, goal: Floats | None = None
+) -> tuple[Floats, Stance]:
+    """Towards `goal` at first, and then from one random spot to the next."""
     speed = build.pace * tempo.size(0.5, 1.1)
     steps = speed * np.diff(tempo.time_s, prepend=0.0)
-    path, headings = _route(steps, start, tempo.rng)
+    path, headings = _route(steps, start, start.xy_m if goal is None else goal, tempo.rng)
     stride = 0.18 + 0.2 * speed
     leg = build.length_m["thigh"] + build.length_m["shin"]
     # One cycle is two steps, each as long as the legs are apart.
@@ -91,9 +97,11 @@ def _walk(build: Build, tempo: Tempo, start: Stance) -> tuple[Floats, Stance]:
     return joints, Stance(path[-1], float(headings[-1]))
 
 
-def _route(steps_m: Floats, start: Stance, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Positions and headings of a walk from one random spot to the next, on curves of 0.35 m."""
-    (xy, heading), goal = start, start.xy_m
+def _route(
+    steps_m: Floats, start: Stance, goal: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Positions and headings of a walk, on curves of 0.35 m."""
+    xy, heading = start
     path, headings = np.empty((len(steps_m), 2)), np.empty(len(steps_m))
     for frame, step in enumerate(steps_m):
         while np.linalg.norm(goal - xy) < 0.75:

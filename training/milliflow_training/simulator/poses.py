@@ -1,6 +1,7 @@
 """The joint angles of each motion that stays on one spot."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -68,6 +69,25 @@ def _squat(tempo: Tempo) -> Pose:
     legs = {side: Limb(forward=thigh, bend=-thigh - shin) for side in SIDES}
     arms = {side: Limb(forward=reach) for side in SIDES}
     return Pose(lean=tempo.rng.uniform(0.3, 0.7) * down, arms=arms, legs=legs)
+
+
+def _gym_squat(tempo: Tempo) -> Pose:
+    """Upright or leaning, narrow or wide, with the arms held in one of the usual ways."""
+    rng, down = tempo.rng, tempo.dip(0.3, 0.6, hold=tempo.rng.uniform(0, 0.3))
+    thigh, shin = rng.uniform(1.0, 1.8) * down, rng.uniform(0.4, 0.8) * down
+    wide = rng.uniform(0, 0.2) * tempo.fade + rng.uniform(0, 0.3) * down
+    arm = (
+        Limb(forward=rng.uniform(0, 1.5) * down),
+        Limb(forward=tempo.size(1.2, 1.6)),
+        Limb(forward=tempo.size(0.2, 0.8), bend=tempo.size(1.5, 2.2)),
+        Limb(forward=0.2 * tempo.fade, out=tempo.size(1.0, 1.8), bend_out=tempo.size(1.4, 2.4)),
+        Limb(out=tempo.size(0.5, 1.4), bend_out=-tempo.size(0, 1.2)),
+    )[rng.integers(5)]
+    return Pose(
+        lean=0.8 * rng.random() ** 1.5 * down,
+        arms={side: replace(arm) for side in SIDES},
+        legs={side: Limb(forward=thigh, out=wide, bend=-thigh - shin) for side in SIDES},
+    )
 
 
 def _head_bob(tempo: Tempo) -> Pose:
@@ -141,3 +161,4 @@ POSES: dict[Motion, Callable[[Tempo], Pose]] = {
     "unknown": _improvised,
     "stand_still": lambda _: Pose(),
 }
+WORKOUT_POSES = POSES | {"squat": _gym_squat}

@@ -40,7 +40,7 @@ class Repertoire:
             )
 
     def act(
-        self, build: Build, time_s: Floats, rng: np.random.Generator, *, close_up: bool = False
+        self, build: Build, time_s: Floats, rng: np.random.Generator, *, workout: bool = False
     ) -> tuple[str, Floats]:
         """A random clip's source, and its skeletons at this body's size and pace."""
         lengths = np.array([times[-1] for _, times, _ in self._runs])
@@ -53,7 +53,7 @@ class Repertoire:
         theirs = np.median(np.linalg.norm(np.diff(run[:, _HEIGHT_CHAIN], axis=1), axis=2).sum(1))
         joints *= sum(build.length_m[bone] for bone in ("spine", "thigh", "shin")) / theirs
         joints[..., 2] += build.length_m["ankle"]
-        return name, place(joints, *Stance.random(rng, close_up=close_up))
+        return name, place(joints, *Stance.random(rng, workout=workout))
 
 
 def _at(moment: float, times: Floats, run: Floats) -> Floats:

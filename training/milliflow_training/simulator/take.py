@@ -43,12 +43,12 @@ class Take:
         seconds: float,
         rate_hz: float,
         *,
-        close_up: bool = False,
+        workout: bool = False,
         repeat: int = 0,
     ) -> "Take":
         """Each of `motions` in turn, for `seconds`. Each `repeat` is another performance."""
         rng, time_s = generator(person, " ".join(motions) + "+" * repeat), _times(seconds, rate_hz)
-        joints = perform(build_of(person), motions, time_s, rng, close_up=close_up)
+        joints = perform(build_of(person), motions, time_s, rng, workout=workout)
         activities = [None if name == "empty" else name for name in motions for _ in time_s]
         return cls._staged(person, rate_hz, joints, activities, "a script", rng)
 
@@ -61,12 +61,12 @@ class Take:
         seconds: float,
         rate_hz: float,
         *,
-        close_up: bool = False,
+        workout: bool = False,
     ) -> "Take":
         """This person's `clip`-th random draw from recorded motion."""
         rng = generator(person, f"clip {clip}")
         origin, joints = repertoire.act(
-            build_of(person), _times(seconds, rate_hz), rng, close_up=close_up
+            build_of(person), _times(seconds, rate_hz), rng, workout=workout
         )
         return cls._staged(person, rate_hz, joints, [None] * len(joints), origin, rng)
 

@@ -60,7 +60,7 @@ class Profile:
 
         removes_static = bool(rng.random() < 0.45)
         rate_hz = float(rng.choice((10, 10, 10, 20) if removes_static else (10, 20, 30, 30)))
-        step_mps = rng.uniform(0.15, 0.5) if removes_static else rng.uniform(0.25, 0.75)
+        step_mps = rng.uniform(0.15, 0.5) if removes_static else spread(0.15, 0.75)
         return cls(
             rate_hz=rate_hz,
             range_step_m=rng.uniform(0.028, 0.05),

@@ -13,11 +13,15 @@ from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.room import MIRRORED, Room
 from milliflow_training.simulator.surface import Surface
 from milliflow_training.simulator.take import Take, build_of, generator
+from milliflow_training.simulator.tempo import Tempo
 from milliflow_training.simulator.ti_radar import Echoes, Profile, detect
 from milliflow_training.simulator.writing import info_of
 
 POSE_HZ = 60
 """Skeletons are made this often, so that their differences give true Doppler."""
+
+_TREMOR_M = 0.02
+_SILENCE = Echoes(np.empty((0, 3)), np.empty(0, complex), np.empty(0))
 
 
 def sequences_of(
@@ -29,10 +33,10 @@ def sequences_of(
     """One person through a radar of their own: each motion, then a clip of each repertoire."""
     profile = Profile.random(generator(person, "profile"))
     for index, motion in enumerate(motions):
-        take = Take.scripted(person, [motion], seconds, POSE_HZ, close_up=True, repeat=index)
+        take = Take.scripted(person, [motion], seconds, POSE_HZ, workout=True, repeat=index)
         yield _observe(f"person{person}-{index}-{motion}", take, profile)
     for clip, (activity, repertoire) in enumerate(repertoires.items()):
-        take = Take.replayed(person, repertoire, clip, seconds, POSE_HZ, close_up=True)
+        take = Take.replayed(person, repertoire, clip, seconds, POSE_HZ, workout=True)
         yield _observe(f"person{person}-clip{clip}", replace(take, activities=(activity,)), profile)
 
 
@@ -76,10 +80,13 @@ def _ghost(real: Echoes, velocity: Floats, axis: int, at: float, reflection: flo
 
 def _observe(name: str, take: Take, profile: Profile) -> Sequence:
     rng, every = np.random.default_rng(take.seed), round(POSE_HZ / profile.rate_hz)
+    # A script is smoother than any body, and a radar that drops static echoes would show it.
+    tempo = Tempo(np.arange(len(take.joints)) / POSE_HZ, 1.0, rng)
+    size_m = rng.uniform(0, _TREMOR_M)
+    tremor = np.column_stack([tempo.drift(size_m, 1.5) for _ in range(take.joints[0].size)])
+    take = replace(take, joints=take.joints + tremor.reshape(take.joints.shape))
     joints = take.joints[::every]
-    body: Iterable[Echoes] = [Echoes(np.empty((0, 3)), np.empty(0, complex), np.empty(0))] * len(
-        joints
-    )
+    body: Iterable[Echoes] = [_SILENCE] * len(joints)
     if np.isfinite(joints).all():
         body = body_echoes(build_of(take.person), take.joints, take.room, every, rng)
     frames = detect(profile, body, room_echoes(take.room, len(joints), rng), rng)
