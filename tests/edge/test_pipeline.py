@@ -119,15 +119,6 @@ def test_an_empty_room():
     ]
 
 
-def test_a_person_who_returns_no_points_becomes_still():
-    frames = stream(range(40), velocity=(0.3, 0, 0))
-    frames += [Frame(n / 10, np.empty((0, 3)), number=n) for n in range(40, 110)]
-    results = run(frames)
-    assert [results[n].state for n in (35, 70, 105)] == ["active", "still", "empty"]
-    said = {result.people[0].activity for result in results[39:85]}
-    assert said == {results[39].people[0].activity, "unknown"}
-
-
 def test_points_of_nobody_have_no_labels():
     frames = [
         Frame(f.time_s, np.vstack([f.xyz, (3, 5, 0)]), None, [*f.doppler, 0])

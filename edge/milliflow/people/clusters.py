@@ -30,6 +30,8 @@ class Cluster(NamedTuple):
     """The sum of its points' evidence of motion."""
     doppler: float
     """Their mean, or 0."""
+    height_m: float
+    """Their deviation in z."""
 
 
 class Share(NamedTuple):
@@ -46,12 +48,14 @@ class Share(NamedTuple):
     """The moving points' mean distance from the sensor, in three dimensions."""
     depth_m: float
     """Their deviation in that distance."""
+    speed_mps: float
+    """The mean size of their Doppler."""
 
 
 @kernel()
 def find_clusters(cloud: Floats, motion: Floats) -> Floats:
     """Rows of `Cluster`, busiest first: each a mode of the motion that the earlier ones left."""
-    found, left = np.zeros((MAX_CLUSTERS, 5)), motion.copy()
+    found, left = np.zeros((MAX_CLUSTERS, 6)), motion.copy()
     for count in range(MAX_CLUSTERS):
         moving = np.flatnonzero(left > 1e-3)
         if not len(moving):
@@ -66,11 +70,13 @@ def find_clusters(cloud: Floats, motion: Floats) -> Floats:
                     row[k] += left[i] * cloud[i, k]
                 row[3] += left[i]
                 row[4] += 0.0 if math.isnan(cloud[i, DOPPLER]) else left[i] * cloud[i, DOPPLER]
+                row[5] += left[i] * cloud[i, 2] ** 2
                 left[i] = 0
         if not row[3]:  # Only where far places share a cell of the grid.
             return found[:count]
-        for k in (0, 1, 2, 4):
+        for k in (0, 1, 2, 4, 5):
             row[k] /= row[3]
+        row[5] = math.sqrt(max(row[5] - row[2] ** 2, 0.0))
     return found
 
 
@@ -122,7 +128,7 @@ def share_out(
     weight of a static point with no Doppler. A point counts towards each person as far as it is
     likely to be theirs: giving it wholly to the nearest would push passing tracks apart.
     """
-    owner, sums = np.full(len(cloud), -1, np.int64), np.zeros((len(people), 8))
+    owner, sums = np.full(len(cloud), -1, np.int64), np.zeros((len(people), 9))
     odds, squared = np.empty(len(people)), np.empty(len(people))
     for i in range(len(cloud)):
         reach, doppler, total = REACH_M if motion[i] > 0 else _TRUNK_M, cloud[i, DOPPLER], 0.0
@@ -149,12 +155,14 @@ def share_out(
                     sums[n, k] += weight * cloud[i, k]
                 sums[n, 3] += weight
                 sums[n, 4] += moving
-                sums[n, 5] += 0.0 if math.isnan(doppler) else moving * doppler
+                if not math.isnan(doppler):
+                    sums[n, 5] += moving * doppler
+                    sums[n, 8] += moving * abs(doppler)
                 sums[n, 6] += moving * range_m
                 sums[n, 7] += moving * range_m**2
     for n in range(len(people)):
         for k in range(3):
             sums[n, k] = sums[n, k] / sums[n, 3] if sums[n, 3] else people[n, k]
-            sums[n, 5 + k] /= sums[n, 4] + 1e-12
+        sums[n, 5:] /= sums[n, 4] + 1e-12
         sums[n, 7] = math.sqrt(max(sums[n, 7] - sums[n, 6] ** 2, 0.0))
     return owner, sums

@@ -13,7 +13,8 @@ _CELLS = (64, 128, 32)  # The grid wraps round, so its memory is fixed whatever 
 _MEMORY_S = 3.0
 _MOVING_MPS = 0.1
 _STATIC_SHARE = 0.6  # A place that gives a point this often holds something that stays put.
-_SLOW_WEIGHT = 0.1  # A point in a new place says less when its Doppler denies the motion.
+_HISTORY_S = 2.0
+_SLOW_WEIGHT = 0.3  # A point in a new place says less when its Doppler denies the motion.
 
 
 class ClutterMap:
@@ -58,7 +59,7 @@ def _weigh(cloud: Floats, cells: Floats, clock_s: float, frames: float) -> Float
         if not math.isnan(cloud[i, DOPPLER]):
             # Only a place that is plainly new outweighs a Doppler of zero, or reflectors that
             # flicker would add up to a person. Every place is new until there is some history.
-            history = min(clock_s / _MEMORY_S, 1.0) ** 2
+            history = min(clock_s / _HISTORY_S, 1.0) ** 2
             motion[i] = _SLOW_WEIGHT * history * motion[i] ** 4
     return motion
 

@@ -1,5 +1,6 @@
 """A network's step for one person, in the room's axes."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from milliflow.bundle import Manifest
 from milliflow.config import Mount
 from milliflow.engines.engine import Engine
 from milliflow.errors import EngineError, InputError
+from milliflow.jit import kernel
 from milliflow.people import features, neighbours
 from milliflow.people.tracker import Sighting
 from milliflow.points import COLUMNS, DOPPLER, INTENSITY
@@ -72,11 +74,11 @@ class PersonNetwork:
         return self.read(self._engine.run())
 
     def read(self, outputs: Mapping[str, Floats]) -> Estimate:
-        flow, part, joints, activity = (
+        flow, part, joints, activity = [
             outputs[name][self._row] if name in outputs else None for name in Estimate._fields
-        )
+        ]
         assert flow is not None
-        if not np.isfinite(flow.sum() + (0 if activity is None else activity.sum())):
+        if not (_finite(flow) and (activity is None or _finite(activity))):
             raise EngineError(f"{self._engine.name} gave an output that is not finite")
         if self._yaw is not None:
             flow, joints = flow @ self._yaw.T, None if joints is None else joints @ self._yaw.T
@@ -130,6 +132,11 @@ class PaperPersonNetwork(PersonNetwork):
                 f"the source's intensity averages {mean:.3g}, and this paper model learnt from "
                 f"{self._intensity_mean:.3g}. Train it on this radar, or use an edge model"
             )
+
+
+@kernel()
+def _finite(values: Floats) -> bool:
+    return math.isfinite(values.sum())
 
 
 def open_network(engine: Engine, mount: Mount, manifest: Manifest) -> PersonNetwork:

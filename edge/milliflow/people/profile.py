@@ -17,7 +17,8 @@ from milliflow.results import Person
 
 class Profile:
     def __init__(self, manifest: Manifest, zones: Zones) -> None:
-        self._activity, self._skeleton = ActivityFilter(manifest.classes), SkeletonFilter()
+        self._activity = ActivityFilter(manifest.classes, manifest.naming)
+        self._skeleton = SkeletonFilter()
         self._motion, self._counter = MotionMeter(), RepetitionCounter()
         self._zones = zones
         self._inside: tuple[str, ...] = ()
@@ -39,8 +40,8 @@ class Profile:
             self._counter.update(motion.part_flow, step_s)
         activity = confidence = placed = None
         if estimate is not None:
-            self._activity.update(estimate.activity if len(points) else None, step_s)
-            activity, confidence = self._activity.verdict()
+            probabilities = estimate.activity if len(points) else None
+            activity, confidence = self._activity.update(probabilities, step_s)
             if estimate.joints is not None:
                 guess = estimate.joints + sighting.position
                 joints = self._skeleton.update(guess, points, flow, step_s)

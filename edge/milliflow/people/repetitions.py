@@ -63,7 +63,7 @@ def _project(
     flow: Floats, shift: Floats, axis: Floats, step_s: float, gain: float
 ) -> tuple[float, float]:
     """Update the displacement and its main axis. Gives the move along that, and its deviation."""
-    keep, length = math.exp(-step_s / _LEAK_S), math.sqrt((axis**2).sum()) + 1e-30
+    keep, length = math.exp(-step_s / _LEAK_S), math.sqrt((axis * axis).sum()) + 1e-30
     along = moved = 0.0
     for k in range(len(flow)):
         shift[k] = keep * shift[k] + flow[k]

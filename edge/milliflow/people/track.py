@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from milliflow.people.clusters import REACH_M, Cluster, Share
 from milliflow.people.kalman import Kalman
+from milliflow.people.machines import Whirr
 
 TRIAL_S = 1.0
 """Until it has shown motion for this long, a track has not earned the hold time."""
@@ -16,7 +17,8 @@ _ECHO_MEMORY_S = 3.0
 _HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
 _CENTRE_M = 0.2  # The deviation of a well-seen body's centre, over 0.1 s.
 _CLUSTER_M = 0.35
-_MACHINE_S = 8.0
+_BUSY_SCORE = 40.0  # Beyond this, having more points is no claim on a neighbour's.
+_FLAT_M = 0.12  # A body's points are lower than this only to a radar with no elevation.
 
 
 @dataclass(eq=False)
@@ -30,19 +32,39 @@ class Mover:
     """Recent motion, in points a second at ten frames a second."""
     doppler: float = 0.0
     """In this frame."""
+    has_doppler: bool = False
     age_s: float = 0.0
     shown_s: float = 0.0
     """For how long it has shown motion, all told."""
+    height_m: float = 0.0
+    """The recent deviation in z of its moving points."""
     _agreement: dict[int, list[float]] = field(default_factory=dict)
 
     def distance_m(self, other: "Mover | Cluster") -> float:
         return math.hypot(self.x - other.x, self.y - other.y)
 
+    def hides(self, other: "Mover", sensor: tuple[float, float, float], aside_m: float) -> bool:
+        """Whether the line from the sensor to `other` passes within `aside_m` of it."""
+        ax, ay, bx, by = (
+            self.x - sensor[0],
+            self.y - sensor[1],
+            other.x - sensor[0],
+            other.y - sensor[1],
+        )
+        far = math.hypot(bx, by)
+        behind = far > math.hypot(ax, ay) - 0.3 and ax * bx + ay * by > 0
+        return other is not self and behind and abs(ax * by - ay * bx) < aside_m * far
+
     def note(self, motion: float, doppler: float, step_s: float) -> None:
         self.score = self.score * math.exp(-step_s / _SCORE_MEMORY_S) + motion
         self.doppler = doppler
+        self.has_doppler |= doppler != 0
         self.age_s += step_s
         self.shown_s += step_s * (motion >= 0.5)
+
+    def measure(self, cluster: Cluster) -> None:
+        share = cluster.motion / (cluster.motion + self.score)
+        self.height_m += share * (cluster.height_m - self.height_m)
 
     def compare(self, tracks: "list[Track]", step_s: float) -> None:
         """Keep the sums that correlate its Doppler with each track's."""
@@ -56,10 +78,17 @@ class Mover:
             self._agreement[track.id] = list(sums)
 
     def echoes(self, source: "Mover", sensor: tuple[float, float, float]) -> bool:
-        """A ghost has a longer path than its source, and is far weaker or moves in step with it."""
+        """A ghost has a longer path than its source, and is far weaker or moves in step with it.
+
+        Furniture also flickers in a moving body's shadow. That can be strong, but it has no
+        Doppler and is not tall.
+        """
         mine, theirs = (math.dist((it.x, it.y, it.z), sensor) for it in (self, source))
         if mine < theirs - 0.4:
             return False
+        lowest_m = 0.33 if source.hides(self, sensor, 0.8) else 0.2
+        if not self.has_doppler and self.height_m < lowest_m and source.height_m > _FLAT_M:
+            return True
         both, own, other = self._agreement.get(getattr(source, "id", 0), (0.0, 0.0, 0.0))
         in_step = both > 0.6 * math.sqrt(own * other)
         return self.score < (0.5 if in_step else 0.12) * source.score
@@ -69,12 +98,14 @@ class Track(Mover):
     """A mover that is taken for a person."""
 
     def __init__(self, id_: int, seen: Mover) -> None:
-        super().__init__(seen.x, seen.y, seen.z, seen.score, shown_s=seen.shown_s)
+        super().__init__(seen.x, seen.y, seen.z, seen.score)
+        self.shown_s, self.height_m = seen.shown_s, seen.height_m
+        self.has_doppler = seen.has_doppler
         self.id, self.filter = id_, Kalman(seen.x, seen.y)
         self.idle_s = self.overlapped_s = self.parting_speed_mps = 0.0
-        self._birthplace, self._travelled = (seen.x, seen.y), False
+        self._birthplace, self.travelled = (seen.x, seen.y), False
         self._frames, self._pulse = 1, 0.0
-        self._ranges = [0.0, 0.0, 0.0, 0.0]
+        self.whirr, self.neighbour_m = Whirr(), math.inf
 
     def predict(self, step_s: float, *, shadowed: bool) -> None:
         """Points stop when someone stops, but also while they walk on behind someone else."""
@@ -87,7 +118,7 @@ class Track(Mover):
 
     def gain(self, cluster: Cluster) -> float:
         """The log odds that a cluster is this person, or 0 outside the gate."""
-        distance = self.distance_m(cluster)
+        distance = math.hypot(self.x - cluster.x, self.y - cluster.y)
         walked = self.parting_speed_mps * self.idle_s * (self.idle_s <= COASTING_S)
         if distance > REACH_M + walked:
             return 0.0
@@ -97,7 +128,7 @@ class Track(Mover):
     def anchor(self, cluster: Cluster | None) -> tuple[float, float, float]:
         """Where to look for its points, and the odds that a point there is its own."""
         if cluster is None:
-            return self.x, self.y, self.score + 0.5
+            return self.x, self.y, min(self.score, _BUSY_SCORE) + 0.5
         distance = self.distance_m(cluster)
         pull = self.filter.pp / (self.filter.pp + _CLUSTER_M**2)
         if distance > REACH_M / 2 and self.idle_s:
@@ -106,12 +137,13 @@ class Track(Mover):
         return (
             self.x + pull * (cluster.x - self.x),
             self.y + pull * (cluster.y - self.y),
-            odds + 0.5,
+            min(odds, _BUSY_SCORE) + 0.5,
         )
 
     def correct(self, share: Share, step_s: float, noise: float, neighbour_m: float) -> None:
         """`noise` is the motion that stray points could fake."""
         self.note(share.motion, share.doppler, step_s)
+        self.neighbour_m = neighbour_m
         # Capped, so that no stray point passes for motion on the strength of an earlier walk.
         pulse = self._pulse * math.exp(-step_s / _SCORE_MEMORY_S) + share.motion
         self._pulse = min(pulse, noise / 2 + 1)
@@ -128,20 +160,6 @@ class Track(Mover):
             self.z += lift * share.weight / (share.weight + 2) * (share.z - self.z)
         if moved:
             self.parting_speed_mps = self.filter.speed_mps
-        self._travelled |= math.dist((self.x, self.y), self._birthplace) > 0.6
-        if share.motion >= 0.5 and not self._travelled:
-            now = (1.0, share.range_m, share.range_m**2, share.depth_m**2)
-            for k, value in enumerate(now):
-                self._ranges[k] += step_s * value
-
-    @property
-    def is_machine(self) -> bool:
-        """Whether it has whirred on one small spot ever since it appeared, as a fan does.
-
-        Range tells, because a radar measures it far better than angle.
-        """
-        shown_s, total, squares, depths = self._ranges
-        if self._travelled or self.age_s < _MACHINE_S or shown_s < 0.7 * self.age_s:
-            return False
-        wander = squares / shown_s - (total / shown_s) ** 2
-        return wander < 0.035**2 and depths / shown_s < 0.075**2
+        self.travelled |= math.dist((self.x, self.y), self._birthplace) > 0.6
+        if not self.travelled:
+            self.whirr.add(share)

@@ -122,19 +122,25 @@ class Tracker:
         if not tracks:
             return np.full(len(cloud), -1), clusters
         for track in tracks:
-            track.predict(step_s, shadowed=any(self._hides(other, track) for other in tracks))
+            shadowed = track.idle_s > 0 and any(o.hides(track, self._sensor, 0.6) for o in tracks)
+            track.predict(step_s, shadowed=shadowed)
         gains = [[track.gain(cluster) for track in tracks] for cluster in clusters]
         chosen = assign(_table(gains, len(tracks)).T.copy()).tolist()
-        people = [
-            self._row(track, clusters[index] if index >= 0 else None)
-            for track, index in zip(tracks, chosen, strict=True)
-        ]
+        people = []
+        for track, index in zip(tracks, chosen, strict=True):
+            people.append(self._row(track, clusters[index] if index >= 0 else None))
+            if index >= 0:
+                track.measure(clusters[index])
         owner, shares = share_out(cloud, motion, barred, np.array(people), self._origin)
-        gaps = [min((a.distance_m(b) for b in tracks if b is not a), default=9.0) for a in tracks]
-        for track, share, gap_m in zip(tracks, shares.tolist(), gaps, strict=True):
-            others = max((other.score for other in tracks if other is not track), default=0.0)
-            track.correct(Share(*share), step_s, self._noise + 0.04 * others, gap_m)
-        return owner, [c for c in clusters if all(t.distance_m(c) > APART_M for t in tracks)]
+        places = [(track.x, track.y) for track in tracks]
+        noise, scores = self._noise, [track.score for track in tracks]
+        for index, (track, share) in enumerate(zip(tracks, shares.tolist(), strict=True)):
+            gaps = [math.dist(places[index], place) for place in places]
+            gaps[index] = math.inf
+            others = max(scores[:index] + scores[index + 1 :], default=0.0)
+            track.correct(Share(*share), step_s, noise + 0.04 * others, min(gaps))
+        spare = (cluster for index, cluster in enumerate(clusters) if index not in chosen)
+        return owner, [c for c in spare if all(t.distance_m(c) > APART_M for t in tracks)]
 
     def _row(self, track: Track, cluster: Cluster | None) -> tuple[float, ...]:
         x, y, odds = track.anchor(cluster)
@@ -144,21 +150,12 @@ class Tracker:
         # It counts only once motion has shown where the person is.
         return x, y, track.z, odds, radial_mps, 0.15 * (track.age_s > TRIAL_S)
 
-    def _hides(self, near: Track, far: Track) -> bool:
-        ax, ay = near.x - self._sensor[0], near.y - self._sensor[1]
-        bx, by = far.x - self._sensor[0], far.y - self._sensor[1]
-        behind = math.hypot(bx, by) > math.hypot(ax, ay) - 0.3 and ax * bx + ay * by > 0
-        return near is not far and behind and abs(ax * by - ay * bx) < 0.6 * math.hypot(bx, by)
-
     def _has_gone(self, track: Track, step_s: float) -> bool:
-        others = [other for other in self._tracks if other is not track]
-        doubled = any(track.distance_m(o) < 0.5 and o.score > track.score for o in others)
+        doubled = track.neighbour_m < 0.5 and any(
+            other.score > track.score and track.distance_m(other) < 0.5 for other in self._tracks
+        )
         track.overlapped_s = track.overlapped_s + step_s if doubled else 0.0
-        if track.age_s < 5:
-            track.compare(others, step_s)
-            if track.idle_s < TRIAL_S and any(track.echoes(o, self._sensor) for o in others):
-                return True
-        if track.is_machine and len(self._machines) < _MAX_MACHINES:
+        if not track.travelled and track.whirr.is_machine and len(self._machines) < _MAX_MACHINES:
             self._machines[Mover(track.x, track.y, track.z, track.score)] = self._clock_s
             return True
         (left, right), (near, far) = self._bounds
@@ -186,13 +183,14 @@ class Tracker:
                 self._candidates += near
             fed.setdefault(max(near, key=lambda candidate: candidate.score), cluster)
         for candidate in self._candidates:
-            x, y, z, motion, doppler = fed.get(candidate, (0.0,) * 5)
-            if motion:
-                pull = motion / (motion + 0.3 * candidate.score)
-                candidate.x += pull * (x - candidate.x)
-                candidate.y += pull * (y - candidate.y)
-                candidate.z += pull * (z - candidate.z)
-            candidate.note(motion, doppler, step_s)
+            own = fed.get(candidate)
+            if own is not None:
+                pull = own.motion / (own.motion + 0.3 * candidate.score)
+                candidate.x += pull * (own.x - candidate.x)
+                candidate.y += pull * (own.y - candidate.y)
+                candidate.z += pull * (own.z - candidate.z)
+                candidate.measure(own)
+            candidate.note(own.motion if own else 0.0, own.doppler if own else 0.0, step_s)
             candidate.compare(self._tracks, step_s)
         alive = (c for c in self._candidates if c.score > 0.1)
         self._candidates = sorted(alive, key=lambda c: -c.score)[:_MAX_CANDIDATES]
@@ -202,6 +200,11 @@ class Tracker:
         for candidate in self._candidates:
             if not self._is_someone(candidate):
                 continue
+            self._tracks = [
+                track
+                for track in self._tracks
+                if track.travelled or track.age_s > 3 or not track.echoes(candidate, self._sensor)
+            ]  # A ghost can show before its source does.
             if len(self._tracks) == self._room.max_people:
                 weakest = min(self._tracks, key=lambda track: track.score)
                 if candidate.score < 4 * weakest.score + 2 * _ENTRY_SCORE:

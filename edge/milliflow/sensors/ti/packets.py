@@ -73,7 +73,7 @@ def parse(data: bytes, doppler_bin_mps: float | None) -> Packet:
             header = 36 if platform == 0xA1443 else 40
             subframe = struct.unpack_from("<I", data, 36)[0] if header == 40 else 0
             count, tlv_count = struct.unpack_from("<2I", data, 28)
-            found = _walk(data, header, tlv_count, inclusive=False)
+            found = walk(data, header, tlv_count, inclusive=False)
             points = _points(found, count, version >> 24, doppler_bin_mps)
         if subframe > 3:
             raise DamageError
@@ -90,12 +90,12 @@ def _checksummed_tlvs(data: bytes) -> tuple[int, dict[int, bytes]] | None:
     if subframe > 3:  # The other header's cycle count, which has met the sum by chance.
         return None
     try:
-        return subframe, _walk(data, 48, count, inclusive=True)
+        return subframe, walk(data, 48, count, inclusive=True)
     except (DamageError, struct.error):
         return None
 
 
-def _walk(data: bytes, offset: int, count: int, *, inclusive: bool) -> dict[int, bytes]:
+def walk(data: bytes, offset: int, count: int, *, inclusive: bool) -> dict[int, bytes]:
     if count > _MAX_TLVS:
         raise DamageError
     tlvs = {}

@@ -1,0 +1,95 @@
+"""Several people, presence and events, through the whole pipeline."""
+
+import json
+
+import numpy as np
+import pytest
+
+from milliflow import Config, Frame, Pipeline
+from milliflow.streams import to_results
+from tests.scenes import stream
+
+BED = {"x_m": (-0.5, 0.5), "y_m": (1, 3)}
+
+
+def actor(numbers, x, seed, **others):
+    frames = stream(numbers, seed=seed, **others)
+    return {f.number: (f.xyz + np.float32((x, 0, 0)), f.intensity, f.doppler) for f in frames}
+
+
+def scene(length, *actors):
+    nothing = (np.empty((0, 3)), np.empty(0), np.empty(0))
+    columns = (zip(*(one.get(n, nothing) for one in actors), strict=True) for n in range(length))
+    return [Frame(n / 10, *map(np.concatenate, parts), n) for n, parts in enumerate(columns)]
+
+
+def run(frames, **room):
+    with Pipeline.load("ti", Config(room=room)) as pipeline:
+        return list(to_results(frames, pipeline))
+
+
+def flows_of(results, x):
+    return np.concatenate([r.flow[np.abs(r.points[:, 0] - x) < 1] for r in results])
+
+
+def test_company_that_comes_and_goes_changes_nothing_for_someone_else():
+    first = actor(range(120), -3, 0)
+    others = actor(range(20, 50), 0, 1), actor(range(30, 45), 3, 2), actor(range(95, 120), 3, 3)
+    crowded, alone = run(scene(120, first, *others), hold_s=1), run(scene(120, first))
+    assert [len(crowded[n].people) for n in (10, 44, 90, 115)] == [1, 3, 1, 2]
+    np.testing.assert_allclose(flows_of(crowded, -3), flows_of(alone, -3), atol=1e-5)
+
+
+@pytest.mark.parametrize("limit", [1, 2, 4])
+def test_nothing_of_a_person_reaches_the_next_in_their_seat(limit):
+    """With a limit, the newcomer takes over the seat with no empty frame between."""
+    company = [actor(range(140), -3, 0)] * (limit > 1)
+    after = [
+        run(
+            scene(140, *company, actor(range(15, 50), 0, seed), actor(range(100, 140), 3, 1)),
+            max_people=limit,
+            hold_s=2 if limit == 4 else 30,
+        )[100:]
+        for seed in (2, 3)
+    ]
+    assert np.isfinite(flows_of(after[0][20:-1], 3)).all()
+    np.testing.assert_allclose(flows_of(after[0], 3), flows_of(after[1], 3), atol=1e-5)
+    assert after[0][-2].people[-1].confidence == pytest.approx(after[1][-2].people[-1].confidence)
+
+
+def test_the_last_person_left_keeps_their_state_from_any_seat():
+    second = actor(range(20, 100), 3, 1)
+    stays, leaves = (
+        run(scene(100, actor(range(last), -3, 0), second), hold_s=1) for last in (100, 50)
+    )
+    assert [person.id for person in leaves[90].people] == [2]
+    np.testing.assert_allclose(flows_of(stays, 3), flows_of(leaves, 3), atol=1e-5)
+
+
+def test_presence_goes_from_active_through_still_to_empty_at_the_hold_time():
+    results = run(scene(130, actor(range(40), 0, 0, velocity=(0.3, 0, 0))), hold_s=8)
+    assert [results[n].state for n in (35, 70, 119, 120)] == ["active", "still", "still", "empty"]
+    assert (results[110].people[0].activity, results[110].people[0].state) == ("unknown", "still")
+    assert [(event.type, event.time_s) for event in results[120].events] == [("left", 12.0)]
+
+
+def test_a_walk_through_a_zone_gives_paired_events_and_a_speed():
+    frames = scene(120, actor(range(60), -3, 0, velocity=(1, 0, 0)))
+    results = run(frames, hold_s=2, zones={"bed": BED})
+    events = [event for result in results for event in result.events]
+    assert [event.id for event in events] == list(range(1, len(events) + 1))
+    places = [event for event in events if event.activity is None]
+    assert [event.type for event in places] == ["entered", "zone_entered", "zone_left", "left"]
+    assert [event.time_s for event in places] == pytest.approx([0, 2.5, 3.7, 8], abs=0.25)
+    assert sorted(e.ends for e in events if e.ends) == [e.id for e in events if not e.ends]
+    line = json.loads(json.dumps(results[30].as_json(), allow_nan=False))
+    assert line["people"][0]["zones"] == ["bed"]
+    assert line["people"][0]["speed_mps"] == pytest.approx(1, abs=0.35)
+
+
+def test_a_fault_or_a_gap_is_not_someone_leaving():
+    frames = stream(range(10)) + stream(range(50, 60))
+    with Pipeline.load("ti") as pipeline:
+        results = [*filter(None, map(pipeline.step, frames)), pipeline.fault(6.0, "unplugged")]
+    left = [(e.person, e.cause, r.state) for r in results for e in r.events if e.type == "left"]
+    assert left == [(1, "gap", "active"), (2, "fault", "fault")]
