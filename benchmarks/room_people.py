@@ -89,8 +89,8 @@ def overlays(sequences: list[Sequence], pipeline: Pipeline) -> None:
         epe, activity = np.array(rows).T
         print(
             f"{name}: count right in {np.mean(right):.1%} of {len(right)} frames. Against alone, "
-            f"EPE {epe.mean():+.1%} (worst {epe.max():+.1%}; {np.sum(epe > 0.1)} of {len(epe)} over "
-            f"10%), activity {100 * activity.mean():+.1f} points (worst "
+            f"EPE {epe.mean():+.1%} (worst {epe.max():+.1%}; {np.sum(epe > 0.1)} of {len(epe)} "
+            f"over 10%), activity {100 * activity.mean():+.1f} points (worst "
             f"{100 * activity.min():+.1f}; {np.sum(activity < -0.05)} over 5)"
         )
 

@@ -31,7 +31,7 @@ class Whirr:
         self._count += 1
 
     @property
-    def is_machine(self) -> bool:
+    def is_steady(self) -> bool:
         if self._count < FRAMES or self._count % 10:
             return False
         rows = np.roll(self._shares, -self._count, 0)

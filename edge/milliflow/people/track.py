@@ -18,6 +18,7 @@ _HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not thei
 _CENTRE_M = 0.2  # The deviation of a well-seen body's centre, over 0.1 s.
 _CLUSTER_M = 0.35
 _BUSY_SCORE = 40.0  # Beyond this, having more points is no claim on a neighbour's.
+_MACHINE_HEIGHT_M = 0.22
 _FLAT_M = 0.12  # A body's points are lower than this only to a radar with no elevation.
 
 
@@ -105,7 +106,11 @@ class Track(Mover):
         self.idle_s = self.overlapped_s = self.parting_speed_mps = 0.0
         self._birthplace, self.travelled = (seen.x, seen.y), False
         self._frames, self._pulse = 1, 0.0
-        self.whirr, self.neighbour_m = Whirr(), math.inf
+        self._whirr, self.neighbour_m = Whirr(), math.inf
+
+    @property
+    def is_machine(self) -> bool:
+        return not self.travelled and self.height_m < _MACHINE_HEIGHT_M and self._whirr.is_steady
 
     def predict(self, step_s: float, *, shadowed: bool) -> None:
         """Points stop when someone stops, but also while they walk on behind someone else."""
@@ -162,4 +167,4 @@ class Track(Mover):
             self.parting_speed_mps = self.filter.speed_mps
         self.travelled |= math.dist((self.x, self.y), self._birthplace) > 0.6
         if not self.travelled:
-            self.whirr.add(share)
+            self._whirr.add(share)

@@ -155,7 +155,7 @@ class Tracker:
             other.score > track.score and track.distance_m(other) < 0.5 for other in self._tracks
         )
         track.overlapped_s = track.overlapped_s + step_s if doubled else 0.0
-        if not track.travelled and track.whirr.is_machine and len(self._machines) < _MAX_MACHINES:
+        if track.is_machine and len(self._machines) < _MAX_MACHINES:
             self._machines[Mover(track.x, track.y, track.z, track.score)] = self._clock_s
             return True
         (left, right), (near, far) = self._bounds

@@ -62,6 +62,19 @@ def assert_follows_reference(engine, batch=1, seed=0):
         np.testing.assert_allclose(actual[name], expected[name], atol=1e-5)
 
 
+def assert_takes_over(engine, other):
+    """`engine` goes on from the state that `other` reaches, and gives the same state back."""
+    inputs = sequence(9, 1, seed=5)
+    replay(other, {name: array[:4] for name, array in inputs.items()})
+    state = other.state()
+    other.run()  # The copy must outlast this.
+    engine.set_state(state)
+    np.testing.assert_equal(dict(engine.state()), dict(state))
+    rest = replay(engine, {name: array[4:] for name, array in inputs.items()})
+    for name, expected in reference(inputs).items():
+        np.testing.assert_allclose(rest[name], expected[4:], atol=1e-5)
+
+
 def make_model(nodes, inputs, outputs, constants=(), dtype=TensorProto.FLOAT):
     inputs, outputs = (
         [helper.make_tensor_value_info(name, dtype, shape) for name, shape in shapes.items()]

@@ -12,7 +12,7 @@ from milliflow.engines import open_engine
 from milliflow.engines.tensor_rt.engine import TensorRTEngine
 from milliflow.errors import EngineError
 from tests.edge.engines import doubles
-from tests.edge.engines.bundles import assert_follows_reference, make_model
+from tests.edge.engines.bundles import assert_follows_reference, assert_takes_over, make_model
 from tests.edge.engines.doubles.driver import OUT_OF_MEMORY
 
 
@@ -25,6 +25,15 @@ def test_state_carries_from_step_to_step_until_reset(device, bundle, batch, cuda
         assert_follows_reference(engine, batch)
         engine.reset()
         assert_follows_reference(engine, batch)
+
+
+@pytest.mark.parametrize("names", [("tensorrt", "onnxruntime"), ("onnxruntime", "tensorrt")])
+def test_state_moves_between_engines(device, bundle, names):
+    with (
+        closing(open_engine(bundle, names[0])) as one,
+        closing(open_engine(bundle, names[1])) as two,
+    ):
+        assert_takes_over(one, two)
 
 
 def test_tensorrt_11_is_driven_with_its_own_flag_bits(device, bundle, monkeypatch):
@@ -80,7 +89,7 @@ def test_closing_frees_the_device_but_arrays_still_held_stay_valid(device, bundl
     expected = flow.copy()
     engine.close()
     engine.close()
-    assert device.driver.leaks() == {"host": 2}
+    assert device.driver.leaks() == {"host": 3}
     for method in (engine.run, engine.reset):
         with pytest.raises(EngineError, match="closed"):
             method()

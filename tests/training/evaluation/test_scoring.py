@@ -9,7 +9,7 @@ from milliflow_training.evaluation.baselines import BASELINES
 from milliflow_training.evaluation.metrics import flow_scores, mean_iou, part_counts
 from milliflow_training.evaluation.page import write_page
 from milliflow_training.evaluation.report import report_blocks
-from milliflow_training.evaluation.scores import NOBODY
+from milliflow_training.evaluation.scores import NOBODY, Scores
 from milliflow_training.evaluation.scoring import score, score_windows
 from milliflow_training.evaluation.tracking import tracking_errors
 from tests.training.exercise import sequence
@@ -41,6 +41,26 @@ def test_a_person_that_the_pipeline_misses_is_not_excused():
     model = scores.summary()["model"]
     assert (model["epe_of_zero_flow"], model["part_miou"], model["activity_accuracy"]) == (1, 0, 0)
     assert scores.activities == {("left_raise", NOBODY): 100}
+
+
+def test_calibration_error_by_hand():
+    sure, unsure = Scores(), Scores()
+    for index in range(10):
+        sure.add_confidence(0.95, right=index < 8)
+    for index in range(30):
+        unsure.add_confidence(0.55, right=index < 18)
+    error = Scores.total([sure, unsure]).summary()["model"]["calibration_error"]
+    assert error == pytest.approx((10 * 0.15 + 30 * 0.05) / 40)
+
+
+@pytest.mark.parametrize(("name", "key"), [("squat", "known_as_unknown"), ("x", "new_as_unknown")])
+def test_unknown_is_counted_by_whether_the_model_has_the_class(name, key):
+    made = sequence()
+    made = replace(made, info=made.info.model_copy(update={"activity": name}))
+    with Pipeline.load("ti") as pipeline:
+        scores = score(made, pipeline).scores
+    shares = {k: v for k, v in scores.summary()["model"].items() if k.endswith("as_unknown")}
+    assert shares == {key: pytest.approx(scores.activities[name, "unknown"] / 100)}
 
 
 def test_conditions_change_the_labels_with_the_points():

@@ -8,7 +8,7 @@ from milliflow.people.skeleton import JOINTS, PARTS
 from milliflow_training.fitting.augment import augment, mirror
 from milliflow_training.fitting.episodes import EpisodeMaker
 from milliflow_training.fitting.recipe import Augment
-from milliflow_training.fitting.takes import Take
+from milliflow_training.fitting.takes import FLOW, PART, Take
 from milliflow_training.labels import label_points
 from tests.training.exercise import CLASSES, sequence, skeleton
 
@@ -68,3 +68,17 @@ def test_labels_without_skeletons_follow_the_augmentation(seed):
     assert np.isfinite(episodes[0].flow).mean() > 0.1
     np.testing.assert_allclose(episodes[1].flow, episodes[0].flow, atol=1e-4)
     np.testing.assert_array_equal(episodes[1].part, episodes[0].part)
+
+
+def test_a_neighbours_points_carry_no_labels():
+    rng, plain = np.random.default_rng(3), Take.cut(sequence(), 0, 100, 1, 0)
+    calm = dict.fromkeys(Augment.model_fields, 0.0)
+    added = 0
+    for _ in range(10):
+        take = Take.cut(sequence(), 0, 100, 1, 0)
+        augment(take, Augment(**calm | {"neighbour": 1.0}), rng)
+        distances = np.linalg.norm(take.cloud[:, None, :3] - plain.cloud[:, :3], axis=2).min(1)
+        foreign = take.cloud[distances > 1e-4]
+        assert np.isnan(foreign[:, FLOW]).all() and (foreign[:, PART] < 0).all()
+        added += len(foreign)
+    assert added > 50

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 import torch
 
-from milliflow_training.fitting.edge_loss import flow_loss
+from milliflow_training.fitting.edge_loss import activity_loss, flow_loss
 from milliflow_training.fitting.paper_loss import paper_loss
 from milliflow_training.fitting.recipe import Loss, PaperLoss
 from milliflow_training.fitting.team import Team
@@ -28,3 +29,14 @@ def test_both_readings_of_the_papers_equation(weigh, expected):
     frames, labels = Clips([clouds([4, 4])], CPU).sources, Labels(true, None, None)
     loss = paper_loss(Outputs(torch.zeros(4, 3)), labels, frames, PaperLoss(weigh=weigh), Team())
     assert loss.item() == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_class_that_the_dataset_lacks_is_pushed_down_less():
+    def push(offset):
+        logits = torch.zeros(1, 1, 3, requires_grad=True)
+        batch = {"activity": torch.tensor([[0]]), "absent": torch.tensor([[[0.0, 0, 1]]])}
+        activity_loss(logits, batch, offset, Team()).backward()
+        return logits.grad[0, 0].tolist()
+
+    assert push(0)[1] == pytest.approx(push(0)[2])
+    assert push(2)[2] == pytest.approx(push(2)[1] * np.exp(-2))

@@ -6,6 +6,7 @@ from milliflow.radar import Preprocessor
 from milliflow.sensors.sweep_file import read_sweeps
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.simulator.motion_names import MOTIONS
+from tests.training import exercise
 
 SHORT = ("--seconds", 1, "--rate", 4)
 
@@ -44,6 +45,17 @@ def test_replay_takes_only_the_named_subjects_and_keeps_their_credit(cli, tmp_pa
     assert "with motion from Simulated by milliflow" in dataset.about.credit
 
 
+def test_a_ti_dataset_names_the_replayed_activities_too(cli, tmp_path):
+    exercise.write(tmp_path)
+    flags = ("--sensor", "ti", "--people", 2, "--seconds", 2, "--replay", tmp_path / "data")
+    assert cli("simulate", tmp_path / "set", *flags, "--motions", "boxing", "unknown")[0] == 0
+    dataset = Dataset.open(tmp_path / "set")
+    assert (dataset.about.sensor, dataset.about.simulated) == ("ti", True)
+    names = ["boxing", "unknown", *exercise.CLASSES]
+    assert [info.activity for info in dataset.sequences] == names * 2
+    assert all(sequence.valid.sum() > 20 for sequence in dataset.select())
+
+
 @pytest.mark.parametrize("name", ["set", "raw.npz"])
 def test_nothing_is_replaced_without_force(cli, tmp_path, name):
     command = ("simulate", tmp_path / name, "--people", 1, "--motions", "empty", *SHORT)
@@ -58,6 +70,7 @@ def test_nothing_is_replaced_without_force(cli, tmp_path, name):
         (("--people", 0), "--people"),
         (("--seed", -1), "--seed"),
         (("--people", 3), "one person"),
+        (("--sensor", "ti"), "writes a dataset"),
         (("--clips", 3), "need --replay"),
         (("--motions",), "nothing to simulate"),
         (("--motions", "moonwalk"), "moonwalk"),

@@ -24,7 +24,7 @@ def total_loss(
     joint_flow = _frame_mean(*moves, team)
     joints = _frame_mean(*_distances(predicted.joints, batch["joints"]), team)
     part = _cross_entropy(predicted.part, batch["part"], team)
-    activity = _activity_loss(predicted.activity, batch, weights.absent_classes, team)
+    activity = activity_loss(predicted.activity, batch, weights.absent_classes, team)
     return (
         flow
         + weights.joint_flow * joint_flow
@@ -61,7 +61,7 @@ def _cross_entropy(logits: Tensor, labels: Tensor, team: Team) -> Tensor:
     return team.ratio(total, known.sum())
 
 
-def _activity_loss(logits: Tensor, batch: dict[str, Tensor], offset: float, team: Team) -> Tensor:
+def activity_loss(logits: Tensor, batch: dict[str, Tensor], offset: float, team: Team) -> Tensor:
     """Cross-entropy whose label smoothing, like its rivals, leaves out the absent classes."""
     known = batch["activity"] >= 0
     offsets = offset * batch.get("absent", torch.zeros_like(logits))[known]

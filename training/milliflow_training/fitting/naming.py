@@ -12,7 +12,7 @@ SETTLING_S = 2.0
 _HIGHEST_THRESHOLD = 0.85  # Held-back frames show the training people, of whom a model is surer.
 _LOST_SHARE = 0.02
 _FEWEST_FRAMES = 30
-_SHARPNESS = np.geomspace(0.5, 2.0, 13)
+_SHARPNESS = np.geomspace(0.5, 2.0, 25)
 
 
 def fit_naming(episodes: Iterable[tuple[Floats, Ints, float]], classes: int) -> Floats:
