@@ -3,13 +3,18 @@ import json
 import os
 import pwd
 import shutil
+import socket
 import time
 
 import pytest
 
+from milliflow.config import Config
 from milliflow.jetson import Jetson
-from milliflow_deploy.doctor import machine, sensing
+from milliflow_deploy import isolation
+from milliflow_deploy.doctor import machine, reporting, sensing
+from milliflow_deploy.service.plan import Plan
 from milliflow_deploy.service.status import Status
+from milliflow_deploy.warmup import try_model
 from tests.deploy.radar import streaming
 
 
@@ -35,6 +40,25 @@ def test_a_working_gpu_and_radar_pass(doctor, jetson, standin, tmp_path):
     assert checks["tensorrt"]["detail"] == "10.3.0"
     assert "compute capability" in checks["cuda"]["detail"]
     assert "frames a second" in checks["sensor"]["detail"]
+
+
+def test_the_engine_for_several_people_must_be_cached_too(standin):
+    alone = Config(engine="tensorrt", model="ti", room={"max_people": 1})
+    isolation.call(try_model, "ti", alone.model_dump(mode="json"), False)
+    assert sensing.check_engine_cache(Plan.of(alone)).verdict == "ok"
+    finding = sensing.check_engine_cache(Plan.of(Config(engine="tensorrt", model="ti")))
+    assert finding.verdict == "fail" and "batch 4" in finding.detail
+
+
+@pytest.mark.parametrize(
+    ("state", "taken", "free"), [(None, "fail", "ok"), ("active", "ok", "warn")]
+)
+def test_the_metrics_port_is_taken_only_while_the_service_runs(monkeypatch, state, taken, free):
+    monkeypatch.setattr(reporting, "unit_state", lambda: state)
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        config = Config(metrics={"port": holder.getsockname()[1]})
+        assert reporting.check_metrics(config).verdict == taken
+    assert reporting.check_metrics(config).verdict == free
 
 
 def test_a_missing_dla_library_names_its_package(doctor, jetson, standin):

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from typing import Any
 
-from milliflow.bundle import Bundle
+from milliflow.bundle import BATCH_SIZES, Bundle
 from milliflow.config import Config, Precision
 from milliflow.frames import Fault
 
@@ -28,10 +28,13 @@ def gpu_description() -> str:
     return gpu.description
 
 
-def engine_is_cached(model: str, precision: Precision) -> bool:
+def uncached_batches(model: str, precision: Precision, max_people: int) -> list[int]:
+    """Of the engines that the pipeline opens: one for a person, and one for several."""
     from milliflow.engines.tensor_rt import is_cached
 
-    return is_cached(Bundle.open(model), precision)
+    bundle = Bundle.open(model)
+    several = max_people > 1 and not bundle.manifest.whole_scene
+    return [size for size in BATCH_SIZES[: 1 + several] if not is_cached(bundle, precision, size)]
 
 
 def may_use(path: str) -> bool:

@@ -1,5 +1,6 @@
 """Checks of MQTT and the metrics."""
 
+import errno
 import socket
 import stat
 
@@ -27,12 +28,16 @@ def check_broker(config: Config) -> Finding:
 
 def check_metrics(config: Config) -> Finding:
     host, port = config.metrics.host, config.metrics.port
-    if Status.read(places().status) or unit_state() == "active":  # It starts only with its port.
-        return Finding("ok", f"the service has {host}, port {port}")
+    serving = Status.read(places().status) is not None or unit_state() == "active"
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         socket.create_server(address, family=family).close()
     except (OSError, UnicodeError) as error:
+        if serving and isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            return Finding("ok", f"the service runs, and {host}, port {port} is in use")
         detail = f"cannot listen at {host}, port {port}: {error}"
         return Finding("fail", detail, "Choose another metrics.host or metrics.port")
+    if serving and port:
+        detail = f"the service runs, but nothing listens at {host}, port {port}"
+        return Finding("warn", detail, "Restart it, so that it reads these settings")
     return Finding("ok", f"{host}, port {port} is free")

@@ -42,12 +42,14 @@ def check_engine_cache(plan: Plan) -> Finding:
     remedy = f"Make {places().cache} writable, with room to spare"
     try:
         for model in plan.models:
-            choice = (str(Bundle.open(model).folder.absolute()), plan.config.precision)
-            if not isolation.call(probes.engine_is_cached, *choice, as_service=True):
-                return Finding("fail", "the engine is not kept, so every start builds it", remedy)
+            folder = str(Bundle.open(model).folder.absolute())
+            choice = (folder, plan.config.precision, plan.config.room.max_people)
+            if absent := isolation.call(probes.uncached_batches, *choice, as_service=True):
+                detail = f"the engine for batch {absent[0]} is not kept, so every start builds it"
+                return Finding("fail", detail, remedy)
     except MilliflowError as error:
         return Finding.failure(error, remedy)
-    return Finding("ok", "holds an intact engine for this device")
+    return Finding("ok", "holds intact engines for this device")
 
 
 def check_ports(plan: Plan) -> Finding:

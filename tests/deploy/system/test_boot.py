@@ -9,12 +9,22 @@ import time
 
 import pytest
 
+from milliflow.bundle import BATCH_SIZES
 from milliflow.files import sha256
 from tests.deploy.models import copy_model, wrong_model
 from tests.deploy.system import sandbox
 from tests.deploy.system.sandbox import ROOT, run, wait_for
 
 SETTINGS = '[service]\nsource = "ti:/dev/milliflow/ti-data"\nresults = true\n'
+REPORTING = """
+[mqtt]
+broker = "mqtt://127.0.0.1:18830"
+username = "radar"
+password_file = "mqtt.password"
+[metrics]
+port = 9464
+"""
+BROKER = "listener 18830 127.0.0.1\npassword_file /srv/passwords\nuser root\n"
 DATA = "var/lib/milliflow/data"
 # It fails unless daemons are held back, and makes identities as dbus and openssh-server do.
 POSTINST = """#!/bin/sh -e
@@ -54,7 +64,7 @@ def offer_tensorrt(root):
 @pytest.fixture(scope="module")
 def root(folder):
     root = folder / "rootfs"
-    sandbox.make_tree(root, "amd64", ["python3", "apt"])
+    sandbox.make_tree(root, "amd64", ["python3", "apt", "mosquitto", "mosquitto-clients"])
     offer_tensorrt(root)
     (root / "srv/radar.py").write_text((ROOT / "tests/deploy/radar.py").read_text())
     copy_model(root / "srv/second")
@@ -89,6 +99,12 @@ def machine(root):
 
 def sensing(machine):
     return machine.status().get("state") in ("still", "active")
+
+
+def builds(machine):
+    """How often the engine for one person has been built, and that for several."""
+    journal = machine.journal()
+    return [journal.count(f"engine for first (fp32, batch {size})") for size in BATCH_SIZES]
 
 
 def recover(machine, record_property, name, damage):
@@ -145,7 +161,7 @@ def test_it_boots_to_ready_as_its_own_user_and_waits_for_the_radar(machine):
     assert (engine["Result"], engine["ExecMainStatus"]) == ("success", "0")
     assert (service["SubState"], service["NRestarts"]) == ("running", "0")
     assert machine.sh(f"stat -c %U /proc/{service['MainPID']}").stdout == "milliflow\n"
-    assert machine.journal().count("Building a TensorRT engine") == 1
+    assert builds(machine) == [1, 1]
     assert "Fault: " in machine.journal("--priority=warning")
 
 
@@ -167,7 +183,7 @@ def test_it_recovers_from_a_hung_loop(machine, record_property):
 def test_it_recovers_from_a_corrupt_engine_cache(machine, record_property):
     damage = "truncate -s 999 /var/cache/milliflow/engines/*; systemctl kill -s KILL milliflow"
     recover(machine, record_property, "a corrupt engine cache", damage)
-    assert machine.journal().count("Building a TensorRT engine") == 2
+    assert builds(machine) == [2, 2]
 
 
 def test_it_recovers_from_torn_compiled_code(machine, record_property):
@@ -180,6 +196,32 @@ def test_doctor_checks_it_from_end_to_end(machine):
     # This tree's Python is the host's, which need not be JetPack 6's.
     assert {check["verdict"] for check in checks if check["name"] != "jetpack"} == {"ok"}, checks
     assert machine.sh("find /var/cache/milliflow ! -user milliflow").stdout == ""
+
+
+def test_it_publishes_and_serves_metrics_from_inside_its_sandbox(machine):
+    settings = machine.root / "etc/milliflow/config.toml"
+    settings.write_text(SETTINGS + REPORTING)
+    (machine.root / "srv/broker.conf").write_text(BROKER)
+    machine.sh(
+        "mosquitto_passwd -c -b /srv/passwords radar secret; cd /etc/milliflow;"
+        "systemd-run --unit=broker mosquitto -c /srv/broker.conf;"
+        "umask 077; echo secret > mqtt.password"
+    )
+    assert machine.sh("systemctl restart milliflow", check=False).returncode
+    assert "cannot read mqtt.password_file" in machine.journal("--priority=err")
+    machine.sh("cd /etc/milliflow; chgrp milliflow mqtt.password; chmod 640 mqtt.password")
+    machine.sh("systemctl restart milliflow")
+    listen = "mosquitto_sub -h 127.0.0.1 -p 18830 -u radar -P secret -C 1 -W 60 -t milliflow/+/"
+    wait_for(lambda: json.loads(machine.sh(f"{listen}state").stdout)["present"])
+    fetch = "import urllib.request as web; print(web.urlopen('http://127.0.0.1:9464').read())"
+    assert "milliflow_mqtt_up 1" in machine.sh(f'python3 -c "{fetch}"').stdout
+    checks = json.loads(machine.sh("milliflow doctor --json", check=False).stdout)["checks"]
+    verdicts = {check["name"]: check["verdict"] for check in checks}
+    assert (verdicts["mqtt"], verdicts["metrics"]) == ("ok", "ok")
+    settings.write_text(SETTINGS)
+    machine.sh("systemctl restart milliflow; rm /etc/milliflow/mqtt.password")
+    assert machine.sh(f"{listen}status").stdout == "offline\n"
+    wait_for(lambda: sensing(machine))
 
 
 def test_the_installed_model_is_the_one_served(machine):

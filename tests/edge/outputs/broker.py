@@ -141,7 +141,8 @@ class HomeAssistant(Listener):
             if component["state_topic"] == message.topic:
                 value = self.render(component["value_template"], text)
                 if component["platform"] != "event":
-                    self._values[key] = value
+                    if value in (*component.get("options", [value]), "None"):
+                        self._values[key] = value
                 elif value and json.loads(value)["event_type"] in component["event_types"]:
                     self.events.append(json.loads(value))
 

@@ -68,6 +68,17 @@ def test_entities_follow_the_room_and_a_fault_is_never_an_empty_one(broker, keep
     assert output.failure is None
 
 
+@pytest.mark.parametrize("classes", [("walk",), ("unknown", "walk")])
+def test_unknown_is_one_option_whether_or_not_the_model_lists_it(broker, keep, publish, classes):
+    """Home Assistant ignores a value that is no option, and would keep showing the last one."""
+    home = keep(HomeAssistant(broker.start()))
+    output = publish(classes=lambda: classes)
+    for activity in ("walk", "unknown"):
+        output.write_result(result(person(1, activity)))
+        shows(home, activity, entities=["Activity"])
+    assert sorted(home.components["activity"]["options"]) == ["nobody", "unknown", "walk"]
+
+
 def test_a_stalled_frame_loop_becomes_a_fault(broker, keep, publish, monkeypatch):
     monkeypatch.setattr(publisher, "GRACE_S", 0)
     log = keep(Listener(broker.start()))

@@ -228,6 +228,23 @@ def test_the_player_follows_a_growing_spool_up_to_its_limit(server, tmp_path, ca
     assert caplog.text.count("view.spool_mb") == 1
 
 
+def test_a_page_that_seeks_is_told_again_where_the_playhead_is(server, tmp_path, monkeypatch):
+    path = tmp_path / "spool"
+    with path.open("wb", buffering=0) as writing, path.open("rb", buffering=0) as reading:
+        spooler, player = _Spooler(writing, 1e6), Player(Spool(reading), server.gui)
+        for frame in range(20):
+            spooler.put(Snapshot(result(frame=frame), (), 0.0, None))
+        player.now(0)
+        wish = {"type": "GuiUpdateMessage", "uuid": player._slider._impl.uuid}
+        with talk(server) as client:
+            client.send(msgspec.msgpack.encode(wish | {"updates": {"value": 1.5}}))
+            until(lambda: player._wishes)
+            assert player.now(0).result.frame == 15
+            monkeypatch.setattr(server._websock_server, "queue_message", sent := Mock())
+            player.now(1)
+            assert sent.call_args.args[0].updates == {"value": 1.5}
+
+
 def test_a_live_view_that_gets_no_results_shows_a_fault():
     for stale_s, state in ((300, "empty"), (0, "fault")):
         latest = Latest(stale_s)

@@ -24,6 +24,8 @@ ARROW_S = 0.3
 
 _SHORTEST_ARROW_M = 0.05
 _NO_LINES = np.empty((0, 2, 3), np.float32)
+_LINEAR = np.round(255 * np.linspace(0, 1, 256) ** 2.2).astype(np.uint8)
+"""viser takes a line's own colours as linear light, so sRGB ones would not match the legend."""
 _TURN = np.linspace(0, 2 * np.pi, 33)
 _CIRCLE = 0.32 * np.column_stack([np.cos(_TURN), np.sin(_TURN), np.zeros_like(_TURN)])
 _RING = np.stack([_CIRCLE[:-1], _CIRCLE[1:]], 1)
@@ -134,4 +136,4 @@ def _set(node: viser.LineSegmentsHandle, groups: Floats, colours: Colours, *, sh
     node.visible = shown and len(groups) > 0
     if node.visible:
         node.points = groups.reshape(-1, 2, 3).astype(np.float32)
-        node.colors = np.repeat(colours, 2 * groups.shape[1], 0).reshape(-1, 2, 3)
+        node.colors = np.repeat(_LINEAR[colours], 2 * groups.shape[1], 0).reshape(-1, 2, 3)

@@ -11,6 +11,7 @@ from milliflow.outputs.view.snapshots import Snapshot, Spool
 from milliflow.results import Result
 
 _BACK, _FORWARD = "Previous", "Next"
+_ECHO_S = 0.3
 
 
 class Latest:
@@ -39,6 +40,7 @@ class Player:
     def __init__(self, spool: Spool, gui: viser.GuiApi) -> None:
         self._spool = spool
         self._at_s, self._playing = 0.0, True
+        self._echo_in_s = math.inf
         self._shown: tuple[int, Snapshot] | None = None
         self._wishes: deque[str | float] = deque(maxlen=64)
         self._button = gui.add_button("Pause", icon=viser.Icon.PLAYER_PAUSE)
@@ -72,8 +74,7 @@ class Player:
         self._at_s = min(max(self._at_s, 0), end_s)
         if spool.complete and self._at_s == end_s:
             self._playing = False
-        self._slider.max = max(math.ceil(end_s * 10 - 1e-6) / 10, 0.1)
-        self._slider.value = round(self._at_s, 1)  # type: ignore[misc]  # It has a setter.
+        self._move_slider(end_s, elapsed_s)
         self._button.label = "Pause" if self._playing else "Play"
         self._button.icon = viser.Icon.PLAYER_PAUSE if self._playing else viser.Icon.PLAYER_PLAY
         index = spool.index_at(self._at_s)
@@ -81,11 +82,21 @@ class Player:
             self._shown = index, spool.read(index)
         return self._shown[1]
 
+    def _move_slider(self, end_s: float, elapsed_s: float) -> None:
+        """A seek can cross an update on its way, so its page is told again once it lets go."""
+        self._slider.max = max(math.ceil(end_s * 10 - 1e-6) / 10, 0.1)
+        places_s = [round(self._at_s, 1)]
+        self._echo_in_s -= elapsed_s
+        if self._echo_in_s < 0:  # viser sends only a value that has changed.
+            self._echo_in_s, places_s = math.inf, [places_s[0] + 1e-6, *places_s]
+        for place_s in places_s:
+            self._slider.value = place_s  # type: ignore[misc]  # It has a setter.
+
     def _grant(self, wish: str | float) -> None:
         times_s = self._spool.times_s
         self._playing = wish == "toggle" and not self._playing
         if isinstance(wish, float):
-            self._at_s = wish
+            self._at_s, self._echo_in_s = wish, _ECHO_S
         elif wish in (_BACK, _FORWARD):
             index = self._spool.index_at(self._at_s) + (1 if wish == _FORWARD else -1)
             self._at_s = times_s[min(max(index, 0), len(times_s) - 1)]
