@@ -16,14 +16,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 import tyro
 from pyarrow import feather
-from threadpoolctl import threadpool_limits
 
+from benchmarks.flow_runs import one_thread, saved, show
 from milliflow_training.evaluation.baselines import rigid_icp, zero_flow
 from milliflow_training.evaluation.metrics import Means, lidar_flow_scores
-from milliflow_training.evaluation.tables import Table
 from milliflow_training.label_free.fit import fit_flow
 from milliflow_training.label_free.isometry import find_clusters
 from milliflow_training.label_free.settings import FieldSettings
@@ -63,21 +61,21 @@ def main(
         for seed in seeds:
             rng = np.random.default_rng(seed)
             rows, others = (rng.choice(among, POINTS, replace=False) for among in kept)
-            flow, extras = measure(METHODS[name], clouds[0][rows], clouds[1][others], seed)
+            run = f"{log.name}/{name}-{seed}"
+            flow, extras = measure(run, METHODS[name], clouds[0][rows], clouds[1][others], seed)
             scores = lidar_flow_scores(flow, true[rows], moving[rows]) | extras
             print(name, seed, {k: round(v, 4) for k, v in scores.items()}, file=sys.stderr)
             means[name].add(scores)
     return show(means)
 
 
-def measure(method, source, target, seed):
+def measure(run, method, source, target, seed):
     if callable(method):
         return method(source, target, 0.1), {}
     name, settings = method
     fit_flow(source[:500], source[:500], name, replace(settings, steps=1))  # Imports and compiles.
-    start = time.process_time()
-    flow = fit_flow(source, target, name, replace(settings, seed=seed))
-    extras = {"cpu_s": time.process_time() - start}
+    flow, cpu_s = saved(run, fit_flow, source, target, name, replace(settings, seed=seed))
+    extras = {"cpu_s": cpu_s}
     if name == "mbnsf":
         labels = find_clusters(source, settings.cluster_radius_m, settings.cluster_points)
         extras["clusters"] = float(labels.max() + 1)
@@ -101,21 +99,6 @@ def whole_sweeps(scans, true, moving, kept):
         f"{len(flow)} points in {wall_s:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU "
         f"and {usage.ru_maxrss / 1024:.0f} MiB"
     )
-
-
-def one_thread():
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-
-
-def show(means):
-    results = {name: item.result() for name, item in means.items()}
-    keys = list(dict.fromkeys(key for scores in results.values() for key in scores))
-    rows = [
-        [name, *(f"{scores[key]:.4f}" if key in scores else "-" for key in keys)]
-        for name, scores in results.items()
-    ]
-    print(Table("", ["", *keys], rows).text(), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,17 +7,18 @@ Only the front camera's view has boxes, so only points in it are scored: those w
 not ground. A track that averages under 5 cm a frame is parked, and its boxes' jitter is ignored.
 """
 
-import time
+import sys
 from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
 import tyro
 from tyro.conf import Positional
 
-from benchmarks.flow_argoverse import POINTS, PUBLISHED, RANGE_M, one_thread, show
+from benchmarks.flow_argoverse import POINTS, PUBLISHED, RANGE_M
+from benchmarks.flow_runs import one_thread, saved, show
 from milliflow_training.evaluation.baselines import rigid_icp
 from milliflow_training.evaluation.metrics import Means, lidar_flow_scores, trajectory_scores
 from milliflow_training.label_free.fit import fit_flow, fit_trajectories
@@ -31,9 +32,10 @@ PARKED_M = 0.05
 
 def pairs(folder: Positional[Path], first: int = 5):
     """The default method on each pair from scan `first` on. The earlier ones chose its settings."""
-    means, rng = defaultdict(Means), np.random.default_rng(0)
+    means = defaultdict(Means)
     for scan, later in pairwise(without_parked(read_kitti(folder))[first:]):
-        whole = scan.points(), later.points()
+        whole, run = (scan.points(), later.points()), f"{folder.resolve().name}/{scan.path.stem}"
+        rng = np.random.default_rng(int(scan.path.stem))
         kept = [near_and_raised(cloud) for cloud in whole]
         drawn = [rng.choice(rows, POINTS, replace=False) for rows in kept]
         source, target = (cloud[rows] for cloud, rows in zip(whole, drawn, strict=True))
@@ -41,8 +43,8 @@ def pairs(folder: Positional[Path], first: int = 5):
             "zero": np.zeros_like(source),
             "icp": rigid_icp(source, target, 0.1),
             "poses alone": transform(scan.motion_to(later), source) - source,
-            f"rigid, {POINTS} points": fit_flow(source, target),
-            "rigid, whole scans": fit_flow(*whole)[drawn[0]],
+            f"rigid, {POINTS} points": saved(f"{run}-drawn", fit_flow, source, target)[0],
+            "rigid, whole scans": saved(f"{run}-whole", fit_flow, *whole)[0][drawn[0]],
         }
         rows, true, moving = truth(source, scan, later)
         for name, flow in flows.items():
@@ -53,7 +55,8 @@ def pairs(folder: Positional[Path], first: int = 5):
 def trajectories(
     folder: Positional[Path],
     points: int = 2048,
-    steps: int = 1000,
+    steps: int | None = None,
+    seeds: tuple[int, ...] = (0,),
     methods: tuple[str, ...] = ("rigid", "nsfp", "mbnsf", "ntp", "mbnt"),
 ):
     """From the first scan to the last. `points` and `steps` are for the neural methods."""
@@ -62,13 +65,23 @@ def trajectories(
     rows, true, moving = truth(clouds[0], scans[0], scans[-1])
     print(f"{len(scans)} scans; {len(rows)} points scored, of which {moving.sum()} move")
     means, settings = defaultdict(Means), replace(PUBLISHED, points=points, steps=steps)
-    means["zero"].add(trajectory_scores(np.zeros_like(true), true, moving))
-    for method in methods:
-        start = time.process_time()
-        positions = fit_trajectories(clouds, method, settings)
-        scores = trajectory_scores((positions[-1] - positions[0])[rows], true, moving)
-        means[method].add(scores | {"cpu_s": time.process_time() - start})
-        show(means)
+    start = clouds[0][rows]
+    static = transform(scans[0].motion_to(scans[-1]), start) - start
+    for name, moves in (("zero", np.zeros_like(true)), ("poses alone", static)):
+        means[name].add(trajectory_scores(moves, true, moving))
+    for seed, method in product(seeds, methods):
+        run = "rigid" if method == "rigid" else f"{method}-{points}-{steps}-{seed}"
+        arguments = clouds, method, replace(settings, seed=seed)
+        moves, cpu_s = saved(f"{folder.resolve().name}/{run}", first_to_last, *arguments)
+        scores = trajectory_scores(moves[rows], true, moving) | {"cpu_s": cpu_s}
+        print(method, seed, {k: round(v, 4) for k, v in scores.items()}, file=sys.stderr)
+        means[method].add(scores)
+    show(means)
+
+
+def first_to_last(clouds, method, settings):
+    positions = fit_trajectories(clouds, method, settings)
+    return positions[-1] - positions[0]
 
 
 def without_parked(scans):

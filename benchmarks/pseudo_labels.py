@@ -5,16 +5,16 @@ Usage: python -m benchmarks.pseudo_labels datasets/mars --subjects 3
 `plain` is MBNSF's two terms on one pair of frames, with clusters and thresholds at body scale.
 """
 
-import time
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import tyro
 
-from benchmarks.flow_argoverse import one_thread, show
+from benchmarks.flow_runs import one_thread, saved, show
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.metrics import Means, flow_scores
+from milliflow_training.fitting.corpus import as_seen
 from milliflow_training.label_free.body_field import BodySettings
 from milliflow_training.label_free.pseudo_labels import pseudo_flow
 
@@ -27,12 +27,13 @@ SETTINGS = {
 def main(dataset: tyro.conf.Positional[Path], subjects: tuple[str, ...]):
     one_thread()
     means, frames = defaultdict(Means), 0
-    for sequence in Dataset.open(dataset).select(subjects):
+    for recorded in Dataset.open(dataset).select(subjects):
+        sequence = as_seen(recorded, recorded.info.period_s)
         flows = {"zero": np.zeros_like(sequence.flow)}
         for name, settings in SETTINGS.items():
-            start = time.process_time()
-            flows[name] = pseudo_flow(sequence, settings)
-            means[name].add({"cpu_ms": 1e3 * (time.process_time() - start) / len(sequence)})
+            run = f"{dataset.resolve().name}/{sequence.info.name}-{name}"
+            flows[name], cpu_s = saved(run, pseudo_flow, sequence, settings)
+            means[name].add({"cpu_ms": 1e3 * cpu_s / len(sequence)})
         scored = sequence.valid & np.isfinite(flows["default"][:, 0])
         for index in range(len(sequence)):
             points = sequence.points_of(index)

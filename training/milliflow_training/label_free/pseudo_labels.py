@@ -11,6 +11,7 @@ from milliflow.arrays import Floats
 from milliflow.points import COLUMNS, DOPPLER, thin
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.label_free.body_field import Batch, BodyFields, BodySettings
+from milliflow_training.label_free.progress import progress_bar
 from milliflow_training.label_free.surface import neighbours
 from milliflow_training.labels import NO_PART
 
@@ -22,18 +23,18 @@ _BLUR_M, _BLUR_S, _BLUR_POINTS = 0.2, 0.2, 48
 _POINTS_AT_ONCE = 1 << 14
 
 
-def pseudo_labelled(sequence: Sequence, settings: BodySettings | None = None) -> Sequence:
+def pseudo_labelled(sequence: Sequence, *, progress: bool = False) -> Sequence:
     """The same points with fitted flow in place of any labels, and no skeletons or parts."""
     return replace(
         sequence,
         info=sequence.info.model_copy(update={"labels": ORIGIN, "reach_m": None}),
         joints=np.full_like(sequence.joints, np.nan),
-        flow=pseudo_flow(sequence, settings or BodySettings()),
+        flow=pseudo_flow(sequence, BodySettings(), progress=progress),
         part=np.full_like(sequence.part, NO_PART),
     )
 
 
-def pseudo_flow(sequence: Sequence, settings: BodySettings) -> Floats:
+def pseudo_flow(sequence: Sequence, settings: BodySettings, *, progress: bool = False) -> Floats:
     """(points, 3). It is NaN in a frame whose next frame is missing or empty."""
     cloud, counts = sequence.cloud.astype(np.float32), np.diff(sequence.offsets)
     period_s, flow = sequence.info.period_s, np.full((len(cloud), 3), np.nan, np.float32)
@@ -45,6 +46,7 @@ def pseudo_flow(sequence: Sequence, settings: BodySettings) -> Floats:
     ticks = np.setdiff1d(np.arange(-settings.window, settings.window + 1), 0)
     ticks = ticks * max(1, round(_SPACING_S / period_s)) if settings.window else np.array([1])
     paired = np.flatnonzero((np.diff(sequence.number) == 1) & (counts[:-1] > 0) & (counts[1:] > 0))
+    bar = progress_bar(sequence.info.name, len(paired), "frame", shown=progress)
     for start in range(0, len(paired), _FRAMES_AT_ONCE):
         frames = paired[start : start + _FRAMES_AT_ONCE]
         wanted = sequence.number[frames, None] + ticks
@@ -58,6 +60,8 @@ def pseudo_flow(sequence: Sequence, settings: BodySettings) -> Floats:
         with torch.no_grad():
             velocity = fields.velocity(torch.from_numpy(cloud[rows * real, :3])).numpy()
         flow[rows[real]] = velocity[real] * period_s
+        bar.update(len(frames))
+    bar.close()
     return _smoothed(sequence, flow) if settings.smoothing and len(paired) else flow
 
 
