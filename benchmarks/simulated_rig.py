@@ -55,7 +55,9 @@ def radar_frames(take, rng, settings=None, ghosts=0.2):
         extra = rng.uniform((-3, 0.5, -1.5), (3, 5, 1.5), (round(ghosts * len(frame.xyz)), 3))
         intensity = np.r_[frame.intensity, rng.uniform(13, 20, len(extra))]
         late_s = min(rng.exponential(0.005), 0.02)
-        frames.append(Frame(frame.time_s + late_s, np.r_[frame.xyz, extra], intensity, None, frame.number))
+        frames.append(
+            Frame(frame.time_s + late_s, np.r_[frame.xyz, extra], intensity, None, frame.number)
+        )
     return frames
 
 

@@ -152,10 +152,14 @@ def _stretches(
     """The frames of each step, parted at long gaps and restarts. Prompts follow the camera."""
     time_s = clouds.time_s[posed] + offset_s
     for step in capture.manifest.steps:
-        start_s = step.start_s + min(REACTION_S, (step.end_s - step.start_s) / 4) * bool(step.activity)
+        start_s = step.start_s + min(REACTION_S, (step.end_s - step.start_s) / 4) * bool(
+            step.activity
+        )
         rows = posed[(time_s >= start_s) & (time_s < step.end_s)]
         steps, spans_s = np.diff(clouds.number[rows]), np.diff(clouds.time_s[rows])
         paused = np.abs(spans_s - steps * clouds.period_s) > max(clouds.period_s, 0.1)
-        for part in np.split(rows, np.flatnonzero((steps < 1) | (spans_s > LONG_GAP_S) | paused) + 1):
+        for part in np.split(
+            rows, np.flatnonzero((steps < 1) | (spans_s > LONG_GAP_S) | paused) + 1
+        ):
             if len(part) >= MIN_SEQUENCE_FRAMES:
                 yield step.activity, part

@@ -52,6 +52,8 @@ def _moments(sequence: Sequence, count: int) -> list[pictures.Moment]:
         points = sequence.points_of(index)
         title = f"{sequence.info.activity or 'free'}, frame {sequence.number[index]}"
         moments.append(
-            pictures.Moment(title, sequence.xyz[points], sequence.part[points], sequence.joints[index])
+            pictures.Moment(
+                title, sequence.xyz[points], sequence.part[points], sequence.joints[index]
+            )
         )
     return moments

@@ -47,7 +47,9 @@ class Skeletons:
             "frames_with_nobody": int((fresh & (views.people == 0)).sum()),
             "frames_with_several_people": int((fresh & crowded & (views.people > 0)).sum()),
             "joints_outside_the_image": int(views.outside[alone].sum()),
-            "joints_over_depth_holes": int((np.isnan(joints[..., 0]) & ~views.outside)[alone].sum()),
+            "joints_over_depth_holes": int(
+                (np.isnan(joints[..., 0]) & ~views.outside)[alone].sum()
+            ),
         }
         time_s, joints, confidence = time_s[fresh], joints[fresh], views.confidence[fresh]
         for name, apply in (

@@ -15,9 +15,7 @@ BODY_DEPTH_M = 0.9
 
 _LAYER_M = 0.08
 _MIN_SHARE = 0.15
-_TRUNK = [
-    index for index, name in enumerate(JOINTS) if name.endswith(("neck", "shoulder", "hip"))
-]
+_TRUNK = [index for index, name in enumerate(JOINTS) if name.endswith(("neck", "shoulder", "hip"))]
 
 
 class Lifted(NamedTuple):

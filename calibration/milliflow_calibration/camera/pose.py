@@ -36,7 +36,9 @@ _LANDMARKS = {
     f"{side}_{name}": (index + right,) * 2
     for right, side in enumerate(("left", "right"))
     for name, index in zip(
-        ("shoulder", "elbow", "wrist", "hip", "knee", "ankle"), (11, 13, 15, 23, 25, 27), strict=True
+        ("shoulder", "elbow", "wrist", "hip", "knee", "ankle"),
+        (11, 13, 15, 23, 25, 27),
+        strict=True,
     )
 }
 _PAIRS = np.array([_LANDMARKS[name] for name in JOINTS])

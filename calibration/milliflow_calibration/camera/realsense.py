@@ -123,7 +123,12 @@ class Camera:
 
     def _is_new(self, frames: Any, last: tuple[int, int] | None) -> bool:
         colour, depth = frames.get_color_frame(), frames.get_depth_frame()
-        if last and colour and depth and (colour.frame_number == last[0] or depth.frame_number == last[1]):
+        if (
+            last
+            and colour
+            and depth
+            and (colour.frame_number == last[0] or depth.frame_number == last[1])
+        ):
             self.repeated += 1
             return False
         if colour and depth:

@@ -37,7 +37,9 @@ class RadarThread:
                 raise InputError(reading.cause)
             if reading is not None and not isinstance(reading, Fault):
                 if reading.time_s is None and not self.feed.live:
-                    raise InputError("the radar's file has no usable time. Give its rate with --rate")
+                    raise InputError(
+                        "the radar's file has no usable time. Give its rate with --rate"
+                    )
                 self._first, self._first_s = reading, reading.time_s
                 return
         raise InputError("the radar gave no frames")
@@ -60,7 +62,10 @@ class RadarThread:
 
     @property
     def dropped(self) -> int:
-        losses, unwritten = self.feed.source.losses, self._recorder.unwritten if self._recorder else 0
+        losses, unwritten = (
+            self.feed.source.losses,
+            self._recorder.unwritten if self._recorder else 0,
+        )
         return losses.overflowed + losses.damaged + losses.missing + unwritten
 
     def check(self) -> None:

@@ -143,7 +143,11 @@ class Session:
         elif now_s >= self._steps[index].start_s:
             self._still.setdefault(index, StillDepth()).add(shot.depth_m)
         return View(
-            time_s=now_s, camera_s=shot.camera_s, number=shot.number, people=len(poses), joints=joints
+            time_s=now_s,
+            camera_s=shot.camera_s,
+            number=shot.number,
+            people=len(poses),
+            joints=joints,
         )
 
     def _end_step(self, index: int, folder: Path) -> None:

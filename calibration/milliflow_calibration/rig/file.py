@@ -103,7 +103,9 @@ class CameraCalibration(Strict):
         turn_rad = Rig(np.array(self.rotation), np.zeros(3)).angle_to(Rig(np.eye(3), np.zeros(3)))
         offset = "unknown, so `label` finds it in each capture"
         if self.time_offset_s is not None:
-            offset = f"{self.time_offset_s * 1e3:.0f} +/- {(unsure.time_offset_s or 0) * 1e3:.0f} ms"
+            offset = (
+                f"{self.time_offset_s * 1e3:.0f} +/- {(unsure.time_offset_s or 0) * 1e3:.0f} ms"
+            )
         return [
             f"rotation     {math.degrees(turn_rad):.1f} +/- {math.degrees(unsure.rotation_rad):.1f} degrees",
             f"translation  ({x:.3f}, {y:.3f}, {z:.3f}) +/- {unsure.translation_m:.3f} m",

@@ -79,7 +79,18 @@ def weigh(
         np.zeros(len(BONES)),
         np.zeros((2, 3)),
     )
-    _weigh(xyz, axes, frame, joints, velocity, 1 / blur.sigma_m, focus, peak / blur.ghosts, pivot_m, *evidence)
+    _weigh(
+        xyz,
+        axes,
+        frame,
+        joints,
+        velocity,
+        1 / blur.sigma_m,
+        focus,
+        peak / blur.ghosts,
+        pivot_m,
+        *evidence,
+    )
     return evidence
 
 

@@ -62,7 +62,9 @@ class Matching:
     def evidence(self, rig: Rig, blur: Blur) -> Evidence:
         joints, velocity = self.joints(rig), self._velocity @ rig.matrix.T
         guessed = ~self.known[:, BONES].all(axis=2)
-        return weigh(self.xyz, self._axes, self.frame, joints, velocity, guessed, blur, self.pivot_m)
+        return weigh(
+            self.xyz, self._axes, self.frame, joints, velocity, guessed, blur, self.pivot_m
+        )
 
     def score(self, rig: Rig, blur: Blur) -> float:
         """The log-likelihood per point, over that of ghosts alone."""

@@ -84,7 +84,9 @@ def check_rig(clouds: Clouds, skeletons: Skeletons, rig: Rig, doubt: Doubt) -> N
     usable = _usable(clouds, skeletons, rig.offset_s, least_s=1)
     matching = Matching(clouds, skeletons, usable, frames=300, points=6000)
     better, _ = _polish(matching, matching.climb(rig, Blur.even(0.2), 12), rounds=1)
-    before, after = (matching.joints(replace(one, offset_s=better.offset_s)) for one in (rig, better))
+    before, after = (
+        matching.joints(replace(one, offset_s=better.offset_s)) for one in (rig, better)
+    )
     moved_m = float(np.linalg.norm(np.nanmedian(after - before, axis=(0, 1))))
     near = distances_to_bones(matching.xyz, before[matching.frame]) < ON_BODY_M
     if moved_m > MAX_DRIFT_M + 2 * doubt.at(matching.pivot_m) or near.mean() < _MIN_ON_BODY:
@@ -101,7 +103,9 @@ def upright(joints: Floats) -> Floats:
     return np.asarray(up / np.linalg.norm(up))
 
 
-def _usable(clouds: Clouds, skeletons: Skeletons, offset_s: float, least_s: float = MIN_SECONDS) -> Ints:
+def _usable(
+    clouds: Clouds, skeletons: Skeletons, offset_s: float, least_s: float = MIN_SECONDS
+) -> Ints:
     """The frames with most of a body."""
     known = np.isfinite(skeletons.at(clouds.time_s + offset_s)[..., 0])
     seen = np.array([len(frame.xyz) > 0 for frame in clouds.frames])

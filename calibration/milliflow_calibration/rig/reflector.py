@@ -72,7 +72,9 @@ def fit_places(camera: Floats, radar: Floats) -> Fit:
     if doubt.rotation_rad > _MAX_ROTATION_DOUBT_RAD:
         raise InputError(f"the places lie too near one line to fix the rotation. {_REMEDY}")
     if _cost(rival_gaps) - _cost(gaps) < min(25 * variance, AGREE_M**2):
-        raise InputError(f"the places lie in one plane, which looks the same in a mirror. {_REMEDY}")
+        raise InputError(
+            f"the places lie in one plane, which looks the same in a mirror. {_REMEDY}"
+        )
     residual_m, body_doubt_m = float(np.median(gaps)), float(doubt.at(radar[kept]).max())
     return Fit(rig, doubt, None, residual_m, body_doubt_m)
 
@@ -98,15 +100,21 @@ def _some(readings: Iterable[Frame | Sweep]) -> list[Frame | Sweep]:
     return list(itertools.islice(readings, 100))
 
 
-def _newcomer(empty: list[Frame | Sweep], scene: list[Frame | Sweep], config: Config) -> Floats | None:
+def _newcomer(
+    empty: list[Frame | Sweep], scene: list[Frame | Sweep], config: Config
+) -> Floats | None:
     """The strongest steady echo that the empty scene lacks."""
     if isinstance(scene[0], Sweep):
         echo = Average.of(scene, "the capture").less(Average.of(empty, "the capture"))
         radar = config.radar.model_copy(update={"clutter": "off"})
-        preprocessor = Preprocessor.from_config(echo.layout, config.model_copy(update={"radar": radar}))
+        preprocessor = Preprocessor.from_config(
+            echo.layout, config.model_copy(update={"radar": radar})
+        )
         xyz = preprocessor.process(Sweep(None, echo.iq, echo.layout)).xyz
         return xyz[0].astype(float) if len(xyz) else None
-    (before, _), (xyz, strength) = (np.hsplit(np.vstack(list(_rows(part))), [3]) for part in (empty, scene))
+    (before, _), (xyz, strength) = (
+        np.hsplit(np.vstack(list(_rows(part))), [3]) for part in (empty, scene)
+    )
     now, then = (
         KDTree(other).query_ball_point(xyz, _SAME_M, return_length=True) / len(frames)
         for other, frames in ((xyz, scene), (before, empty))
