@@ -204,7 +204,9 @@ def bodies(options):
     flow = f"{('Mean', '90th percentile of', 'Longest')[best]} flow over {100 * threshold:.2f} cm"
     said = {"S'More": values[:, 3] > 0.5, flow: values[:, best] > threshold}
     said["Always moving"] = np.ones_like(true)
-    show("Still or slightly moving", {k: scoring.detection_scores(v, true) for k, v in said.items()})
+    show(
+        "Still or slightly moving", {k: scoring.detection_scores(v, true) for k, v in said.items()}
+    )
     for name, column in (("S'More", 3), ("Flow", best)):
         print(f"{name}: area under the ROC curve {roc_auc_score(true, values[:, column]):.3f}")
 

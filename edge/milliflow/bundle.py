@@ -11,7 +11,8 @@ from milliflow.errors import InputError
 from milliflow.files import sha256
 from milliflow.schema import Strict, read_manifest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `naming` and no S'More models."""
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 GOLDEN = "golden.npz"

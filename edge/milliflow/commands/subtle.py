@@ -98,4 +98,4 @@ class Subtle:
         for reader in entry_points(group="milliflow.readers", name="drive"):
             windows: Iterable[Window] = reader.load()(self.source, self.sequence)
             return windows
-        raise MilliflowError("the reader of LiDAR folders is not installed. Install milliflow again")
+        raise MilliflowError("the reader of LiDAR folders is missing. Install milliflow again")

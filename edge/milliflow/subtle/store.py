@@ -43,7 +43,7 @@ def read_windows(path: Path) -> tuple[dict[str, Any], list[Window]]:
             header = json.loads(str(file["windows"]))
             if header["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} is from a newer milliflow. Upgrade milliflow")
-            return dict(header["about"]), _unpack(dict(file))
+            return {"sensor": "lidar", **header["about"]}, _unpack(dict(file))
     except InputError:
         raise
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError):
@@ -57,7 +57,7 @@ def _unpack(arrays: dict[str, Any]) -> list[Window]:
     sound = (
         all(arrays[name].shape == (len(tracks), *shape) for name, shape in _SHAPES.items())
         and all(np.isfinite(arrays[name]).all() for name in (*_SHAPES, "points"))
-        and offsets.dtype.kind == "i"
+        and (offsets.dtype.kind, arrays["track"].dtype.kind) == ("i", "U")
         and points.shape == (offsets[:, -1].sum(), 3)
         and (np.diff(offsets) >= 0).all()
         and not offsets[:, 0].any()

@@ -35,4 +35,5 @@ class Export:
         for name, error in bundle.manifest.metrics["largest_onnx_error"].items():
             logger.info("%s is within %.1e of PyTorch", name, error)
         use = "subtle" if bundle.manifest.network["kind"] == "smore" else "run"
-        logger.info("Wrote %s. Use it with: milliflow %s SOURCE --model %s", self.out, use, self.out)
+        command = f"milliflow {use} SOURCE --model {self.out}"
+        logger.info("Wrote %s. Use it with: %s", self.out, command)

@@ -83,9 +83,7 @@ class Simulate:
             )
         sweeps = self.out.suffix.lower() == ".npz"
         if self.sensor == "ti" and (sweeps or self.clips or self.rate != Simulate.rate):
-            raise InputError(
-                "--sensor ti writes a dataset, and takes no --clips or --rate"
-            )
+            raise InputError("--sensor ti writes a dataset, and takes no --clips or --rate")
         refuse_existing(self.out, force=self.force)
         write = self._write_sweeps if sweeps else self._write_dataset
         write = self._write_ti_dataset if self.sensor == "ti" else write
@@ -168,7 +166,7 @@ class Simulate:
             self.out, seed=self.seed, vehicles=self.vehicles, fast=self.fast, force=self.force
         )
         if self.vehicles is None or self != plain or self.out.suffix.lower() != ".npz":
-            raise InputError("for vehicles, give OUT.npz --vehicles N, and at most --seed and --fast")
+            raise InputError("for vehicles, give OUT.npz --vehicles N, with only --seed or --fast")
         check_range("--vehicles", self.vehicles, 1, 50_000)
         refuse_existing(self.out, force=self.force)
         numbers = range(self.seed, self.seed + self.vehicles)

@@ -121,13 +121,13 @@ class Completion(nn.Module):
         self.head = nn.Linear(widths[0], FRAMES * config.voxels)
         nn.init.zeros_(self.head.weight)
         nn.init.constant_(self.head.bias, -_CERTAIN)
-        self.skip = nn.Parameter(torch.tensor([1.5, 0.5]))
+        self.skip = nn.Parameter(torch.tensor(0.5))
 
     def forward(self, folded: Tensor) -> Tensor:
         guessed: Tensor = self.head(self.decoder(self.encoder(folded))).view_as(folded)
         # The skip connection: what this frame saw in a voxel, and what any frame saw.
-        own, others = _CERTAIN * self.skip[0], _CERTAIN * self.skip[1]
-        return guessed + folded * own + folded.sum(3, keepdim=True).clamp(max=1) * others
+        anyone = folded.amax(3, keepdim=True) * (_CERTAIN * self.skip)
+        return torch.add(guessed, folded, alpha=1.5 * _CERTAIN).add_(anyone)
 
 
 class Motion(NamedTuple):
@@ -180,8 +180,8 @@ class MotionNetwork(nn.Module):
                 pixels = pixels.take_along_dim(at[..., None], 1)
             # Each voxel of a pixel adds weights of its own to those that they all share.
             weight = (self.flow_head.weight + self.voxel_head).flatten(0, 1)
-            flow = functional.linear(pixels, weight, self.flow_head.bias.repeat(self.config.voxels))
-            flow = flow.view(*pixels.shape[:2], -1, 3)
+            flow = functional.linear(pixels, weight).view(*pixels.shape[:2], -1, 3)
+            flow = flow + self.flow_head.bias
         return Motion(self.moving_head(mean)[:, 0], flow * scale)
 
 

@@ -71,8 +71,9 @@ class Thresholded:
         self.threshold_m = best_threshold(lengths, truly_moving(tuning))
 
     def scores(self, windows: Sequence[Window]) -> dict[str, float]:
-        """Each error is the lower of two: with its flow as it is, and zeroed where it says static."""
-        raw = [Answer(_length(flow) > self.threshold_m, flow) for flow in map(self._method, windows)]
+        """Each error is the lower of two: of its flow as it is, and zeroed where it says static."""
+        flows = map(self._method, windows)
+        raw = [Answer(_length(flow) > self.threshold_m, flow) for flow in flows]
         zeroed = score(windows, [Answer(moving, flow * moving) for moving, flow in raw])
         return {
             name: min(value, zeroed[name]) if name.endswith(("_m", "_rad")) else value
