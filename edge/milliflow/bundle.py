@@ -28,7 +28,7 @@ PlainName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-
 class Naming(Strict):
     """How class probabilities become an activity and a confidence. Training fits it."""
 
-    thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
+    thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
     sharpness: Annotated[float, Field(ge=0.1, le=10)] = 1.0
     """The reciprocal of a temperature."""
 

@@ -26,6 +26,8 @@ _SHAPES = {
 
 def write_windows(path: Path, about: dict[str, Any], windows: Sequence[Window]) -> None:
     """`about` says where they came from, and bundles repeat it."""
+    if not windows:
+        raise InputError(f"{path} needs at least 1 window")
     arrays = {name: np.array([getattr(item, name) for item in windows]) for name in _SHAPES}
     header = {"format_version": FORMAT_VERSION, "about": about}
     arrays |= {

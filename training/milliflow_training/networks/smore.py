@@ -5,6 +5,7 @@ Height and time are channels, so every convolution is 2D. Inside, a volume is ke
 """
 
 import math
+from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple
 
 import torch
@@ -87,7 +88,7 @@ class _Encoder(nn.Module):
         self.first = _Conv(widths[0], widths[0])
         self.down = nn.ModuleList(
             nn.ModuleList([_Conv(fine, coarse, 2), _Conv(coarse, coarse)])
-            for fine, coarse in zip(widths, widths[1:], strict=False)
+            for fine, coarse in pairwise(widths)
         )
 
     def forward(self, folded: Tensor, more: Tensor | None = None) -> list[Tensor]:

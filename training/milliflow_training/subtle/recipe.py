@@ -1,5 +1,6 @@
 """The keys of an S'More recipe."""
 
+import math
 from typing import Annotated
 
 from pydantic import (
@@ -13,7 +14,10 @@ from pydantic import (
 
 from milliflow.bundle import PlainName
 from milliflow.schema import Strict
+from milliflow.subtle.window import FRAMES
 from milliflow_training.networks.smore import SmoreConfig
+
+_MAX_BATCH_VOXELS = 250_000_000
 
 
 class WindowData(Strict):
@@ -36,8 +40,8 @@ class Weights(Strict):
 
 
 class Stages(Strict):
-    steps: PositiveInt = 5000
-    clips: Annotated[int, Field(ge=2)] = 32
+    steps: PositiveInt = 3000
+    clips: Annotated[int, Field(ge=2, multiple_of=2)] = 32
     """Windows in a batch. Every other one moves."""
     first_stage: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of steps that train completion alone, which is then frozen. 0 is end to end."""
@@ -68,4 +72,10 @@ class SmoreRecipe(Strict):
             raise ValueError("moving_m must be under max_motion_m")
         if self.schedule.first_stage and self.network.completion is None:
             raise ValueError("a first stage needs a completion network")
+        voxels = self.schedule.clips * FRAMES * math.prod(self.network.grid.cells)
+        if voxels > _MAX_BATCH_VOXELS:
+            raise ValueError(
+                f"a batch may hold at most {_MAX_BATCH_VOXELS:,} voxels, not {voxels:,}. "
+                "Lower schedule.clips, or the grid's cells"
+            )
         return self

@@ -101,7 +101,7 @@ def _sensor_path(rng: np.random.Generator) -> tuple[Floats, Floats]:
     velocity = speed * np.array([math.cos(heading), math.sin(heading), 0])
     places = np.array([*start, rng.uniform(1.5, 2.3)]) + _TIMES_S[:, None] * velocity
     rocking = np.radians((0.08, 0.1, 0.6)) * rng.random() * min(1, speed / 3)
-    angles = _walk(rng, rocking) + (*rng.normal(0, 0.015, 2), heading)
+    angles = _walk(rng, rocking) + np.append(rng.normal(0, 0.015, 2), heading)
     return _poses(places, angles), velocity
 
 
