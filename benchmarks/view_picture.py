@@ -18,8 +18,12 @@ from milliflow_training.simulator.take import Take
 from tests.edge.outputs.browser import browser_page, dismiss_notices, seek, shown
 from tests.edge.outputs.rooms import logged, running
 
-CAST = ((901, "squat", (-1.5, 2.3)), (902, "arm_swing", (0.1, 3.2)), (903, "wave", (1.6, 2.2)))
+CAST = ((901, "squat", (-1.3, 2.3)), (902, "arm_swing", (0.2, 3.2)), (903, "leg_swing", (1.6, 2.2)))
 RADAR_HEIGHT_M, SECONDS, RATE_HZ = 1.0, 12.0, 13.2
+SETTLING_S = 2.0
+"""Left out, while each radar learns its clutter."""
+PAUSE_MS = 5000
+"""Between drawings, each of which keeps a core busy for a while where there is no GPU."""
 ROOM = f"""
 model = "vayyar"
 view.port = 0
@@ -29,7 +33,7 @@ mount.position_m = [0, 0, {RADAR_HEIGHT_M}]
 Kitchen = {{corners_m = [[0.9, 1.4], [2.4, 1.4], [2.4, 4], [1.5, 4], [1.5, 2.9], [0.9, 2.9]]}}
 Sofa = {{x_m = [-2.2, -0.6], y_m = [3.4, 4]}}
 [room.exclusions]
-Fan = {{x_m = [1.3, 1.7], y_m = [0.6, 1.0], z_m = [0, 0.5]}}
+Fan = {{x_m = [-1.2, -0.8], y_m = [0.2, 0.6], z_m = [0, 0.4]}}
 """
 
 
@@ -43,6 +47,7 @@ def simulate(path: Path) -> None:
             when = np.tile((frame.number, frame.time_s), (len(frame.xyz), 1))
             rows.append(np.column_stack([when, frame.xyz + shift, frame.intensity]))
     table = np.concatenate(rows)
+    table = table[table[:, 1] >= SETTLING_S]
     table = table[table[:, 0].argsort(kind="stable")]
     np.savetxt(path, table, "%.6g", ",", header="frame,time,x,y,z,intensity", comments="")
 
@@ -52,17 +57,19 @@ def photograph(points: Path, picture: Path, time_s: float) -> None:
     settings.write_text(ROOM)
     with running("run", points, "--view", "--config", settings) as command:
         url = logged(command, r"(?<=stays at )\S+")
-        with browser_page(1280, 720, scale=1.25) as page:
+        with browser_page(1280, 720, scale=1.25, pause_ms=PAUSE_MS) as page:
             page.goto(url)
             shown(page, "headline", "latency")
             seek(page, time_s)
             dismiss_notices(page)
             page.evaluate("document.activeElement.blur()")
-            page.wait_for_timeout(5000)
+            # viser draws 5 ms of new letters a frame. With the clock stopped, that is all of them.
+            page.evaluate("() => { const now = performance.now(); performance.now = () => now }")
+            page.wait_for_timeout(4 * PAUSE_MS)
             page.screenshot(path=picture)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         simulate(csv := Path(folder) / "simulated.csv")
-        photograph(csv, Path(sys.argv[1]), float(sys.argv[2]) if len(sys.argv) > 2 else 9.1)
+        photograph(csv, Path(sys.argv[1]), float(sys.argv[2]) if len(sys.argv) > 2 else 8.5)

@@ -14,20 +14,20 @@ _FLAGS = (
 )
 # With no GPU, drawing at the screen's rate would take every core.
 _FEW_FRAMES = """
-window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 500);
+window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), PAUSE_MS);
 window.cancelAnimationFrame = clearTimeout;
 """
 
 
 @contextmanager
-def browser_page(width=900, height=600, scale=1):
+def browser_page(width=900, height=600, scale=1, pause_ms=500):
     chromium = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         size = {"width": width, "height": height}
         page = browser.new_page(viewport=size, device_scale_factor=scale)
         page.set_default_timeout(90_000)
-        page.add_init_script(_FEW_FRAMES)
+        page.add_init_script(_FEW_FRAMES.replace("PAUSE_MS", str(pause_ms)))
         yield page
         browser.close()
 

@@ -196,6 +196,9 @@ def test_the_command_keeps_its_output_and_leaves_nothing(cli, walk, tmp_path, mo
         listening = [link.laddr for link in child.net_connections() if link.status == "LISTEN"]
         assert [f"http://{ip}:{port}" for ip, port in listening] == [url] and "127.0.0.1" in url
         if ending == "Ctrl-C":
+            child.send_signal(signal.SIGINT)  # As a terminal does, to both.
+            time.sleep(0.5)
+            assert child.status() != "zombie" and os.getsid(child.pid) == os.getsid(0)
             assert interrupt(command) == (0, "")
         else:
             command.kill()

@@ -27,8 +27,13 @@ logger = logging.getLogger(__name__)
 
 _EVENTS_SHOWN = 5
 _LONGEST_STEP_S = 2.0
-# Unlike -m, this imports nothing from the current folder.
-_START = "import sys; del sys.path[0]; from milliflow.outputs.view.page import main; main()"
+_POLL_S = 1 / 30
+# Unlike -m, this imports nothing from the current folder. Ctrl-C is for us: the page ends when its
+# pipe does. In a session of its own it would be spared too, but Linux would ignore its niceness.
+_START = (
+    "import sys; del sys.path[0]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "from milliflow.outputs.view.page import main; main()"
+)
 
 
 class Viewer:
@@ -49,10 +54,7 @@ class Viewer:
                 spool = Path(stack.enter_context(folder)) / "snapshots"
                 file = stack.enter_context(spool.open("xb", buffering=0))
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _START],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                start_new_session=True,  # Ctrl-C is for us. It ends when the pipe does.
+                [sys.executable, "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE
             )
             stack.callback(self._end_process)
             pipe, answer = self.process.stdin, self.process.stdout
@@ -92,31 +94,33 @@ class Viewer:
 
 
 class _Sender:
-    """For a live sensor: only the latest snapshot waits for the page."""
+    """For a live sensor: only the latest snapshot waits for the page.
+
+    The thread polls. Woken by the frame loop, it and the page would take that loop's core.
+    """
 
     def __init__(self, pipe: IO[bytes]) -> None:
         self._pipe = pipe
         self._latest: Snapshot | None = None
-        self._news, self._closed = threading.Event(), False
+        self._closed = threading.Event()
         threading.Thread(target=self._run, name="view", daemon=True).start()
 
     def put(self, snapshot: Snapshot) -> None:
         self._latest = snapshot
-        self._news.set()
 
     def close(self) -> None:
-        self._closed = True
-        self._news.set()
+        self._closed.set()
 
     def _run(self) -> None:
+        sent = None
         try:
-            while self._news.wait() and not self._closed:
-                self._news.clear()
-                if self._latest is not None:
-                    self._pipe.write(pack(self._latest))
+            while not self._closed.wait(_POLL_S):
+                if (latest := self._latest) is not None and latest is not sent:
+                    sent = latest
+                    self._pipe.write(pack(latest))
                     self._pipe.flush()
         except (OSError, ValueError):
-            if not self._closed:
+            if not self._closed.is_set():
                 logger.warning("The viewer has stopped. Sensing goes on")
 
 
