@@ -52,6 +52,17 @@ def test_install_list_and_rollback(cli, tmp_path):
     assert status == 2 and "nothing to roll back" in err
 
 
+def test_the_shipped_subtle_model_is_never_served(cli, tmp_path, monkeypatch):
+    copy_model(tmp_path / "shipped/ti")
+    for_lidar(tmp_path / "shipped/subtle")
+    monkeypatch.setattr("milliflow.bundle.SHIPPED", tmp_path / "shipped")
+    assert Plan.of(Config()).models == ["ti"]
+    assert [row["sensor"] for row in json.loads(cli("model", "list", "--json")[1])] == ["ti"]
+    for command in (("model", "install", "subtle", "--force"), ("bench", "--model", "subtle")):
+        status, _, err = cli(*command)
+        assert status == 2 and "for `milliflow subtle`" in err
+
+
 def damaged(folder):
     (copy_model(folder) / "fp32-batch1.onnx").write_bytes(b"torn")
     return folder
@@ -65,6 +76,16 @@ def foreign(folder):
     return amend(make_bundle(folder).folder, network={"kind": "edge"})
 
 
+def for_lidar(folder):
+    return copy_model(folder, network={"kind": "smore"})
+
+
+def wrong_for_several(folder):
+    """Only its graph for a batch of people is bad."""
+    (copy_model(folder) / "fp32-batch4.onnx").write_bytes(b"torn")
+    return amend(folder)
+
+
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
@@ -72,6 +93,8 @@ def foreign(folder):
         (unreadable, "cannot load"),
         (wrong_model, "golden sequence"),
         (foreign, "which the pipeline needs"),
+        (for_lidar, "for `milliflow subtle`"),
+        (wrong_for_several, "cannot load"),
     ],
 )
 def test_a_bad_bundle_leaves_the_old_model_serving(cli, store, tmp_path, make, reason):
