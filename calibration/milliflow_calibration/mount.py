@@ -1,0 +1,190 @@
+"""A radar's height and tilt, from one person who walks towards it and away.
+
+However far off they are, their echoes fill the same band of heights, from the floor to the top of
+the head. The slope of that band is the tilt, and its lower edge is the floor.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter
+from scipy.optimize import least_squares
+from scipy.special import expit
+from scipy.stats import siegelslopes
+
+from milliflow.arrays import Floats
+from milliflow.config import Config, Mount
+from milliflow.errors import InputError
+from milliflow.frames import Frame
+from milliflow_calibration.clouds import Clouds
+
+MIN_SECONDS = 10.0
+MIN_SPAN_M = 1.5
+MAX_TILT_RAD = math.radians(60)
+MAX_HEIGHT_DOUBT_M = 0.1
+MAX_TILT_DOUBT_RAD = math.radians(3)
+
+_WIDE_BOX_M = {"x_m": (-4.0, 4.0), "y_m": (0.3, 6.0), "z_m": (-4.0, 4.0)}
+_COLUMN_M = 0.5
+_DISTANCES = 10
+_HEIGHTS_M = np.linspace(-1.5, 1.3, 71)
+_ADULT_M = (1.71, 0.1)
+"""The mean of adults' heights, and its deviation."""
+_TOLD_DOUBT_M = 0.01
+# Where echoes begin and end, as shares of a person's height.
+_FEET, _SHOULDERS, _CROWN = 0.045, 0.82, 0.96
+_MODEL_DOUBT = (0.02, math.radians(0.5))
+_REMEDY = "Walk alone towards the radar and away from it, between 1.5 and 4.5 m, for 40 s"
+
+
+@dataclass(frozen=True)
+class MountFit:
+    mount: Mount
+    height_doubt_m: float
+    tilt_doubt_rad: float
+    stature_m: float
+
+
+class _Band(NamedTuple):
+    """The density of echoes over height. Heights are from the walker's middle."""
+
+    floor_m: float
+    slope: float
+    stature_m: float
+    head: float
+    """How dense a head's echoes are beside a trunk's."""
+    feet_blur_m: float
+    top_blur_m: float
+    blur_rad: float
+    ghosts_below: float
+    ghosts_above: float
+    rise: float
+    bulge: float
+    """These two shape the density along the body."""
+    beam_aim: float
+    beam_fall: float
+    """These two shape it over elevation, as the antennas do."""
+    glint: float
+    """How much denser it is at the radar's own height, where a body faces it squarely."""
+
+    def shares(self, distance_m: Floats, height_m: Floats, radar_m: float) -> Floats:
+        """(distances, heights), summing to 1 at each distance."""
+        up_m = height_m - self.floor_m - self.slope * distance_m
+        range_m = np.hypot(distance_m, height_m - radar_m)
+        sine = (height_m - radar_m) / range_m - self.slope
+        low, high = (
+            np.hypot(blur_m, self.blur_rad * range_m)
+            for blur_m in (self.feet_blur_m, self.top_blur_m)
+        )
+        above_feet = expit((up_m - _FEET * self.stature_m) / low)
+        trunk, head = (expit((at * self.stature_m - up_m) / high) for at in (_SHOULDERS, _CROWN))
+        along = (up_m / self.stature_m).clip(0, 1) - 0.5
+        shape = self.rise * along + self.bulge * along**2 + self.glint * np.exp(-((sine / 0.2) ** 2))
+        shape += self.beam_aim * sine - self.beam_fall * sine**2
+        body = above_feet * (trunk + self.head * (head - trunk)) * np.exp(shape)
+        ghosts = self.ghosts_below * (1 - above_feet) + self.ghosts_above * above_feet
+        density = body / (body.sum(axis=1, keepdims=True) + 1e-12) + ghosts / len(height_m)
+        return np.asarray(density / density.sum(axis=1, keepdims=True))
+
+
+_START = _Band(-1.0, 0.0, 1.7, 0.5, 0.03, 0.03, 0.01, 0.05, 0.02, 0.0, 0.0, 0.0, 0.5, 0.0)
+_LEAST = _Band(-2.0, -0.5, 0.9, 0.02, 0.01, 0.01, 0.0, 1e-4, 1e-4, -6.0, -9.0, -6.0, 0.0, -0.01)
+_MOST = _Band(0.0, 0.5, 2.4, 1.0, 0.08, 0.08, 0.06, 1.0, 1.0, 6.0, 3.0, 6.0, 9.0, 2.0)
+
+
+def searching_widely(config: Config) -> Config:
+    """The usual box, and any region, would cut off the feet of someone seen from above."""
+    box = {name: span for name, span in _WIDE_BOX_M.items() if getattr(config.radar, name) is None}
+    region = config.region.model_copy(update=dict.fromkeys(_WIDE_BOX_M))
+    return config.model_copy(update={"radar": config.radar.model_copy(update=box), "region": region})
+
+
+def fit_mount(clouds: Clouds, given: Mount, stature_m: float | None = None) -> MountFit:
+    """Everything in `given` but its height and tilt is taken as true, and kept."""
+    unturned = given.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[:, :3]
+    clouds = replace(clouds, frames=[_walking(frame, unturned) for frame in clouds.frames])
+    track = _track(clouds)
+    tilt_rad = math.atan(siegelslopes(track[:: len(track) // 500 + 1, [2, 1]].T[0], track[:: len(track) // 500 + 1, 1])[0])
+    prior = _ADULT_M if stature_m is None else (stature_m, _TOLD_DOUBT_M)
+    for _ in range(3):
+        if not abs(tilt_rad) <= MAX_TILT_RAD:
+            raise InputError(
+                "the radar seems to be tilted by over 60 degrees, where it sees no feet. Measure "
+                "its height, and set mount.position_m and mount.tilt_rad yourself"
+            )
+        distance_m, height_m = _column(clouds, track, tilt_rad)
+        middle_m = float(np.median(height_m))
+        band, doubt = _fit_band(distance_m, height_m - middle_m, -middle_m, prior)
+        tilt_rad += math.atan(band.slope)
+    above_m = -(band.floor_m + middle_m) * math.cos(math.atan(band.slope))
+    height_doubt_m, tilt_doubt_rad = np.hypot(doubt, _MODEL_DOUBT).tolist()
+    if not tilt_doubt_rad <= MAX_TILT_DOUBT_RAD:
+        raise InputError(f"this walk leaves the tilt unsure. {_REMEDY}")
+    if not height_doubt_m <= MAX_HEIGHT_DOUBT_M:
+        remedy = "Give --person-height" if stature_m is None else _REMEDY
+        raise InputError(f"the radar sees too little of the feet to find the floor. {remedy}")
+    position_m = (*given.position_m[:2], round(above_m, 3))
+    mount = given.model_copy(update={"position_m": position_m, "tilt_rad": round(tilt_rad, 4)})
+    return MountFit(mount, height_doubt_m, tilt_doubt_rad, band.stature_m)
+
+
+def _walking(frame: Frame, turn: Floats) -> Frame:
+    """Furniture has no Doppler."""
+    moves = slice(None) if frame.doppler is None else frame.doppler != 0
+    return Frame(frame.time_s, frame.xyz[moves] @ turn.T, number=frame.number)
+
+
+def _track(clouds: Clouds) -> Floats:
+    """(frames, 3): where the walker is, without the moments at which a ghost outshone them."""
+    centres = clouds.centres()
+    seen = np.isfinite(centres[:, 0])
+    if (seconds := seen.sum() * clouds.period_s) < MIN_SECONDS:
+        raise InputError(f"the radar saw someone moving for only {seconds:.0f} s. {_REMEDY}")
+    frames = np.arange(len(seen))
+    steady = median_filter(centres[seen], (round(0.35 / clouds.period_s) * 2 + 1, 1))
+    track = np.column_stack([np.interp(frames, frames[seen], axis) for axis in steady.T])
+    near_m, far_m = np.percentile(np.linalg.norm(steady[:, 1:], axis=1), (5, 95))
+    if far_m - near_m < MIN_SPAN_M:
+        raise InputError(
+            f"the person stays between {near_m:.1f} and {far_m:.1f} m, which cannot show the "
+            f"tilt. {_REMEDY}"
+        )
+    return track
+
+
+def _column(clouds: Clouds, track: Floats, tilt_rad: float) -> tuple[Floats, Floats]:
+    """The levelled distances and heights of the points that lie over or under the walker."""
+    level = Mount(tilt_rad=tilt_rad).room_from_sensor[:, :3].T
+    xyz, frame = clouds.packed()
+    xyz, track = xyz @ level, track @ level
+    inside = clouds.moving() & (np.linalg.norm((xyz - track[frame])[:, :2], axis=1) < _COLUMN_M)
+    return track[frame[inside], 1], xyz[inside, 2]
+
+
+def _fit_band(
+    distance_m: Floats, height_m: Floats, radar_m: float, stature: tuple[float, float]
+) -> tuple[_Band, Floats]:
+    """The band, and the standard errors of its floor and slope."""
+    which = np.argsort(np.argsort(distance_m)) * _DISTANCES // len(distance_m)
+    distances_m = (np.bincount(which, distance_m) / np.bincount(which))[:, None]
+    counts = np.histogram2d(which, height_m, (np.arange(len(distances_m) + 1), _HEIGHTS_M))[0]
+    heights_m = (_HEIGHTS_M[1:] + _HEIGHTS_M[:-1]) / 2
+
+    def misfit(values: Floats, scatter: float) -> Floats:
+        band = _Band(*values)
+        expected = counts.sum(axis=1, keepdims=True) * band.shares(distances_m, heights_m, radar_m)
+        # Square roots give counts of any size the same variance.
+        gaps = 2 * (np.sqrt(expected + 0.25) - np.sqrt(counts + 0.25)) / scatter
+        return np.append(gaps, (band.stature_m - stature[0]) / stature[1])
+
+    values, scatter = np.array(_START._replace(stature_m=stature[0])), 2.0
+    for _ in range(2):
+        found = least_squares(
+            misfit, values, bounds=(_LEAST, _MOST), x_scale="jac", ftol=1e-4, max_nfev=40, args=(scatter,)
+        )
+        # An echo gives several points, so neighbouring counts are far from independent.
+        values, scatter = found.x, 2 * max(scatter * float(found.fun[:-1].std()), 1)
+    covariance = np.linalg.inv(found.jac.T @ found.jac + np.diag(np.subtract(_MOST, _LEAST) ** -2))
+    return _Band(*values.tolist()), np.sqrt(covariance.diagonal()[:2])
