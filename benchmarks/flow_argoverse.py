@@ -71,7 +71,7 @@ def main(
 
 def measure(run, method, source, target, seed):
     if callable(method):
-        return method(source, target, 0.1), {}
+        return saved(run, method, source, target, 0.1)[0], {}
     name, settings = method
     fit_flow(source[:500], source[:500], name, replace(settings, steps=1))  # Imports and compiles.
     flow, cpu_s = saved(run, fit_flow, source, target, name, replace(settings, seed=seed))

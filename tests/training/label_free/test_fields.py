@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from milliflow_training.label_free import chamfer
 from milliflow_training.label_free.fit import fit_flow, fit_trajectories
 from milliflow_training.label_free.isometry import NOISE, Isometry, find_clusters, spectral_score
-from milliflow_training.label_free.mlp import Mlp
+from milliflow_training.label_free.mlp import Mlp, seeded_mlps
 from milliflow_training.label_free.settings import FieldSettings
 from milliflow_training.label_free.trajectory_field import time_features
 from milliflow_training.lidar.drive import transform
@@ -22,13 +22,22 @@ def isometry(points, labels):
     return Isometry(points, np.asarray(labels), np.random.default_rng(0))
 
 
-def test_the_mlp_is_the_published_one():
-    mlp, x = Mlp(), cloud(37)
-    plain = x
-    for layer in mlp.layers[:-1]:
-        plain = layer(plain).relu()
-    torch.testing.assert_close(mlp(x), mlp.layers[-1](plain))
-    assert sum(parameter.numel() for parameter in mlp.parameters()) == 116_483
+def test_the_mlp_has_the_published_size():
+    assert sum(parameter.numel() for parameter in Mlp().parameters()) == 116_483
+
+
+@pytest.mark.parametrize(
+    ("count", "inputs", "outputs", "dead"), [(1, 3, 3, 0), (300, 11, 297, 60), (128, 3, 3, 128)]
+)
+def test_the_compiled_mlp_gives_the_output_and_gradients_of_autograd(count, inputs, outputs, dead):
+    [mlp], generator = seeded_mlps(0, 1, inputs, outputs), torch.Generator().manual_seed(0)
+    mlp.layers[3].data[-1, :dead] = -1e3
+    x = (10 * torch.randn(count, inputs, generator=generator)).requires_grad_()
+    pull = torch.randn(count, outputs, generator=generator)
+    ours, theirs = (
+        (out, *torch.autograd.grad(out, [x, *mlp.layers], pull)) for out in (mlp(x), mlp.dense(x))
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
 def test_far_matches_count_as_zero_in_the_chamfer_mean():

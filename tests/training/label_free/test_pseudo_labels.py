@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 
 from milliflow import Frame
+from milliflow.config import Config, load_config
+from milliflow.errors import InputError
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import write_dataset
 from milliflow_training.fitting.checkpoint import Checkpoint
 from milliflow_training.label_free.body_field import BodySettings
 from milliflow_training.label_free.pseudo_labels import pseudo_flow, pseudo_labelled
+from milliflow_training.label_free.recordings import label_recordings
 from tests.training import exercise
 from tests.training.label_free.street import error
 
@@ -54,3 +57,39 @@ def test_a_pseudo_labelled_dataset_trains(cli, tmp_path):
     assert cli("train", recipe, "--out", tmp_path / "run")[0] == 0
     history = Checkpoint.load(tmp_path / "run").progress.history
     assert history[-1]["validation_epe_of_zero_flow"] > 0
+
+
+def write_csv(path, *walks, timed=True):
+    """Each walk starts 100 s after the one before."""
+    rows = [
+        (frame.number, *xyz, doppler, 100 * index + frame.time_s)[: 5 + timed]
+        for index, each in enumerate(walks)
+        for frame in each.frames()
+        for xyz, doppler in zip(frame.xyz, frame.doppler, strict=True)
+    ]
+    lines = ["frame,x,y,z,doppler" + ",time_s" * timed, *(",".join(map(str, row)) for row in rows)]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def test_a_recording_is_cut_at_restarts_and_levelled_about_the_radar(tmp_path):
+    walks = walk(range(14)), walk(range(4)), walk(range(12))
+    config = load_config(None, {"mount.position_m": [1, 0, 2], "mount.yaw_rad": np.pi})
+    path = write_csv(tmp_path / "a walk.csv", *walks)
+    sequences = label_recordings([path], tmp_path / "out", config).select()
+    assert [len(sequence) for sequence in sequences] == [14, 12]
+    first, true = sequences[0], -0.1 * VELOCITY
+    assert first.info.period_s == pytest.approx(0.1)
+    np.testing.assert_allclose(first.xyz, walks[0].xyz * (-1, -1, 1), atol=1e-5)
+    assert error(first.flow[first.valid], true) < 0.5 * np.linalg.norm(true)
+
+
+@pytest.mark.parametrize(
+    ("frames", "timed", "copies", "message"),
+    [(5, True, 1, "no run of 10 frames"), (12, False, 1, "--rate"), (12, True, 2, "named twice")],
+)
+def test_recordings_that_cannot_be_labelled_are_refused(tmp_path, frames, timed, copies, message):
+    path = write_csv(tmp_path / "a.csv", walk(range(frames)), timed=timed)
+    with pytest.raises(InputError, match=message):
+        label_recordings([path] * copies, tmp_path / "out", Config())
+    assert not (tmp_path / "out").exists()

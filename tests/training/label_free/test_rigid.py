@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from milliflow.errors import InputError
 from milliflow_training.label_free.fit import fit_flow, fit_trajectories
 from milliflow_training.label_free.ground import find_ground
+from milliflow_training.label_free.registration import improve
+from milliflow_training.label_free.surface import Surface
+from milliflow_training.lidar.drive import transform
 from tests.training.label_free import street
 from tests.training.label_free.street import CAR, GROUND, error
 
@@ -62,3 +66,15 @@ def test_sloping_ground_is_found_and_roofs_are_not_ground():
     assert mask[owner == GROUND].mean() > 0.98
     assert mask[owner != GROUND].mean() < 0.06
     assert not find_ground(points[owner != GROUND]).mask.any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_true_matches_give_the_true_motion_for_any_patches(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(200, 3)) * rng.uniform(0.1, 2, 3) + rng.normal(0, 30, 3)
+    turn = Rotation.from_rotvec(rng.normal(0, 0.2, 3)).as_matrix()
+    moved = (points - points[0]) @ turn.T + points[0] + rng.normal(0, 0.3, 3)
+    surfaces, motion, rows = (Surface(points), Surface(moved)), np.eye(4), np.arange(200)
+    for slack_m in (1, 1, 0, 0):
+        motion = improve(motion, *surfaces, (rows, rows), slack_m, np.zeros(6))
+    np.testing.assert_allclose(transform(motion, points), moved, atol=1e-6)

@@ -1,15 +1,18 @@
 """The coordinate MLP of NSFP, whose smoothness is the prior."""
 
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from milliflow.errors import InputError
+from milliflow_training.label_free import sparse_mlp
+from milliflow_training.label_free.sparse_mlp import BLOCK
 
 _WIDTH, _DEPTH = 128, 8
-_IMAGES = 16
 _CHUNK = 16384
 
 
@@ -18,26 +21,52 @@ class Mlp(nn.Module):
 
     def __init__(self, inputs: int = 3, outputs: int = 3) -> None:
         super().__init__()
-        sizes = pairwise([inputs, *[_WIDTH] * _DEPTH, outputs])
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in sizes)
+        linears = (nn.Linear(*pair) for pair in pairwise([inputs, *[_WIDTH] * _DEPTH, outputs]))
+        self.layers = nn.ParameterList(torch.vstack([each.weight.T, each.bias]) for each in linears)
 
     def forward(self, x: Tensor) -> Tensor:
-        first, *hidden, last = self.layers
-        # A linear layer is a 1 x 1 convolution. Given a batch of 16 images, PyTorch hands that to
-        # oneDNN, which on AMD processors is much faster than the BLAS behind `Linear`.
-        y = first(functional.pad(x, (0, 0, 0, -len(x) % _IMAGES))).relu()
-        y = y.view(_IMAGES, -1, 1, _WIDTH).permute(0, 3, 1, 2)
-        for layer in hidden:
-            weight, bias = layer.parameters()
-            y = functional.conv2d(y, weight[:, :, None, None], bias).relu_()
-        out: Tensor = last(y.permute(0, 2, 3, 1).reshape(-1, _WIDTH))
-        return out[: len(x)]
+        """The CPU is fastest when neighbours in space are neighbours in `x`."""
+        if not x.is_cpu:
+            return self.dense(x)
+        blocks = functional.pad(x, (0, 0, 0, -len(x) % BLOCK)).unflatten(0, (-1, BLOCK))
+        out: Tensor = _Compiled.apply(blocks.mT.contiguous(), *self.layers)
+        return out.mT.flatten(0, 1)[: len(x)]
+
+    def dense(self, x: Tensor) -> Tensor:
+        for depth, layer in enumerate(self.layers):
+            x = torch.addmm(layer[-1], x.relu() if depth else x, layer[:-1])
+        return x
 
     @torch.no_grad()
     def query(self, x: Tensor) -> Tensor:
         """`forward` for any number of points, in bounded memory, from the CPU and back to it."""
         device = next(self.parameters()).device
         return torch.cat([self(chunk.to(device)).cpu() for chunk in x.split(_CHUNK)])
+
+
+class _Compiled(torch.autograd.Function):
+    """`Mlp.dense` for blocks of points, by the Numba kernels."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *layers: Tensor) -> Tensor:
+        shape = len(x), len(layers), _WIDTH + 1
+        ctx.trace = sparse_mlp.Trace(
+            np.empty((*shape, BLOCK), np.float32),
+            np.empty(shape, np.int64),
+            np.empty(shape[:2], np.int64),
+        )
+        ctx.layers = tuple(layer.detach().numpy() for layer in layers)
+        out = x.new_empty(len(x), layers[-1].shape[1], BLOCK)
+        sparse_mlp.forward(x.detach().numpy(), ctx.layers, out.numpy(), ctx.trace)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, ...]:
+        on_out = grads[0].contiguous().numpy()
+        on_x = np.empty((len(on_out), len(ctx.layers[0]) - 1, BLOCK), np.float32)
+        on_layers = tuple(map(np.zeros_like, ctx.layers))
+        sparse_mlp.backward(on_out, ctx.layers, ctx.trace, on_x, on_layers)
+        return tuple(map(torch.from_numpy, (on_x, *on_layers)))
 
 
 def seeded_mlps(seed: int, count: int, inputs: int = 3, outputs: int = 3) -> list[Mlp]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from milliflow.arrays import Floats
@@ -35,7 +36,10 @@ def fit_fields(
     samples = (Sample(cloud, settings, rng) for cloud in clouds)
     for number, pair in enumerate(pairwise(samples), 1):
         label = f"Pair {number} of {len(clouds) - 1}"
-        with progress_bar(label, steps, "step", shown=progress) as bar:
+        with (
+            progress_bar(label, steps, "step", shown=progress) as bar,
+            threadpool_limits(1, "blas"),
+        ):
             field = prior.fit(*pair, steps, bar)
         yield _as_function(field)
 

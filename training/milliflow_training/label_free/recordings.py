@@ -69,8 +69,8 @@ def _labelled(feed: Feed, path: Path, index: int) -> Iterator[Sequence]:
             yield sequence
     if not count:
         raise InputError(
-            f"{path} has no run of {MIN_FRAMES} frames with points to label. Record someone moving, "
-            "for longer"
+            f"{path} has no run of {MIN_FRAMES} frames with points to label. "
+            "Record someone moving, for longer"
         )
     logger.info("%s: kept %d of %d frames", path, kept, feed.frames)
 

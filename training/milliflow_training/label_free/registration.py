@@ -7,11 +7,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from milliflow.arrays import Floats, Ints
+from milliflow.jit import kernel
 from milliflow_training.label_free.surface import Surface
 from milliflow_training.lidar.drive import pose, transform
 
 Matches: TypeAlias = tuple[Ints, Ints]
 """Rows of the source, and the rows of the target that they should land on."""
+
+_CYCLES = ((0, 1, 2), (1, 2, 0), (2, 0, 1))
 
 
 def shift(offset: Floats) -> Floats:
@@ -37,20 +40,17 @@ def improve(
     precision of a prior that the points neither turn about their centre nor move along each axis.
     """
     ours, theirs = matches
-    rotation, moved = motion[:3, :3], transform(motion, source.points[ours])
-    centre, residuals = moved.mean(0), target.points[theirs] - moved
-    covariance = rotation @ source.covariance[ours] @ rotation.T + target.covariance[theirs]
-    precision = np.linalg.inv(covariance + slack_m**2 * np.eye(3))
-    squared = np.einsum("ni,nij,nj->n", residuals, precision, residuals)
-    precision *= (1 + squared / 3)[:, None, None] ** -2  # Geman-McClure.
-    turning = np.cross(moved[:, None] - centre, np.eye(3))
-    jacobian = np.concatenate([turning, np.broadcast_to(np.eye(3), turning.shape)], axis=2)
-    weighted = (precision @ jacobian).reshape(-1, 6).T
-    so_far = np.r_[Rotation.from_matrix(rotation).as_rotvec(), centre - source.points[ours].mean(0)]
-    step = np.linalg.solve(
-        weighted @ jacobian.reshape(-1, 6) + np.diag(stiffness),
-        weighted @ residuals.ravel() - stiffness * so_far,
+    rotation, start = motion[:3, :3], source.points[ours].mean(0)
+    centre = transform(motion, start)
+    system = _normal_equations(
+        (source.points[ours] - start) @ rotation.T,
+        target.points[theirs] - centre,
+        rotation @ source.covariance[ours] @ rotation.T + target.covariance[theirs],
+        float(slack_m),
     )
+    turned = (rotation - rotation.T)[(2, 0, 1), (1, 2, 0)] / 2  # The axis, times the angle's sine.
+    so_far = np.concatenate([turned, centre - start])
+    step = np.linalg.solve(system[:, :6] + np.diag(stiffness), system[:, 6] - stiffness * so_far)
     turn = Rotation.from_rotvec(step[:3]).as_matrix()
     return np.asarray(pose(turn, centre + step[3:] - turn @ centre) @ motion)
 
@@ -64,3 +64,37 @@ def align(
         nearest = np.asarray(target.tree.query(transform(motion, source.points[rows]))[1])
         motion = improve(motion, source, target, (rows, nearest), slack_m, stiffness)
     return motion
+
+
+@kernel(fastmath=True)
+def _normal_equations(arms: Floats, goals: Floats, covariances: Floats, slack_m: float) -> Floats:
+    """(6, 7): the sum of J'W [J r] for a turn about the origin and a shift."""
+    system, columns, weighted = np.zeros((6, 7)), np.zeros((3, 7)), np.empty((3, 7))
+    columns[0, 3] = columns[1, 4] = columns[2, 5] = 1
+    spread, adjugate = np.empty((3, 3)), np.empty((3, 3))
+    for n in range(len(arms)):
+        for i, j, k in _CYCLES:
+            columns[i, j], columns[i, k] = arms[n, k], -arms[n, j]
+            columns[i, 6] = goals[n, i] - arms[n, i]
+            spread[i, i] = covariances[n, i, i] + slack_m**2
+            spread[i, j] = spread[j, i] = covariances[n, i, j]
+        for i, j, k in _CYCLES:
+            adjugate[i, i] = spread[j, j] * spread[k, k] - spread[j, k] ** 2
+            adjugate[i, j] = spread[i, k] * spread[j, k] - spread[i, j] * spread[k, k]
+            adjugate[j, i] = adjugate[i, j]
+        for i in range(3):
+            for b in range(7):
+                weighted[i, b] = _dot(adjugate, i, columns, b)
+        determinant = _dot(adjugate, 0, spread, 0)
+        squared = _dot(columns, 6, weighted, 6) / determinant
+        weight = 1 / ((1 + squared / 3) ** 2 * determinant)  # Geman-McClure.
+        for a in range(6):
+            for b in range(7):
+                system[a, b] += weight * _dot(columns, a, weighted, b)
+    return system
+
+
+@kernel(fastmath=True)
+def _dot(left: Floats, i: int, right: Floats, j: int) -> float:
+    """Of two columns of three."""
+    return float(left[0, i] * right[0, j] + left[1, i] * right[1, j] + left[2, i] * right[2, j])

@@ -2,9 +2,9 @@
 
 from functools import cached_property
 
-import numpy as np
 import torch
 from numpy.random import Generator
+from scipy.spatial import KDTree
 
 from milliflow.arrays import Floats
 from milliflow_training.label_free.chamfer import Chamfer
@@ -19,7 +19,8 @@ class Sample:
         if not settings.keep_ground and not (ground := find_ground(cloud).mask).all():
             cloud = cloud[~ground]
         self._cloud, self._settings, self._rng = cloud, settings, rng
-        self._rows = np.sort(rng.permutation(len(cloud))[: settings.points])
+        drawn = rng.permutation(len(cloud))[: settings.points]
+        self._rows = drawn[KDTree(cloud[drawn]).indices]  # In order of place, which is faster.
         device = choose_device(settings.device)
         self.points = torch.tensor(cloud[self._rows], dtype=torch.float32, device=device)
         self.chamfer = Chamfer(self.points)

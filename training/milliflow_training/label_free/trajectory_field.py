@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
@@ -35,7 +36,7 @@ def fit_paths(
     optimiser = torch.optim.Adam(mlp.parameters(), _RATE, fused=True)
     halving = torch.optim.lr_scheduler.StepLR(optimiser, _HALF_LIFE_STEPS, 0.5)
     best, lowest, steps = copy.deepcopy(mlp), math.inf, settings.steps or _STEPS
-    with progress_bar("Paths", steps, "step", shown=progress) as bar:
+    with progress_bar("Paths", steps, "step", shown=progress) as bar, threadpool_limits(1, "blas"):
         for step in range(steps):
             whole = step % frames == 0 or step == steps - 1
             chosen = (
