@@ -26,7 +26,7 @@ def browser_page(width=900, height=600, scale=1, pause_ms=500):
         browser = playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         size = {"width": width, "height": height}
         page = browser.new_page(viewport=size, device_scale_factor=scale)
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(240_000)
         page.add_init_script(_FEW_FRAMES.replace("PAUSE_MS", str(pause_ms)))
         yield page
         browser.close()

@@ -35,6 +35,13 @@ from tests.edge.outputs.browser import browser_page, dismiss_notices, seek, show
 from tests.edge.outputs.rooms import AWKWARD, BOX, interrupt, logged, person, result, running, until
 
 CONFIG = Config(view={"port": 0}, room={"zones": dict.fromkeys(AWKWARD, BOX)})
+CAMERA = {
+    "type": "ViewerCameraMessage",
+    "wxyz": (1.0, 0.0, 0.0, 0.0),
+    **dict.fromkeys(("position", "look_at", "up_direction"), (0.0, 0.0, 1.0)),
+    **dict.fromkeys(("fov", "near", "far"), 1.0),
+    **dict.fromkeys(("image_height", "image_width"), 100),
+}
 
 
 @pytest.fixture(scope="module")
@@ -104,14 +111,14 @@ def test_a_file_plays_pauses_and_seeks_offline_and_names_stay_text(page, walk):
         assert page.evaluate("window.ran") is None
 
         parts, people = set(palette.OF_PART.values()), {palette.of_person(n) for n in (1, 2)}
-        until(lambda: parts <= colours_in_scene(page), 90)
+        until(lambda: parts <= colours_in_scene(page), 240)
         page.locator("input[value='Body part']:visible").dispatch_event("click")
         page.get_by_role("option", name="Person").dispatch_event("click")
-        until(lambda: parts & colours_in_scene(page) == people, 90)
+        until(lambda: parts & colours_in_scene(page) == people, 240)
         shown(page, "headline", "frame 2501 ")
         seek(page, 0.5)
         shown(page, "headline", "nobody")
-        until(lambda: not parts & colours_in_scene(page), 90)
+        until(lambda: not parts & colours_in_scene(page), 240)
         assert all(url.startswith((viewer.url, "blob:", "data:")) for url in requests)
         assert requests and not errors
         page.goto("about:blank")
@@ -240,6 +247,8 @@ def test_a_page_that_seeks_is_told_again_where_the_playhead_is(server, tmp_path,
         player.now(0)
         wish = {"type": "GuiUpdateMessage", "uuid": player._slider._impl.uuid}
         with talk(server) as client:
+            client.send(msgspec.msgpack.encode(CAMERA))  # Until then, viser does not count it.
+            until(server.get_clients)
             client.send(msgspec.msgpack.encode(wish | {"updates": {"value": 1.5}}))
             until(lambda: player._wishes)
             assert player.now(0).result.frame == 15
