@@ -19,7 +19,6 @@ from tyro.conf import Positional
 
 from benchmarks.flow_argoverse import POINTS, PUBLISHED, RANGE_M
 from benchmarks.flow_runs import one_thread, saved, show
-from milliflow_training.evaluation.baselines import rigid_icp
 from milliflow_training.evaluation.metrics import Means, lidar_flow_scores, trajectory_scores
 from milliflow_training.label_free.fit import fit_flow, fit_trajectories
 from milliflow_training.label_free.ground import find_ground
@@ -41,7 +40,6 @@ def pairs(folder: Positional[Path], first: int = 5):
         source, target = (cloud[rows] for cloud, rows in zip(whole, drawn, strict=True))
         flows = {
             "zero": np.zeros_like(source),
-            "icp": rigid_icp(source, target, 0.1),
             "poses alone": transform(scan.motion_to(later), source) - source,
             f"rigid, {POINTS} points": saved(f"{run}-drawn", fit_flow, source, target)[0],
             "rigid, whole scans": saved(f"{run}-whole", fit_flow, *whole)[0][drawn[0]],

@@ -72,12 +72,13 @@ def write_csv(path, *walks, timed=True):
     return path
 
 
-def test_a_recording_is_cut_at_restarts_and_levelled_about_the_radar(tmp_path):
+def test_a_recording_is_cut_at_restarts_and_levelled_about_the_radar(tmp_path, caplog):
     walks = walk(range(14)), walk(range(4)), walk(range(12))
     config = load_config(None, {"mount.position_m": [1, 0, 2], "mount.yaw_rad": np.pi})
     path = write_csv(tmp_path / "a walk.csv", *walks)
     sequences = label_recordings([path], tmp_path / "out", config).select()
     assert [len(sequence) for sequence in sequences] == [14, 12]
+    assert "barely better than zero flow" in caplog.text
     first, true = sequences[0], -0.1 * VELOCITY
     assert first.info.period_s == pytest.approx(0.1)
     np.testing.assert_allclose(first.xyz, walks[0].xyz * (-1, -1, 1), atol=1e-5)

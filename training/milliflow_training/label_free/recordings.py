@@ -27,6 +27,11 @@ MIN_FRAMES, MAX_FRAMES = 10, 6000
 """In a sequence. A longer stretch of a recording becomes several."""
 
 _CREDIT = "Your own recordings, model-labelled from the radar's points alone"
+_CAUTION = (
+    "These labels are weak: on real radar data (MARS) they are barely better than zero flow, worse "
+    "than it on still points, and well behind the ti model. Fine-tuning on them may make a model "
+    "worse. See docs/fit-flow.md"
+)
 _FIRST_GUESS_S = 0.1
 
 
@@ -51,7 +56,9 @@ def label_recordings(
     rest = sequences()
     first = next(rest)
     about = About(name=out.resolve().name, sensor=kinds[0], simulated=False, credit=_CREDIT)
-    return write_dataset(out, about, chain([first], rest), force=force)
+    dataset = write_dataset(out, about, chain([first], rest), force=force)
+    logger.warning(_CAUTION)
+    return dataset
 
 
 def _labelled(feed: Feed, path: Path, index: int) -> Iterator[Sequence]:
