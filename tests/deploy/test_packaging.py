@@ -9,7 +9,7 @@ import pytest
 import tomli
 from packaging.requirements import Requirement
 
-from milliflow.bundle import SHIPPED, shipped_models
+from milliflow.bundle import MANIFEST, SHIPPED
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,7 +23,7 @@ def test_the_pins_satisfy_the_project(device):
     assert device != "jetpack6" or pins["numpy"].startswith("1.26.")
 
 
-@pytest.mark.parametrize("name", shipped_models())
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}")))
 def test_no_shipped_graph_has_an_operator_that_a_jetson_may_refuse(name):
     graphs = [onnx.load(path).graph for path in (SHIPPED / name).glob("*.onnx")]
     used = {node.op_type for graph in graphs for node in graph.node}

@@ -178,7 +178,7 @@ def test_results_are_bounded_and_have_no_points(tmp_path):
     lines = list(map(json.loads, text.splitlines()))
     assert 2000 < len(text) <= 4000
     assert [line["frame"] for line in lines] == list(range(500 - len(lines), 500))
-    assert set(lines[0]) == {"schema", "frame", "time_s", "dt_s", "state", "people"}
+    assert set(lines[0]) == {"schema", "frame", "time_s", "dt_s", "state", "people", "events"}
 
 
 def test_results_outlast_a_full_disk_and_a_torn_line(tmp_path):
