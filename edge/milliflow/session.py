@@ -91,7 +91,7 @@ class Session:
         to_frame = Framer(self.feed.config)
         for reading in self.feed:
             results = () if reading is None else self._process(reading, to_frame)
-            yield from results or [None]
+            yield from results or (None,)
         yield from self._written(self._flush())
 
     def stop(self) -> None:
