@@ -60,10 +60,11 @@ def label_capture(
     joints[unsure] = np.nan
     joints = joints @ mount.room_from_sensor[:, :3].T
     posed, levelled = np.isfinite(joints[..., 0]).sum(axis=1) > 1, _Leveller(feed.config)
-    sequences = []
+    sequences: list[Sequence] = []
+    stem = f"{manifest.subject[:30]}-{manifest.id[:8]}"
     for activity, rows in _stretches(capture, clouds, np.flatnonzero(posed), rig.offset_s):
         info = SequenceInfo(
-            name=f"{manifest.subject[:30]}-{manifest.id[:8]}-{len(sequences):03d}-{activity or 'free'}",
+            name=f"{stem}-{len(sequences):03d}-{activity or 'free'}",
             subject=manifest.subject,
             activity=activity,
             period_s=round(clouds.period_s, 5),
@@ -152,14 +153,13 @@ def _stretches(
     """The frames of each step, parted at long gaps and restarts. Prompts follow the camera."""
     time_s = clouds.time_s[posed] + offset_s
     for step in capture.manifest.steps:
-        start_s = step.start_s + min(REACTION_S, (step.end_s - step.start_s) / 4) * bool(
-            step.activity
-        )
+        start_s = step.start_s
+        if step.activity:
+            start_s += min(REACTION_S, (step.end_s - step.start_s) / 4)
         rows = posed[(time_s >= start_s) & (time_s < step.end_s)]
         steps, spans_s = np.diff(clouds.number[rows]), np.diff(clouds.time_s[rows])
         paused = np.abs(spans_s - steps * clouds.period_s) > max(clouds.period_s, 0.1)
-        for part in np.split(
-            rows, np.flatnonzero((steps < 1) | (spans_s > LONG_GAP_S) | paused) + 1
-        ):
+        breaks = np.flatnonzero((steps < 1) | (spans_s > LONG_GAP_S) | paused) + 1
+        for part in np.split(rows, breaks):
             if len(part) >= MIN_SEQUENCE_FRAMES:
                 yield step.activity, part

@@ -1,7 +1,8 @@
 """A radar's height and tilt, from one person who walks towards it and away.
 
 However far off they are, their echoes fill the same band of heights, from the floor to the top of
-the head. The slope of that band is the tilt, and its lower edge is the floor.
+the head, and stand upright. The band's slope and the body's lean both give the tilt, and the band's
+lower edge is the floor.
 """
 
 import math
@@ -14,7 +15,7 @@ from scipy.optimize import least_squares
 from scipy.special import expit
 from scipy.stats import siegelslopes
 
-from milliflow.arrays import Floats
+from milliflow.arrays import Floats, Ints
 from milliflow.config import Config, Mount
 from milliflow.errors import InputError
 from milliflow.frames import Frame
@@ -23,11 +24,13 @@ from milliflow_calibration.clouds import Clouds
 MIN_SECONDS = 10.0
 MIN_SPAN_M = 1.5
 MAX_TILT_RAD = math.radians(60)
-MAX_HEIGHT_DOUBT_M = 0.1
+MAX_HEIGHT_DOUBT_M = 0.15
 MAX_TILT_DOUBT_RAD = math.radians(3)
 
 _WIDE_BOX_M = {"x_m": (-4.0, 4.0), "y_m": (0.3, 6.0), "z_m": (-4.0, 4.0)}
 _COLUMN_M = 0.5
+_HALF_BODY_M = 0.9
+_BLOCKS = 20
 _DISTANCES = 10
 _HEIGHTS_M = np.linspace(-1.5, 1.3, 71)
 _ADULT_M = (1.71, 0.1)
@@ -35,8 +38,14 @@ _ADULT_M = (1.71, 0.1)
 _TOLD_DOUBT_M = 0.01
 # Where echoes begin and end, as shares of a person's height.
 _FEET, _SHOULDERS, _CROWN = 0.045, 0.82, 0.96
-_MODEL_DOUBT = (0.02, math.radians(0.5))
-_REMEDY = "Walk alone towards the radar and away from it, between 1.5 and 4.5 m, for 40 s"
+_TOP_PERCENTILE, _TOP_SHARE, _TOP_DOUBT_M = 94, 0.82, 0.08
+"""Where feet are not resolved: this percentile of the echoes lies at about the shoulders."""
+_POSTURE_RAD = {True: math.radians(0.2), False: math.radians(1.5)}
+"""By whether the radar images: how far an upright body may seem to lean."""
+_MODEL_DOUBT_RAD = {True: math.radians(0.5), False: math.radians(1.0)}
+_CLUMP = 3.0
+"""An echo gives several points, so counts say this many times less than their scatter suggests."""
+_REMEDY = "Walk alone towards the radar and away from it, between 1.5 and 4.5 m, for a minute"
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,9 @@ class _Band(NamedTuple):
         above_feet = expit((up_m - _FEET * self.stature_m) / low)
         trunk, head = (expit((at * self.stature_m - up_m) / high) for at in (_SHOULDERS, _CROWN))
         along = (up_m / self.stature_m).clip(0, 1) - 0.5
-        shape = self.rise * along + self.bulge * along**2 + self.glint * np.exp(-((sine / 0.2) ** 2))
+        shape = (
+            self.rise * along + self.bulge * along**2 + self.glint * np.exp(-((sine / 0.2) ** 2))
+        )
         shape += self.beam_aim * sine - self.beam_fall * sine**2
         body = above_feet * (trunk + self.head * (head - trunk)) * np.exp(shape)
         ghosts = self.ghosts_below * (1 - above_feet) + self.ghosts_above * above_feet
@@ -98,15 +109,24 @@ def searching_widely(config: Config) -> Config:
     """The usual box, and any region, would cut off the feet of someone seen from above."""
     box = {name: span for name, span in _WIDE_BOX_M.items() if getattr(config.radar, name) is None}
     region = config.region.model_copy(update=dict.fromkeys(_WIDE_BOX_M))
-    return config.model_copy(update={"radar": config.radar.model_copy(update=box), "region": region})
+    return config.model_copy(
+        update={"radar": config.radar.model_copy(update=box), "region": region}
+    )
 
 
-def fit_mount(clouds: Clouds, given: Mount, stature_m: float | None = None) -> MountFit:
-    """Everything in `given` but its height and tilt is taken as true, and kept."""
+def fit_mount(
+    clouds: Clouds, given: Mount, stature_m: float | None = None, *, imaging: bool
+) -> MountFit:
+    """Everything in `given` but its height and tilt is taken as true, and kept.
+
+    A radar that is not `imaging` gives one elevation for all that lies at one range and speed. It
+    blurs feet into legs, so its floor is reckoned from the shoulders.
+    """
     unturned = given.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[:, :3]
     clouds = replace(clouds, frames=[_walking(frame, unturned) for frame in clouds.frames])
     track = _track(clouds)
-    tilt_rad = math.atan(siegelslopes(track[:: len(track) // 500 + 1, [2, 1]].T[0], track[:: len(track) // 500 + 1, 1])[0])
+    _, ahead_m, up_m = track[:: len(track) // 500 + 1].T
+    tilt_rad = math.atan(siegelslopes(up_m, ahead_m).slope)
     prior = _ADULT_M if stature_m is None else (stature_m, _TOLD_DOUBT_M)
     for _ in range(3):
         if not abs(tilt_rad) <= MAX_TILT_RAD:
@@ -114,20 +134,20 @@ def fit_mount(clouds: Clouds, given: Mount, stature_m: float | None = None) -> M
                 "the radar seems to be tilted by over 60 degrees, where it sees no feet. Measure "
                 "its height, and set mount.position_m and mount.tilt_rad yourself"
             )
-        distance_m, height_m = _column(clouds, track, tilt_rad)
-        middle_m = float(np.median(height_m))
-        band, doubt = _fit_band(distance_m, height_m - middle_m, -middle_m, prior)
+        column = _Column.of(clouds, track, tilt_rad)
+        band, (height_doubt_m, tilt_doubt_rad) = _fit_band(column, prior, _POSTURE_RAD[imaging])
         tilt_rad += math.atan(band.slope)
-    above_m = -(band.floor_m + middle_m) * math.cos(math.atan(band.slope))
-    height_doubt_m, tilt_doubt_rad = np.hypot(doubt, _MODEL_DOUBT).tolist()
-    if not tilt_doubt_rad <= MAX_TILT_DOUBT_RAD:
-        raise InputError(f"this walk leaves the tilt unsure. {_REMEDY}")
-    if not height_doubt_m <= MAX_HEIGHT_DOUBT_M:
-        remedy = "Give --person-height" if stature_m is None else _REMEDY
-        raise InputError(f"the radar sees too little of the feet to find the floor. {remedy}")
+    above_m, stature_m = -(band.floor_m + column.middle_m), band.stature_m
+    if not imaging:
+        top_m = np.percentile(_Column.of(clouds, track, tilt_rad).xyz[:, 2], _TOP_PERCENTILE)
+        above_m, stature_m = _TOP_SHARE * prior[0] - float(top_m), prior[0]
+        height_doubt_m = math.hypot(_TOP_DOUBT_M, _TOP_SHARE * prior[1])
+    tilt_doubt_rad = math.hypot(tilt_doubt_rad, _MODEL_DOUBT_RAD[imaging])
+    if not (tilt_doubt_rad <= MAX_TILT_DOUBT_RAD and height_doubt_m <= MAX_HEIGHT_DOUBT_M):
+        raise InputError(f"this walk leaves the mount unsure. {_REMEDY}")
     position_m = (*given.position_m[:2], round(above_m, 3))
     mount = given.model_copy(update={"position_m": position_m, "tilt_rad": round(tilt_rad, 4)})
-    return MountFit(mount, height_doubt_m, tilt_doubt_rad, band.stature_m)
+    return MountFit(mount, height_doubt_m, tilt_doubt_rad, stature_m)
 
 
 def _walking(frame: Frame, turn: Floats) -> Frame:
@@ -154,19 +174,44 @@ def _track(clouds: Clouds) -> Floats:
     return track
 
 
-def _column(clouds: Clouds, track: Floats, tilt_rad: float) -> tuple[Floats, Floats]:
-    """The levelled distances and heights of the points that lie over or under the walker."""
-    level = Mount(tilt_rad=tilt_rad).room_from_sensor[:, :3].T
-    xyz, frame = clouds.packed()
-    xyz, track = xyz @ level, track @ level
-    inside = clouds.moving() & (np.linalg.norm((xyz - track[frame])[:, :2], axis=1) < _COLUMN_M)
-    return track[frame[inside], 1], xyz[inside, 2]
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """The points over and under the walker, levelled by a guess at the tilt."""
+
+    xyz: Floats
+    frame: Ints
+    walker_m: Floats
+    """(points,): how far ahead the walker then was."""
+    middle_m: float
+
+    @classmethod
+    def of(cls, clouds: Clouds, track: Floats, tilt_rad: float) -> "_Column":
+        level = Mount(tilt_rad=tilt_rad).room_from_sensor[:, :3].T
+        xyz, frame = clouds.packed()
+        xyz, walker = xyz @ level, track[frame] @ level
+        inside = clouds.moving() & (np.linalg.norm((xyz - walker)[:, :2], axis=1) < _COLUMN_M)
+        return cls(xyz[inside], frame[inside], walker[inside, 1], float(np.median(xyz[inside, 2])))
+
+    def lean(self) -> tuple[float, float]:
+        """The slope that would stand the body upright, and its standard error."""
+        near = np.abs(self.xyz[:, 2] - self.middle_m) < _HALF_BODY_M
+        frame = self.frame[near]
+        ahead, up = (
+            axis - np.bincount(frame, axis)[frame] / np.bincount(frame)[frame]
+            for axis in self.xyz[near, 1:].T
+        )
+        slope = -float(ahead @ up / (up @ up))
+        pulls = [part.sum() for part in np.array_split(up * (ahead + slope * up), _BLOCKS)]
+        return slope, float(np.linalg.norm(pulls) / (up @ up))
 
 
 def _fit_band(
-    distance_m: Floats, height_m: Floats, radar_m: float, stature: tuple[float, float]
-) -> tuple[_Band, Floats]:
+    column: _Column, stature: tuple[float, float], posture_rad: float
+) -> tuple[_Band, list[float]]:
     """The band, and the standard errors of its floor and slope."""
+    distance_m, height_m = column.walker_m, column.xyz[:, 2] - column.middle_m
+    radar_m, (lean, lean_doubt) = -column.middle_m, column.lean()
+    lean_doubt = math.hypot(lean_doubt, posture_rad)
     which = np.argsort(np.argsort(distance_m)) * _DISTANCES // len(distance_m)
     distances_m = (np.bincount(which, distance_m) / np.bincount(which))[:, None]
     counts = np.histogram2d(which, height_m, (np.arange(len(distances_m) + 1), _HEIGHTS_M))[0]
@@ -177,14 +222,20 @@ def _fit_band(
         expected = counts.sum(axis=1, keepdims=True) * band.shares(distances_m, heights_m, radar_m)
         # Square roots give counts of any size the same variance.
         gaps = 2 * (np.sqrt(expected + 0.25) - np.sqrt(counts + 0.25)) / scatter
-        return np.append(gaps, (band.stature_m - stature[0]) / stature[1])
+        priors = (band.stature_m - stature[0]) / stature[1], (band.slope - lean) / lean_doubt
+        return np.append(gaps, priors)
 
-    values, scatter = np.array(_START._replace(stature_m=stature[0])), 2.0
+    values, scatter = np.array(_START._replace(stature_m=stature[0])), _CLUMP
     for _ in range(2):
         found = least_squares(
-            misfit, values, bounds=(_LEAST, _MOST), x_scale="jac", ftol=1e-4, max_nfev=40, args=(scatter,)
+            misfit,
+            values,
+            bounds=(_LEAST, _MOST),
+            x_scale="jac",
+            ftol=1e-4,
+            max_nfev=40,
+            args=(scatter,),
         )
-        # An echo gives several points, so neighbouring counts are far from independent.
-        values, scatter = found.x, 2 * max(scatter * float(found.fun[:-1].std()), 1)
+        values, scatter = found.x, _CLUMP * max(scatter * float(found.fun[:-2].std()), 1)
     covariance = np.linalg.inv(found.jac.T @ found.jac + np.diag(np.subtract(_MOST, _LEAST) ** -2))
-    return _Band(*values.tolist()), np.sqrt(covariance.diagonal()[:2])
+    return _Band(*values.tolist()), np.sqrt(covariance.diagonal()[:2]).tolist()

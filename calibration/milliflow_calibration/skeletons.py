@@ -14,7 +14,7 @@ SMOOTHING_S = 0.03
 """The Gaussian that calms depth noise. It takes 2% off a swing at 1 Hz."""
 MAX_GAP_S = 0.11
 """A joint is not interpolated across more than this, or 1.5 of a slow camera's periods."""
-COMPANY_S = 0.5
+COMPANY_S = 1.0
 """Frames this near to one with several people are masked too, since a newcomer is seen late."""
 TRUNK = [index for index, name in enumerate(JOINTS) if name.endswith(("shoulder", "hip"))]
 """The shoulders, then the hips."""

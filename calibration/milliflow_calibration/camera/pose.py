@@ -2,6 +2,8 @@
 
 A detector finds each person, and a second network places 33 landmarks in an upright crop of them.
 The landmarks give the next frame's crop, so the detector runs only now and then, for newcomers.
+It was trained on one person near the camera, so it is shown enlarged parts of the image in turn,
+with the faces of those who are already followed painted out.
 """
 
 import math
@@ -19,7 +21,7 @@ from milliflow.arrays import Floats
 from milliflow.errors import InputError
 from milliflow.people.skeleton import JOINTS
 
-DETECT_EVERY = 5
+DETECT_EVERY = 3
 
 Pixels = NDArray[np.uint8]
 """(height, width, 3), as RGB."""
@@ -42,6 +44,7 @@ _LANDMARKS = {
     )
 }
 _PAIRS = np.array([_LANDMARKS[name] for name in JOINTS])
+_UPPER_BODY = [i for i, name in enumerate(JOINTS) if name.endswith(("head", "shoulder", "hip"))]
 # One row for each of the detector's outputs: the centre of its cell, as a share of the image.
 _ANCHORS = np.array(
     [
@@ -60,6 +63,16 @@ class Pose(NamedTuple):
     confidence: Floats
     """(14,), from 0 to 1."""
 
+    @property
+    def head_size(self) -> float:
+        return math.dist(*self.pixels[:2])
+
+    def overlaps(self, other: "Pose") -> bool:
+        """Whether this head lies on the other's head or trunk, so that they are one person."""
+        trunk, margin = other.pixels[_UPPER_BODY], max(self.head_size, other.head_size)
+        outside = self.pixels[0] - self.pixels[0].clip(trunk.min(axis=0), trunk.max(axis=0))
+        return math.hypot(*outside) < margin
+
 
 class _Crop(NamedTuple):
     """A square in the image. Its point (u, v), from -0.5 to 0.5, is at centre + axes @ (u, v)."""
@@ -71,10 +84,6 @@ class _Crop(NamedTuple):
     def around(cls, hips: Floats, top: Floats) -> "_Crop":
         down = 2 * _CROP_MARGIN * (hips - top)
         return cls(hips, np.array([[down[1], down[0]], [-down[0], down[1]]]))
-
-    def coincides(self, other: "_Crop") -> bool:
-        side = math.sqrt(max(abs(np.linalg.det(crop.axes)) for crop in (self, other)))
-        return math.dist(self.centre, other.centre) < side / 8
 
     def cut(self, image: Pixels, size: int, outside: Literal["grid-constant", "nearest"]) -> Floats:
         """(1, size, size, 3), from 0 to 1. Past the image it is black, or the nearest pixel."""
@@ -121,34 +130,44 @@ class BlazePose:
                 raise ValueError("its networks have other outputs")
         except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError) as error:
             raise InputError(f"{task} is not a MediaPipe Pose Landmarker file: {error}") from None
-        self._crops: list[_Crop] = []
-        self._calls = 0
+        self._followed: list[tuple[Pose, _Crop]] = []
+        self._calls = self._searches = 0
 
     def __call__(self, image: Pixels) -> list[Pose]:
         """Everyone in view."""
-        candidates = list(self._crops)
-        if not candidates or self._calls % DETECT_EVERY == 0:
-            found = self._detect(image)
-            candidates += [new for new in found if not any(map(new.coincides, self._crops))]
+        crops, self._followed = [crop for _, crop in self._followed], []
+        self._follow(image, crops)
+        windows = _windows(*image.shape[1::-1])
+        if not self._followed or self._calls % DETECT_EVERY == 0:
+            for _ in range(1 if self._calls else len(windows)):
+                window = windows[self._searches % len(windows)]
+                self._searches += 1
+                self._follow(image, self._detect(self._without_faces(image), window))
         self._calls += 1
-        poses: list[Pose] = []
-        self._crops = []
-        for crop in candidates[:_MAX_CANDIDATES]:
-            placed = self._place(image, crop)
-            if placed is not None and not any(map(placed[1].coincides, self._crops)):
-                poses.append(placed[0])
-                self._crops.append(placed[1])
-        return poses
+        return [pose for pose, _ in self._followed]
 
-    def _detect(self, image: Pixels) -> list[_Crop]:
-        side, size = max(image.shape[:2]), self._detector.size
-        whole = _Crop(np.array(image.shape[1::-1]) / 2, side * np.eye(2))
-        raw, logits = self._detector(2 * whole.cut(image, size, "grid-constant") - 1, *_DETECTIONS)
+    def _follow(self, image: Pixels, crops: list[_Crop]) -> None:
+        for crop in crops[: _MAX_CANDIDATES - len(self._followed)]:
+            placed = self._place(image, crop)
+            if placed and not any(placed[0].overlaps(pose) for pose, _ in self._followed):
+                self._followed.append(placed)
+
+    def _without_faces(self, image: Pixels) -> Pixels:
+        image = image.copy()
+        for pose, _ in self._followed:
+            head, reach = pose.pixels[0], 1.2 * pose.head_size
+            (left, top), (right, bottom) = np.add.outer((-reach, reach), head).clip(0).astype(int)
+            image[top:bottom, left:right] = 128
+        return image
+
+    def _detect(self, image: Pixels, window: _Crop) -> list[_Crop]:
+        side, size = window.axes[0, 0], self._detector.size
+        raw, logits = self._detector(2 * window.cut(image, size, "grid-constant") - 1, *_DETECTIONS)
         likely = np.flatnonzero(logits[:, 0] > 0)
         score = expit(logits[likely, 0])
         # A face's centre and size, then the hips, a point above the head, and two that go unused.
         pairs = raw[likely].reshape(-1, 6, 2) / size
-        places = whole.centre + side * (pairs + _ANCHORS[likely, None] - 0.5)
+        places = window.centre + side * (pairs + _ANCHORS[likely, None] - 0.5)
         crops = []
         while score.any() and len(crops) < _MAX_CANDIDATES:
             best = score.argmax()
@@ -167,7 +186,20 @@ class BlazePose:
         xy = crop.centre + (_refined(raw[:, :2] / size, heat) - 0.5) @ crop.axes.T
         confidence = expit(raw[:, 3:].min(axis=1))
         pose = Pose(xy[_PAIRS].mean(axis=1), confidence[_PAIRS].min(axis=1))
+        if confidence[list(_LANDMARKS["neck"])].max() < 0.5:  # Nobody has neither shoulder.
+            return None
         return pose, _Crop.around(xy[33], xy[34])
+
+
+def _windows(width: int, height: int) -> list[_Crop]:
+    """The whole image, then overlapping squares of half its size."""
+    side = max(width, height) / 2
+    columns, rows = (
+        np.linspace(side / 2, length - side / 2, max(math.ceil(2 * length / side) - 1, 1))
+        for length in (width, height)
+    )
+    whole = _Crop(np.array([width, height]) / 2, 2 * side * np.eye(2))
+    return [whole, *(_Crop(np.array([x, y]), side * np.eye(2)) for y in rows for x in columns)]
 
 
 def _refined(shares: Floats, heat: Floats) -> Floats:

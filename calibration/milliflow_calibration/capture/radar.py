@@ -47,7 +47,10 @@ class RadarThread:
     def start(self, path: Path, zero_s: float, camera_zero_s: float, end_s: float) -> None:
         """Time zero is `zero_s` on the monotonic clock, and `camera_zero_s` on the camera's."""
         # The recording has the capture's times, which a remembered rate would replace.
-        self.feed.config = self.feed.config.model_copy(update={"rate_hz": None})
+        # A quota meant for a service would delete the start of the capture.
+        recording = self.feed.config.recording.model_copy(update={"quota_mb": None})
+        update = {"rate_hz": None, "recording": recording}
+        self.feed.config = self.feed.config.model_copy(update=update)
         self._recorder = Recorder(path, self.feed)
         own_zero_s = self._first_s or 0.0
         if own_zero_s > _EPOCH_S and abs(own_zero_s - camera_zero_s) < _TOGETHER_S:
@@ -62,10 +65,8 @@ class RadarThread:
 
     @property
     def dropped(self) -> int:
-        losses, unwritten = (
-            self.feed.source.losses,
-            self._recorder.unwritten if self._recorder else 0,
-        )
+        losses = self.feed.source.losses
+        unwritten = self._recorder.unwritten if self._recorder else 0
         return losses.overflowed + losses.damaged + losses.missing + unwritten
 
     def check(self) -> None:

@@ -44,7 +44,7 @@ class Manifest(Strict):
     one_clock: bool
     """Whether both sensors were live. If not, the time offset belongs to this capture alone."""
     steps: list[Step]
-    counts: dict[str, int] = {}
+    counts: dict[str, int] = Field(default_factory=dict)
     finished: bool = False
 
 
@@ -121,7 +121,7 @@ class Capture:
     def open(cls, folder: Path) -> "Capture":
         if not (folder / MANIFEST).is_file():
             raise InputError(
-                f"{folder} is not a capture: it has no {MANIFEST}. Make one with `milliflow capture`"
+                f"{folder} is not a capture: it has no {MANIFEST}. See `milliflow capture`"
             )
         capture = cls(folder, read_manifest(Manifest, folder / MANIFEST, FORMAT_VERSION))
         for name in (RADAR, CAMERA):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _WEAK_ROTATION_RAD = math.radians(3)
+_WEAK_HEIGHT_M = 0.05
 _MAX_FRAMES = 20_000
 
 
@@ -39,6 +40,8 @@ class _Writing(ConfigOptions):
     def _check_out(self) -> None:
         if self.out.suffix.lower() != ".toml" or self.out.is_dir():
             raise InputError(f"--out must name a .toml file, not {self.out}")
+        if self.config is not None and self.config.resolve() == self.out.resolve():
+            raise InputError("--out would replace all the settings in --config. Name another file")
         refuse_existing(self.out, force=self.force)
 
 
@@ -114,10 +117,10 @@ class Mount(_Writing):
     """The radar's height and tilt, from one person walking about, as a settings file."""
 
     source: Annotated[Positional[str], arg(metavar="SOURCE")]
-    """A file, a live radar or a capture's folder."""
+    """A file, a live radar or a capture's folder. The first 20,000 frames are used."""
     person_height: Annotated[float | None, arg(metavar="METRES")] = None
-    """The walker's height with shoes. Give it if the radar does not see feet well."""
-    seconds: float = 40.0
+    """The walker's height with shoes. A TI radar sees feet poorly, and does better with it."""
+    seconds: float = 60.0
     """How long to watch a live radar."""
 
     def run(self) -> None:
@@ -138,17 +141,16 @@ class Mount(_Writing):
             clouds = Clouds.of(to_frames(self._walk(feed), searching_widely(config)), config)
             if feed.stopped and not feed.live:
                 raise KeyboardInterrupt
-        found = fit_mount(clouds, config.mount, self.person_height)
-        values = self.settings().model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        values.pop("rate_hz", None)  # That is the recording's, not the room's.
-        if config.radar.calibration and "calibration" in values.get("radar", {}):
-            values["radar"]["calibration"] = str(config.radar.calibration.resolve())
-        values["mount"] = found.mount.model_dump(mode="json", exclude_defaults=True)
-        write_toml(self.out, "Give this file to --config.", values)
+        imaging = feed.source.sensor == "vayyar"
+        found = fit_mount(clouds, config.mount, self.person_height, imaging=imaging)
+        values = {"mount": found.mount.model_dump(mode="json", exclude_defaults=True)}
+        write_toml(self.out, "Give this file to --config, or copy it into your settings.", values)
         tilt, unsure = math.degrees(found.mount.tilt_rad), math.degrees(found.tilt_doubt_rad)
         print(f"height  {found.mount.position_m[2]:.2f} +/- {found.height_doubt_m:.2f} m")
         print(f"tilt    {tilt:.1f} +/- {unsure:.1f} degrees downwards")
-        print(f"walker  {found.stature_m:.2f} m tall")
+        print(f"walker  {found.stature_m:.2f} m tall{'' if imaging else ', not measured'}")
+        if found.height_doubt_m > _WEAK_HEIGHT_M:
+            logger.warning("A tape would give a better height: the last of mount.position_m")
         logger.info("Wrote %s. Use it with --config %s", self.out, self.out)
 
     def _walk(self, feed: "Feed") -> "Iterator[Reading | None]":

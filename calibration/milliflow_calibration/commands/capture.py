@@ -44,7 +44,8 @@ class Capture(ConfigOptions):
     reflector: Annotated[int | None, arg(metavar="PLACES")] = None
     """Prompt for a corner reflector at this many places, in place of a person."""
     seconds: float | None = None
-    """How long each prompt lasts. By default 30 for an activity, 15 for walking, 3 for a place."""
+    """How long each prompt lasts. By default 30 for an activity, 15 for walking, 3 for a place.
+    Of two recordings with no prompts, this much is read: by default, up to an hour."""
     rest: Annotated[float | None, arg(metavar="SECONDS")] = None
     """The countdown before each prompt. By default 5, or 20 to move a reflector."""
     pose_model: Annotated[Path | None, arg(metavar="FILE")] = None
@@ -63,8 +64,8 @@ class Capture(ConfigOptions):
 
         self._check()
         with ExitStack() as stack:
-            feed = stack.enter_context(closing(Feed(self.source, self.settings())))
             camera = stack.enter_context(closing(Camera(self.camera)))
+            feed = stack.enter_context(closing(Feed(self.source, self.settings())))
             timed = feed.live or camera.live
             steps = self._script(timed=timed)
             task = None if self.reflector else self.pose_model or weights.fetch()

@@ -17,21 +17,20 @@ from milliflow_training.commands.simulate import check_range
 if TYPE_CHECKING:
     from milliflow_calibration.labelling import Labelled
     from milliflow_training.datasets.sequence import Sequence
-    from milliflow_training.datasets.store import About
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Label(ConfigOptions):
-    """Turn captures into a model-labelled dataset, with a quality report and a preview."""
+    """Turn captures, or radar recordings alone, into a model-labelled dataset."""
 
     sources: Annotated[Positional[tuple[Path, ...]], arg(metavar="CAPTURE ...")]
-    """Folders from `milliflow capture`."""
+    """Folders from `milliflow capture`. For mbnsf, any radar recordings too."""
     out: Annotated[Path, arg(metavar="DATASET")]
     """The dataset's folder."""
-    method: Literal["camera"] = "camera"
-    """Where the labels come from."""
+    method: Literal["camera", "mbnsf"] = "camera"
+    """camera uses a capture's skeletons. mbnsf fits flow to the radar's points, with no camera."""
     rig: Annotated[Path | None, arg(metavar="TOML")] = None
     """The camera's calibration, from `milliflow calibrate camera`."""
     sensor: Literal["ti", "vayyar"] | None = None
@@ -45,18 +44,21 @@ class Label(ConfigOptions):
         if not self.sources:
             raise InputError("name at least one capture to label")
         refuse_existing(self.out, force=self.force)
-        {"camera": self._from_camera}[self.method]()
+        {"camera": self._from_camera, "mbnsf": self._from_radar}[self.method]()
         logger.info("Wrote %s. Fine-tune on it with `milliflow train --from`", self.out)
 
-    def _about(self, sensor: str | None, credit: str) -> "About":
-        from milliflow_training.datasets.store import About
+    def _from_radar(self) -> None:
+        from milliflow_calibration.capture.store import RADAR
+        from milliflow_training.label_free.recordings import label_recordings
 
-        name, sensor = self.out.resolve().name, sensor or self.sensor or "ti"
-        return About(name=name, sensor=sensor, simulated=False, credit=credit)
+        if self.rig is not None:
+            raise InputError("--method mbnsf uses no camera. Leave out --rig, or --method")
+        paths = [path / RADAR if (path / RADAR).is_file() else path for path in self.sources]
+        label_recordings(paths, self.out, self.settings(), self.sensor, force=self.force)
 
     def _from_camera(self) -> None:
         from milliflow_calibration.quality import PREVIEW, REPORT, write_quality
-        from milliflow_training.datasets.store import write_dataset
+        from milliflow_training.datasets.store import About, write_dataset
 
         captures, reports = self._label_captures(), dict[str, Any]()
         first = next(captures)
@@ -68,7 +70,12 @@ class Label(ConfigOptions):
                 reports[str(folder)] = labelled.report
                 yield from labelled.sequences
 
-        about = self._about(first[1].sensor, "Your own captures, model-labelled from a camera")
+        about = About(
+            name=self.out.resolve().name,
+            sensor=first[1].sensor or self.sensor or "ti",
+            simulated=False,
+            credit="Your own captures, model-labelled from a camera",
+        )
         dataset = write_dataset(self.out, about, sequences(), force=self.force)
         rows = write_quality(dataset, reports)
         width = max(len(row["name"]) for row in rows)
@@ -88,7 +95,10 @@ class Label(ConfigOptions):
 
         check_range("--max-offset", self.max_offset, 0.2, 30)
         if self.rig is None:
-            raise InputError("give --rig FILE.toml, which `milliflow calibrate camera` writes")
+            raise InputError(
+                "give --rig FILE.toml, which `milliflow calibrate camera` writes. With no camera, "
+                "use --method mbnsf"
+            )
         calibration, config = CameraCalibration.read(self.rig), self.settings()
         captures = [Capture.open(folder) for folder in self.sources]
         if len({capture.manifest.id for capture in captures}) < len(captures):

@@ -101,13 +101,14 @@ class CameraCalibration(Strict):
     def summary(self) -> list[str]:
         unsure, (x, y, z) = self.uncertainty, self.translation_m
         turn_rad = Rig(np.array(self.rotation), np.zeros(3)).angle_to(Rig(np.eye(3), np.zeros(3)))
+        turn, turn_doubt = math.degrees(turn_rad), math.degrees(unsure.rotation_rad)
         offset = "unknown, so `label` finds it in each capture"
         if self.time_offset_s is not None:
             offset = (
                 f"{self.time_offset_s * 1e3:.0f} +/- {(unsure.time_offset_s or 0) * 1e3:.0f} ms"
             )
         return [
-            f"rotation     {math.degrees(turn_rad):.1f} +/- {math.degrees(unsure.rotation_rad):.1f} degrees",
+            f"rotation     {turn:.1f} +/- {turn_doubt:.1f} degrees",
             f"translation  ({x:.3f}, {y:.3f}, {z:.3f}) +/- {unsure.translation_m:.3f} m",
             f"time offset  {offset}",
             f"mirrored     {'yes: set mount.mirror = true' if self.mirrored else 'no'}",

@@ -25,7 +25,7 @@ class Rig:
         return np.asarray(xyz @ self.matrix.T + self.translation_m)
 
     def nudged(self, step: Floats, pivot_m: Floats) -> "Rig":
-        """Turned by `step[:3]` about a place in the radar's axes, moved by `[3:6]`, delayed by `[6]`."""
+        """Turned by `step[:3]` about the pivot, moved by `[3:6]` and delayed by `[6]`."""
         turn = Rotation.from_rotvec(step[:3]).as_matrix()
         translation = turn @ (self.translation_m - pivot_m) + pivot_m + step[3:6]
         return Rig(turn @ self.matrix, translation, self.offset_s + float(step[6]))
