@@ -118,8 +118,8 @@ class Room(Strict):
     max_people: Annotated[int, Field(ge=1, le=MAX_PEOPLE)] = MAX_PEOPLE
     hold_s: Annotated[float, Field(ge=1, le=86_400)] = 30.0
     """How long someone who shows no motion stays present."""
-    zones: Annotated[dict[Name, Zone], Field(max_length=MAX_ZONES)] = {}
-    exclusions: Annotated[dict[Name, Exclusion], Field(max_length=MAX_ZONES)] = {}
+    zones: dict[Name, Zone] = Field(default_factory=dict, max_length=MAX_ZONES)
+    exclusions: dict[Name, Exclusion] = Field(default_factory=dict, max_length=MAX_ZONES)
 
 
 def _crosses_itself(corners: Floats) -> bool:

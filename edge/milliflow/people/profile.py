@@ -12,7 +12,9 @@ from milliflow.people.repetitions import RepetitionCounter
 from milliflow.people.skeleton import JOINTS
 from milliflow.people.tracker import Sighting
 from milliflow.people.zones import Zones
-from milliflow.results import Person
+from milliflow.results import UNKNOWN_ACTIVITY, Person
+
+_AT_REST = (None, UNKNOWN_ACTIVITY, "stand_still")
 
 
 class Profile:
@@ -46,13 +48,15 @@ class Profile:
                 guess = estimate.joints + sighting.position
                 joints = self._skeleton.update(guess, points, flow, step_s)
                 placed = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
+        # Flow misses small, quick motion that the activity head still names, such as a wave.
+        active = motion.active or activity not in _AT_REST
         return Person(
             sighting.id,
             (x, y, z),
             activity,
             confidence,
             placed,
-            state="active" if motion.active else "still",
+            state="active" if active else "still",
             speed_mps=motion.speed_mps,
             part_speed_mps=None if part is None else motion.part_speed_mps,
             repetitions=self._counter.count(activity),

@@ -14,7 +14,8 @@ from milliflow.jit import kernel
 from milliflow.people.skeleton import PARTS
 from milliflow.results import UNKNOWN_ACTIVITY
 
-NOT_EXERCISES = (None, UNKNOWN_ACTIVITY, "walk", "stand_still")
+NOT_EXERCISES = (None, UNKNOWN_ACTIVITY, "walk", "stand_still", "wave", "head_bob", "boxing")
+"""The last three are too quick or too small for flow to follow, so a count would be wrong."""
 
 _LEAK_S = 1.5  # Forgets the drift of summed flow.
 _MEMORY_S = 6.0
