@@ -1,11 +1,22 @@
-"""A simulated radar, up on a wall and tilted, that watches one person walk near and far."""
+"""How well `calibrate mount` finds a simulated radar's height and tilt.
 
+    python -m benchmarks.simulated_mount
+
+The method's constants were chosen on seeds 1000 to 1015, which are not scored here.
+"""
+
+import argparse
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from milliflow.config import Mount
+from milliflow.config import Config, Mount
+from milliflow.errors import InputError
 from milliflow.frames import Sweep
+from milliflow.radar import vtrig
+from milliflow.streams import to_frames
+from milliflow_calibration.clouds import Clouds
+from milliflow_calibration.mount import fit_mount, searching_widely
 from milliflow_training.simulator import ti_radar, ti_scenes
 from milliflow_training.simulator.antennas import Board
 from milliflow_training.simulator.motions import Stance, walk
@@ -14,6 +25,7 @@ from milliflow_training.simulator.surface import Surface
 from milliflow_training.simulator.take import NOISE, build_of
 from milliflow_training.simulator.tempo import Tempo
 
+TARGETS = (5.0, 3.0)
 RATE_HZ = 10
 LEG_S = 5.0
 ENDS_M = (1.0, 5.0)
@@ -31,7 +43,7 @@ class Scene:
     """At `ti_scenes.POSE_HZ`."""
 
     @classmethod
-    def seeded(cls, seed, seconds=40.0):
+    def seeded(cls, seed, seconds=60.0):
         """0.8 to 2.4 m up, and aimed within 10 degrees of a chest 2.5 m away."""
         rng, build = np.random.default_rng([seed, 5]), build_of(seed)
         height_m = rng.uniform(0.8, 2.4)
@@ -100,3 +112,40 @@ class Scene:
         xyz = self.turn(echoes.xyz)
         gain = np.exp(-((xyz[:, 2] / np.linalg.norm(xyz, axis=1) / beam) ** 2))
         return echoes._replace(xyz=xyz, amplitudes=echoes.amplitudes * gain)
+
+
+def report(name, scenes, clouds, *, imaging, told=False):
+    rows = []
+    for scene, seen in zip(scenes, clouds, strict=True):
+        try:
+            fit = fit_mount(seen, Mount(), scene.stature_m if told else None, imaging=imaging)
+        except InputError as error:
+            print(f"{name}, seed {scene.seed}: refused: {error}")
+            continue
+        off_m = fit.mount.position_m[2] - scene.mount.position_m[2]
+        off_rad = fit.mount.tilt_rad - scene.mount.tilt_rad
+        rows.append([[off_m, off_rad], [fit.height_doubt_m, fit.tilt_doubt_rad]])
+    errors, stated = (np.abs(rows) * (100, 180 / np.pi)).swapaxes(0, 1)
+    print(
+        f"{name}, in cm and degrees: {(errors <= TARGETS).sum(axis=0)} of {len(scenes)} are within "
+        f"{TARGETS}; median {np.median(errors, axis=0).round(1)}, largest "
+        f"{errors.max(axis=0).round(1)}; stated {np.median(stated, axis=0).round(1)}, and "
+        f"{(errors <= 2 * stated).sum(axis=0)} are within twice that",
+        flush=True,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=20)
+    scenes = [Scene.seeded(seed) for seed in range(parser.parse_args().trials)]
+    wide, layout = searching_widely(Config()), vtrig.paper_layout()
+    imaged = (Clouds.of(to_frames(scene.sweeps(layout), wide), Config()) for scene in scenes)
+    report("Vayyar", scenes, imaged, imaging=True)
+    sparse = [Clouds.of(scene.ti_frames(), Config()) for scene in scenes]
+    report("TI", scenes, sparse, imaging=False)
+    report("TI with --person-height", scenes, sparse, imaging=False, told=True)
+
+
+if __name__ == "__main__":
+    main()

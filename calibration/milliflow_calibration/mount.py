@@ -28,6 +28,7 @@ MAX_HEIGHT_DOUBT_M = 0.15
 MAX_TILT_DOUBT_RAD = math.radians(3)
 
 _WIDE_BOX_M = {"x_m": (-4.0, 4.0), "y_m": (0.3, 6.0), "z_m": (-4.0, 4.0)}
+_WALKING_MPS = 0.25
 _COLUMN_M = 0.5
 _HALF_BODY_M = 0.9
 _BLOCKS = 20
@@ -38,7 +39,7 @@ _ADULT_M = (1.71, 0.1)
 _TOLD_DOUBT_M = 0.01
 # Where echoes begin and end, as shares of a person's height.
 _FEET, _SHOULDERS, _CROWN = 0.045, 0.82, 0.96
-_TOP_PERCENTILE, _TOP_SHARE, _TOP_DOUBT_M = 94, 0.82, 0.08
+_TOP_PERCENTILE, _TOP_SHARE, _TOP_DOUBT_M = 94, 0.82, 0.11
 """Where feet are not resolved: this percentile of the echoes lies at about the shoulders."""
 _POSTURE_RAD = {True: math.radians(0.2), False: math.radians(1.5)}
 """By whether the radar images: how far an upright body may seem to lean."""
@@ -125,7 +126,7 @@ def fit_mount(
     unturned = given.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[:, :3]
     clouds = replace(clouds, frames=[_walking(frame, unturned) for frame in clouds.frames])
     track = _track(clouds)
-    _, ahead_m, up_m = track[:: len(track) // 500 + 1].T
+    _, ahead_m, up_m = track[np.isfinite(track[:, 0])][:: len(track) // 500 + 1].T
     tilt_rad = math.atan(siegelslopes(up_m, ahead_m).slope)
     prior = _ADULT_M if stature_m is None else (stature_m, _TOLD_DOUBT_M)
     for _ in range(3):
@@ -157,15 +158,20 @@ def _walking(frame: Frame, turn: Floats) -> Frame:
 
 
 def _track(clouds: Clouds) -> Floats:
-    """(frames, 3): where the walker is, without the moments at which a ghost outshone them."""
-    centres = clouds.centres()
-    seen = np.isfinite(centres[:, 0])
-    if (seconds := seen.sum() * clouds.period_s) < MIN_SECONDS:
-        raise InputError(f"the radar saw someone moving for only {seconds:.0f} s. {_REMEDY}")
-    frames = np.arange(len(seen))
-    steady = median_filter(centres[seen], (round(0.35 / clouds.period_s) * 2 + 1, 1))
-    track = np.column_stack([np.interp(frames, frames[seen], axis) for axis in steady.T])
-    near_m, far_m = np.percentile(np.linalg.norm(steady[:, 1:], axis=1), (5, 95))
+    """(frames, 3): where the walker is. NaN while they stand, since they may not be upright."""
+    centres, frames = clouds.centres(), np.arange(len(clouds.frames))
+    seen, half = np.isfinite(centres[:, 0]), max(round(0.5 / clouds.period_s), 1)
+    track = np.full_like(centres, np.nan)
+    if seen.any():  # The median drops the moments at which a ghost outshone them.
+        steady = median_filter(centres[seen], (2 * half + 1, 1))
+        track = np.column_stack([np.interp(frames, frames[seen], axis) for axis in steady.T])
+    places = track[:, 0] + 1j * np.hypot(track[:, 1], track[:, 2])
+    before, after = (places.take(frames + step, mode="clip") for step in (-half, half))
+    walking = seen & (np.abs(after - before) > _WALKING_MPS * 2 * half * clouds.period_s)
+    if (seconds := walking.sum() * clouds.period_s) < MIN_SECONDS:
+        raise InputError(f"the radar saw someone walking for only {seconds:.0f} s. {_REMEDY}")
+    track[~walking] = np.nan
+    near_m, far_m = np.percentile(places[walking].imag, (2, 98))
     if far_m - near_m < MIN_SPAN_M:
         raise InputError(
             f"the person stays between {near_m:.1f} and {far_m:.1f} m, which cannot show the "
