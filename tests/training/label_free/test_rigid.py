@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from pyarrow import feather
 from scipy.spatial.transform import Rotation
 
 from milliflow.errors import InputError
@@ -7,6 +8,7 @@ from milliflow_training.label_free.fit import fit_flow, fit_trajectories
 from milliflow_training.label_free.ground import find_ground
 from milliflow_training.label_free.registration import improve
 from milliflow_training.label_free.surface import Surface
+from milliflow_training.lidar.argoverse import read_argoverse
 from milliflow_training.lidar.drive import transform
 from tests.training.label_free import street
 from tests.training.label_free.street import CAR, GROUND, error
@@ -78,3 +80,18 @@ def test_true_matches_give_the_true_motion_for_any_patches(seed):
     for slack_m in (1, 1, 0, 0):
         motion = improve(motion, *surfaces, (rows, rows), slack_m, np.zeros(6))
     np.testing.assert_allclose(transform(motion, points), moved, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_roofs_are_not_ground_upside_down(seed):
+    assert not find_ground(street.sample(seed)[0]).mask.any()
+
+
+@pytest.mark.parametrize("axes", [np.eye(3), CAMERA_AXES], ids=["z up", "y down"])
+def test_the_ground_of_a_real_sweep_among_tall_buildings_is_found(data, axes):
+    [log] = (data / "lidar/av2").glob("*-*")
+    points = read_argoverse(log)[0].points()
+    true = feather.read_table(log / "flow_labels.feather")["is_ground_0"].to_numpy()
+    mask = find_ground(points @ axes.T).mask
+    assert mask[true].mean() > 0.85
+    assert mask[~true].mean() < 0.04

@@ -12,7 +12,7 @@ from milliflow_training.label_free.voxels import voxelise
 _VOXEL_M, _CELL_M = 0.25, 1.0
 _THICKNESS_M = 0.2
 _SLOPE = 0.15
-_MIN_SHARE, _MAX_BELOW = 0.1, 0.15
+_MIN_SHARE, _MAX_BELOW = 0.04, 0.6
 
 
 class Ground(NamedTuple):
@@ -26,8 +26,11 @@ def find_ground(points: Floats) -> Ground:
     """Ground is a wide, nearly level surface with next to nothing under it."""
     voxels = voxelise(points, _VOXEL_M)
     surface = Surface(voxels.centres)
-    thinnest = int(np.ptp(np.percentile(surface.points, [2, 98], axis=0), axis=0).argmin())
-    for axis, sign in dict.fromkeys([(2, 1), (thinnest, 1), (thinnest, -1)]):
+    low, middle, high = np.percentile(surface.points, [2, 50, 98], axis=0)
+    thinnest = int((high - low).argmin())
+    # A scene thins out upwards, so its roofs are not tried as ground.
+    upwards = 1 if (high - middle)[thinnest] >= (middle - low)[thinnest] else -1
+    for axis, sign in dict.fromkeys([(2, 1), (thinnest, upwards)]):
         places, heights = np.delete(surface.points, axis, 1), sign * surface.points[:, axis]
         level = (np.abs(surface.normals[:, axis]) > 0.95) & (surface.widths[:, 1] > 0.07)
         if not level.any():
