@@ -7,7 +7,9 @@ cannot cancel one in the other. With MILLIFLOW_DATA set, a real sweep is checked
 """
 
 import os
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from milliflow.config.radar import RadarSettings
 from milliflow.frames import Sweep
 from milliflow.radar import Preprocessor, vtrig
 from milliflow.sensors.sweep_file import read_sweeps
+from milliflow_calibration.channels import Average, calibrate_channels
+from milliflow_calibration.stored import write_toml
 
 C = 299_792_458.0
 PERIOD_S = 1 / 13.2
@@ -57,13 +61,66 @@ def straight_path(rng, far_m=4.0):
             return path
 
 
-def score(layout, trials, *, targets=1, snr_db=0.0, far_m=4.0, seed=1):
+class Faults(NamedTuple):
+    """What an uncalibrated board does to every echo."""
+
+    factors: np.ndarray
+    range_offset_m: float
+
+    @classmethod
+    def random(cls, layout, rng):
+        """Any phase and 3 dB of spread in gain on each channel, and 0.1 to 0.3 m of range."""
+        shape, offset_m = (len(layout.tx_xyz_m), len(layout.rx_xyz_m), 1), rng.uniform(0.1, 0.3)
+        cycles = rng.random(shape) - 2 * offset_m * layout.freqs_hz / C
+        return cls(10 ** (rng.normal(0, 3, shape) / 20) * np.exp(2j * np.pi * cycles), offset_m)
+
+
+def calibrated(layout, faults, rng, path, *, tape_m):
+    """Settings from 20 sweeps each of a furnished room, with and without a reflector at 2 m.
+
+    It gives 10 dB a sample, and its place is measured with errors of `tape_m` on each axis.
+    """
+    place, room = np.array([0, 2.0, 0]), echoes(layout, rng.uniform(-2, 2, (5, 3)) + (0, 3, 0), 10)
+    empty, scene = (
+        Average.of(
+            (Sweep(None, faults.factors * iq + noise(rng, iq.shape), layout) for _ in range(20)), ""
+        )
+        for iq in (room, room + echoes(layout, [place], 3.2))
+    )
+    found = calibrate_channels(scene, empty, rng.normal(place, tape_m))
+    write_toml(path, "", found.model_dump())
+    return RadarSettings(calibration=path)
+
+
+def calibration_scores(layout, boards=10, trials=4):
+    """Each board meets the same targets and noise in every condition."""
+    rng, rows = np.random.default_rng(3), {}
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(boards):
+            faults = Faults.random(layout, rng)
+            exact, taped = (
+                calibrated(layout, faults, rng, Path(folder, f"{tape_m}.toml"), tape_m=tape_m)
+                for tape_m in (0, 0.01)
+            )
+            for name, factors, settings in (
+                ("an ideal board", 1, None),
+                ("a faulty board", faults.factors, None),
+                ("calibrated", faults.factors, exact),
+                ("calibrated, place 1 cm off on each axis", faults.factors, taped),
+            ):
+                row = score(layout, trials, seed=seed, factors=factors, settings=settings)
+                rows.setdefault(name, []).append(row)
+    return {name: np.mean(scores, axis=0) for name, scores in rows.items()}
+
+
+def score(layout, trials, *, targets=1, snr_db=0.0, far_m=4.0, seed=1, factors=1, settings=None):
     """The shares of targets with a point within 5 cm, and of points within 30 cm of a target.
 
     Five fixed reflectors are 20 dB stronger than the targets, and leakage is 35 dB stronger.
     Every sweep but a stream's first is scored.
     """
-    rng, preprocessor = np.random.default_rng(seed), Preprocessor(layout, RadarSettings())
+    rng = np.random.default_rng(seed)
+    preprocessor = Preprocessor(layout, settings or RadarSettings())
     direct = np.linalg.norm(layout.tx_xyz_m[:, None] - layout.rx_xyz_m, axis=2)
     leakage = 56 * np.exp(-2j * np.pi * direct[..., None] * layout.freqs_hz / C)
     found, near = [], []
@@ -72,13 +129,14 @@ def score(layout, trials, *, targets=1, snr_db=0.0, far_m=4.0, seed=1):
         room = leakage + echoes(layout, rng.uniform((-2, 1, -1), (2, far_m + 1, 1), (5, 3)), 10)
         paths = np.stack([straight_path(rng, far_m) for _ in range(targets)], axis=1)
         for number, places in enumerate(paths):
-            iq = room + echoes(layout, places) + 10 ** (-snr_db / 20) * noise(rng, room.shape)
+            iq = factors * (room + echoes(layout, places))
+            iq += 10 ** (-snr_db / 20) * noise(rng, room.shape)
             xyz = preprocessor.process(Sweep(None, iq, layout)).xyz
             if number:
                 distances = np.linalg.norm(xyz[:, None] - places, axis=2)
                 found += list(distances.min(axis=0, initial=np.inf) <= 0.05)
                 near += list(distances.min(axis=1) <= 0.3)
-    return np.mean(found), np.mean(near)
+    return np.mean(found), np.mean(near or [0])
 
 
 def false_alarms(layout, sweeps, settings):
@@ -118,6 +176,8 @@ def main():
         ("one, 0 dB, 20 x 20 over 7 GHz, to 2.9 m", wide, {"far_m": 2.9}),
     ):
         found, near = score(layout, 100, **options)
+        print(f"{name:40}{found:17.1%}{near:21.1%}")
+    for name, (found, near) in calibration_scores(paper).items():
         print(f"{name:40}{found:17.1%}{near:21.1%}")
     print(f"noise alone: {false_alarms(paper, 1000, RadarSettings()):.3f} points a frame")
     if "MILLIFLOW_DATA" in os.environ:

@@ -49,6 +49,8 @@ class Shot:
     depth_m: Floats
     """(height, width), along the optical axis. NaN is a hole."""
     intrinsics: Any
+    paired: bool
+    """Whether the depth is new and of the same moment. If not, it shows only what stands still."""
 
     def deproject(self, pixels: Floats, depth_m: Floats) -> Floats:
         """(n, 3) as x right, y forward and z up, through the lens's own distortion model."""
@@ -64,7 +66,9 @@ class Camera:
 
     def __init__(self, name: str | None) -> None:
         self.repeated = self.unpaired = self.dropped = 0
-        """Frame sets that brought nothing new, or no depth of the same moment; and lost frames."""
+        """Colour images that came again, came with no depth of their moment, and never came."""
+        self._colour_number: int | None = None
+        self._depth_number: int | None = None
         self.live = name is None or (name.isdigit() and not Path(name).exists())
         config = _live_config(name) if self.live else _file_config(Path(str(name)))
         self._pipeline, self._align = rs.pipeline(), rs.align(rs.stream.color)
@@ -85,25 +89,37 @@ class Camera:
 
     def __iter__(self) -> Iterator[Shot | None]:
         """None means that nothing new has come for a moment."""
-        heard_s, last = time.monotonic(), None
+        heard_s = time.monotonic()
+        # The SDK may give a colour image with old depth first, and then again with its own.
+        held: tuple[Any, float] | None = None
         while True:
             try:
                 came, frames = self._pipeline.try_wait_for_frames(_TURN_MS)
             except RuntimeError as error:
                 raise MilliflowError(f"the camera failed: {error}. Plug it in again") from None
-            now_s = time.monotonic()
-            if not came and self._has_ended():
-                return
-            if came and self._is_new(frames, last):
-                shot = self._shot(frames, now_s)
-                self.dropped += max(shot.number - last[0] - 1, 0) if last else 0
-                last = shot.number, frames.get_depth_frame().frame_number
-                yield shot
+            now_s, ended = time.monotonic(), not came and self._has_ended()
+            whole = came and frames.get_color_frame() and frames.get_depth_frame()
+            number = frames.get_color_frame().frame_number if whole else None
+            shots = []
+            if held and (ended or (whole and number != held[0].get_color_frame().frame_number)):
+                shots.append(self._shot(*held, paired=False))
+                held = None
+            if whole and number == self._colour_number:
+                self.repeated += 1
+            elif whole and self._is_paired(frames):
+                shots.append(self._shot(frames, now_s, paired=True))
+                held = None
+            elif whole:
+                held = frames, now_s
+            if shots:
+                yield from shots
                 heard_s = time.monotonic()
-            elif now_s - heard_s > SILENCE_S:
+            if ended:
+                return
+            if now_s - heard_s > SILENCE_S:
                 remedy = "Plug it in again" if self.live else "Its recording may be damaged"
                 raise MilliflowError(f"the camera gave no new frame for {SILENCE_S:g} s. {remedy}")
-            else:
+            if not shots:
                 yield None
 
     def close(self) -> None:
@@ -121,26 +137,21 @@ class Camera:
         playback = self._playback
         return playback is not None and playback.current_status() == rs.playback_status.stopped
 
-    def _is_new(self, frames: Any, last: tuple[int, int] | None) -> bool:
+    def _is_paired(self, frames: Any) -> bool:
         colour, depth = frames.get_color_frame(), frames.get_depth_frame()
-        if (
-            last
-            and colour
-            and depth
-            and (colour.frame_number == last[0] or depth.frame_number == last[1])
-        ):
-            self.repeated += 1
-            return False
-        if colour and depth:
-            comparable = colour.frame_timestamp_domain == depth.frame_timestamp_domain
-            limit_s = max(_PAIRED_S, 0.6 / max(colour.profile.fps(), 1))
-            if not comparable or abs(colour.timestamp - depth.timestamp) / 1000 <= limit_s:
-                return True
-        self.unpaired += 1
-        return False
+        comparable = colour.frame_timestamp_domain == depth.frame_timestamp_domain
+        limit_s = max(_PAIRED_S, 0.6 / max(colour.profile.fps(), 1))
+        near = not comparable or abs(colour.timestamp - depth.timestamp) / 1000 <= limit_s
+        return bool(near and depth.frame_number != self._depth_number)
 
-    def _shot(self, frames: Any, arrived_s: float) -> Shot:
+    def _shot(self, frames: Any, arrived_s: float, *, paired: bool) -> Shot:
         colour, depth = frames.get_color_frame(), self._align.process(frames).get_depth_frame()
+        if self._colour_number is not None:
+            self.dropped += max(colour.frame_number - self._colour_number - 1, 0)
+        self._colour_number = colour.frame_number
+        self.unpaired += not paired
+        if paired:
+            self._depth_number = frames.get_depth_frame().frame_number
         order = {
             rs.format.rgb8: [0, 1, 2],
             rs.format.rgba8: [0, 1, 2],
@@ -157,6 +168,7 @@ class Camera:
             np.asanyarray(colour.get_data())[..., order],
             np.where(counts > 0, counts * np.float32(depth.get_units()), np.float32("nan")),
             colour.profile.as_video_stream_profile().intrinsics,
+            paired,
         )
 
 

@@ -139,7 +139,7 @@ class Session:
                 joints = keypoints(poses[0], shot)
             else:
                 self._counts["several" if poses else "nobody"] += 1
-            self._problem = _problem(len(poses), joints)
+            self._problem = _problem(len(poses), joints) if shot.paired else "depth is out of step"
         elif now_s >= self._steps[index].start_s:
             self._still.setdefault(index, StillDepth()).add(shot.depth_m)
         return View(
@@ -168,7 +168,8 @@ class Session:
 
 
 def keypoints(pose: Pose, shot: Shot) -> list[Keypoint]:
-    xyz, outside = lift(pose.pixels, shot.depth_m, shot.intrinsics.fx, shot.deproject)
+    depth_m = shot.depth_m if shot.paired else np.full_like(shot.depth_m, np.nan)
+    xyz, outside = lift(pose.pixels, depth_m, shot.intrinsics.fx, shot.deproject)
     return [
         Keypoint(
             pixel=pose.pixels[joint].round(1).tolist(),

@@ -173,10 +173,14 @@ def _polish(matching: Matching, rig: Rig, rounds: int, only_time: bool = False) 
     return rig, blur
 
 
-def _lead(ours: Floats, theirs: Floats) -> float:
-    """By how many standard errors one log-likelihood beats another, over stretches of time."""
-    gains = np.array([part.sum() for part in np.array_split(ours - theirs, _BLOCKS)])
-    return float(gains.mean() / (gains.std(ddof=1) / np.sqrt(_BLOCKS) + 1e-9))
+def _lead(ours: Floats, theirs: Floats, blocks: int = _BLOCKS) -> float:
+    """By how many standard errors one log-likelihood beats another, over stretches of time.
+
+    Roots keep a few stretches of brisk motion, with their large gains, from looking like scatter.
+    """
+    gains = np.array([part.sum() for part in np.array_split(ours - theirs, blocks)])
+    gains = np.sign(gains) * np.sqrt(np.abs(gains))
+    return float(gains.mean() / (gains.std(ddof=1) / np.sqrt(blocks) + 1e-9))
 
 
 def _per_frame(matching: Matching, rig: Rig, blur: Blur) -> Floats:
@@ -190,7 +194,7 @@ def _moves_along(matching: Matching, rig: Rig, blur: Blur) -> bool:
     for shift_s in (-0.4, 0.4):
         theirs = _per_frame(matching, replace(rig, offset_s=rig.offset_s + shift_s), blur)
         whole = has_trunk(matching.known)
-        leads.append(_lead(ours[whole], theirs[whole]))
+        leads.append(_lead(ours[whole], theirs[whole], max(_BLOCKS, int(whole.sum()) // 20)))
     matching.resample(rig.offset_s)
     return min(leads) >= _SURE
 
