@@ -49,7 +49,7 @@ ROWS = {
     "Motions up to 1 m": {"max_motion_m": 1.0},
     "Motions up to 10 m": {"max_motion_m": 10.0},
     # As many voxels, pixels and weights as the base.
-    "Grid 144 x 48 x 4": {"network": {"grid": {"cells": (144, 48, 4)}, "patch": (3, 4)}},
+    "Grid 96 x 32 x 4": {"network": {"grid": {"cells": (96, 32, 4)}, "patch": (3, 4)}},
     "One rigid motion": {"network": {"head": "rigid"}},
 }
 
