@@ -13,7 +13,7 @@ COASTING_S = 2.5
 """How long someone who gives no points may still be walking."""
 
 _SCORE_MEMORY_S = 1.0
-_ECHO_MEMORY_S = 3.0
+_LASTING_MEMORY_S = _ECHO_MEMORY_S = 3.0
 _HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
 _CENTRE_M = 0.2  # The deviation of a well-seen body's centre, over 0.1 s.
 _CLUSTER_M = 0.35
@@ -31,6 +31,8 @@ class Mover:
     z: float
     score: float = 0.0
     """Recent motion, in points a second at ten frames a second."""
+    lasting: float = 0.0
+    """The same sum, with three times the memory."""
     doppler: float = 0.0
     """In this frame."""
     has_doppler: bool = False
@@ -58,6 +60,7 @@ class Mover:
 
     def note(self, motion: float, doppler: float, step_s: float) -> None:
         self.score = self.score * math.exp(-step_s / _SCORE_MEMORY_S) + motion
+        self.lasting = self.lasting * math.exp(-step_s / _LASTING_MEMORY_S) + motion
         self.doppler = doppler
         self.has_doppler |= doppler != 0
         self.age_s += step_s

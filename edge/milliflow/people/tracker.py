@@ -18,6 +18,7 @@ APART_M = 1.05
 """Motion nearer than this to someone is taken for a limb of theirs, not for a newcomer."""
 
 _ENTRY_SCORE = 1.9  # About two moving points within the last second.
+_LINGERING_S = 3.0
 _COMPANY_SCORE = 6.0
 _COMPANY_S = 0.7
 _NOISE_MEMORY_S = 20.0
@@ -74,9 +75,10 @@ class Tracker:
         known = self._tracks
         self._tracks = [track for track in known if not self._has_gone(track, elapsed_s)]
         # With no Doppler, furniture and people alike are new until there is some history.
-        if self._clock_s > 0.25 or not np.isnan(cloud[:, DOPPLER]).all():
-            self._watch(spare, elapsed_s)
-            self._admit()
+        doppler = not np.isnan(cloud[:, DOPPLER]).all()
+        if self._clock_s > 0.25 or doppler:
+            self._watch(spare, elapsed_s, doppler=doppler)
+            self._admit(doppler=doppler)
         if self._tracks != known:
             people = [self._row(track, None) for track in self._tracks]
             owner, _ = share_out(cloud, motion, barred, _table(people, 6), self._origin)
@@ -170,15 +172,17 @@ class Tracker:
         """A score that stray points, at their recent rate, all but never reach in one place."""
         return 7 * math.sqrt(0.15 * self._strays / (self._watched_s + 1))
 
-    def _watch(self, clusters: list[Cluster], step_s: float) -> None:
+    def _watch(self, clusters: list[Cluster], step_s: float, *, doppler: bool) -> None:
         """Feed the candidates, and learn how often a stray point turns up."""
         fade = math.exp(-step_s / _NOISE_MEMORY_S)
         self._strays, self._watched_s = self._strays * fade, self._watched_s * fade + step_s
         fed: dict[Mover, Cluster] = {}
         for cluster in clusters:
             near = [c for c in self._candidates if c.distance_m(cluster) < 0.8]
-            if not near:
+            # With no Doppler, a reflector that flickers feeds one candidate for ever.
+            if not near or (not doppler and min(c.age_s for c in near) > _LINGERING_S):
                 self._strays += min(cluster.motion, 1.0) * (cluster.motion < 3)
+            if not near:
                 near = [Mover(cluster.x, cluster.y, cluster.z)]
                 self._candidates += near
             fed.setdefault(max(near, key=lambda candidate: candidate.score), cluster)
@@ -195,10 +199,10 @@ class Tracker:
         alive = (c for c in self._candidates if c.score > 0.1)
         self._candidates = sorted(alive, key=lambda c: -c.score)[:_MAX_CANDIDATES]
 
-    def _admit(self) -> None:
+    def _admit(self, *, doppler: bool) -> None:
         """Make a person of the best candidate that deserves it."""
         for candidate in self._candidates:
-            if not self._is_someone(candidate):
+            if not self._is_someone(candidate, doppler=doppler):
                 continue
             self._tracks = [
                 track
@@ -215,8 +219,10 @@ class Tracker:
             self._candidates.remove(candidate)
             return
 
-    def _is_someone(self, candidate: Mover) -> bool:
-        if candidate.score < _ENTRY_SCORE + self._noise:
+    def _is_someone(self, candidate: Mover, *, doppler: bool) -> bool:
+        # Someone who jumps on the spot moves across the beam, and gives faint but lasting signs.
+        faint = doppler and candidate.score > 1 and candidate.lasting > 2 + 1.2 * self._noise
+        if candidate.score < _ENTRY_SCORE + self._noise and not faint:
             return False
         if self._tracks and (candidate.score < _COMPANY_SCORE or candidate.shown_s < _COMPANY_S):
             return False

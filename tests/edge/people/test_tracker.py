@@ -62,7 +62,13 @@ def test_furniture_alone_is_nobody(doppler):
 
 @pytest.mark.parametrize("doppler", [True, False])
 def test_flickering_reflectors_and_false_alarms_are_nobody(doppler):
-    assert not room_tracking.counts_of(room_scenes.cluttered(0, 1500, doppler=doppler)).any()
+    assert not room_tracking.counts_of(room_scenes.cluttered(3, 1500, doppler=doppler)).any()
+
+
+def test_faint_motion_that_lasts_in_one_place_is_someone():
+    rng, tracker = np.random.default_rng(0), tracker_with()
+    clouds = [person(rng, (0, 2, 0), 1) if index % 6 == 0 else NOTHING for index in range(100)]
+    assert ids([tracker.update(cloud, 0.1) for cloud in clouds][-1]) == [1]
 
 
 @pytest.mark.parametrize("step_s", [0.1, 0.25])
