@@ -9,6 +9,7 @@ from milliflow.people.machines import Whirr
 
 TRIAL_S = 1.0
 """Until it has shown motion for this long, a track has not earned the hold time."""
+_LONE_TRIAL_S = 0.3  # The first in an empty room is nobody's ghost.
 COASTING_S = 2.5
 """How long someone who gives no points may still be walking."""
 
@@ -101,11 +102,12 @@ class Mover:
 class Track(Mover):
     """A mover that is taken for a person."""
 
-    def __init__(self, id_: int, seen: Mover) -> None:
+    def __init__(self, id_: int, seen: Mover, *, alone: bool) -> None:
         super().__init__(seen.x, seen.y, seen.z, seen.score)
         self.shown_s, self.height_m = seen.shown_s, seen.height_m
         self.has_doppler = seen.has_doppler
         self.id, self.filter = id_, Kalman(seen.x, seen.y)
+        self.trial_s = _LONE_TRIAL_S if alone else TRIAL_S
         self.idle_s = self.overlapped_s = self.parting_speed_mps = 0.0
         self._birthplace, self.travelled = (seen.x, seen.y), False
         self._frames, self._pulse = 1, 0.0

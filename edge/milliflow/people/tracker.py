@@ -163,7 +163,7 @@ class Tracker:
         (left, right), (near, far) = self._bounds
         outside = not (left < track.x < right and near < track.y < far)
         walked_out = outside and track.parting_speed_mps > 0.3
-        earned = track.shown_s > TRIAL_S and not walked_out
+        earned = track.shown_s > track.trial_s + 1e-6 and not walked_out
         hold_s = self._room.hold_s if earned else min(self._room.hold_s, COASTING_S)
         return track.idle_s > hold_s + 1e-6 or track.overlapped_s > 3
 
@@ -215,7 +215,7 @@ class Tracker:
                     return
                 self._tracks.remove(weakest)
             self._id += 1
-            self._tracks.append(Track(self._id, candidate))
+            self._tracks.append(Track(self._id, candidate, alone=not self._tracks))
             self._candidates.remove(candidate)
             return
 
