@@ -61,13 +61,14 @@ def test_depth_is_aligned_to_colour_through_the_lens(tmp_path, bgr):
 
 def test_no_frame_comes_twice_or_with_the_depth_of_another_moment(tmp_path):
     colour, depth = filming.empty_room()
-    shots = [(colour, None if n in (5, 6) else depth - n) for n in range(1, 13)]
+    shots = [(colour, depth - n) for n in range(1, 15)]
+    shots[4:6], shots[9] = [(colour, None)] * 2, (None, depth - 10)
     shots, camera = played(filming.record(tmp_path / "gaps", shots))
     numbers, paired = [shot.number for shot in shots], [shot for shot in shots if shot.paired]
     assert numbers == sorted(set(numbers)) and len(paired) >= 8
     for shot in paired:
         assert round(filming.WALL_MM - 1000 * shot.depth_m[240, 320]) == shot.number
-    assert camera.dropped + camera.unpaired >= 2 and camera.repeated
+    assert camera.unpaired >= 2 and camera.dropped and camera.repeated
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,15 @@ UNITS = np.array([0.1, 0.1, 0.1, 0.05, 0.05, 0.05, 0.1])
 """Steps of a turn, a shift and a delay that matter about equally."""
 
 _SPEED_S = 0.05
-_SKIN_M = 0.07
+_SKIN_M, _ECHO_M = 0.07, 0.065
+_HAND = 0.3  # How far echoes go on past the wrist, in forearms.
+_SHARPEN = np.array([0.65, 1, 0.65])  # Range and height fix the pitch, which matters most.
 _STRONG_SHARE = 0.75
 _GHOSTS = 0.6  # Far denser than they are, so that only the core of each limb counts.
 _NECK = JOINTS.index("neck")
+_ELBOWS, _WRISTS = (
+    [JOINTS.index(f"{side}_{name}") for side in ("left", "right")] for name in ("elbow", "wrist")
+)
 _HANGS_M = {"head": -0.2, "elbow": 0.28, "wrist": 0.26, "knee": 0.42, "ankle": 0.42}
 
 
@@ -50,6 +55,7 @@ class Matching:
         self.known = np.isfinite(seen[..., 0])
         """(frames, 14): the joints that the camera saw. The others are guessed."""
         self._joints = completed(seen)
+        self._joints[:, _WRISTS] += _HAND * (self._joints[:, _WRISTS] - self._joints[:, _ELBOWS])
         self._velocity = np.nan_to_num((after - before) / (2 * _SPEED_S))
         self._sampled_s = offset_s
 
@@ -57,7 +63,7 @@ class Matching:
         """(frames, 14, 3) in the radar's axes."""
         joints = rig.to_radar(self._joints + (rig.offset_s - self._sampled_s) * self._velocity)
         # Each sensor sees the skin on its own side of a limb.
-        return joints + _SKIN_M * (_unit(joints - rig.translation_m) - _unit(joints))
+        return joints + _SKIN_M * _unit(joints - rig.translation_m) - _ECHO_M * _unit(joints)
 
     def evidence(self, rig: Rig, blur: Blur) -> Evidence:
         joints, velocity = self.joints(rig), self._velocity @ rig.matrix.T
@@ -91,14 +97,14 @@ class Matching:
         return rig.nudged(found.x * UNITS, self.pivot_m)
 
     def refit_blur(self, rig: Rig, blur: Blur, rounds: int = 3) -> Blur:
-        """Steps of expectation maximisation."""
+        """Steps of expectation maximisation, and then a little narrower."""
         self.resample(rig.offset_s)
         for _ in range(rounds):
             evidence = self.evidence(rig, blur)
             squares, free = evidence.squares + 1e-9
             share = evidence.points + evidence.points.mean() / 10 + 1e-9
             blur = Blur(np.sqrt(squares / free).clip(0.02, 0.25), share / share.sum(), _GHOSTS)
-        return blur
+        return blur._replace(sigma_m=blur.sigma_m * _SHARPEN)
 
     def best_offset(self, rig: Rig, blur: Blur, offsets_s: Floats) -> Rig:
         rigs = [replace(rig, offset_s=float(offset_s)) for offset_s in offsets_s]

@@ -25,7 +25,7 @@ _MIN_JOINTS = 7
 _MIN_ON_BODY = 0.05
 _BLOCKS = 20
 _SURE = 3.5
-_BONE_BIAS = 0.3
+_BONE_BIAS = 0.35
 _REMEDY = "Walk about the whole shared view, near and far, then raise one arm at a time and squat"
 
 
