@@ -19,7 +19,7 @@ MIN_POINTS = {"lidar": 20}
 """The fewest that a kind of sensor must give an object in each frame. For a radar it is 1."""
 
 _PASSES = 3
-_SATURATED = 0.8
+_SATURATED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class SubtleModel:
         self.close()
 
     def _completed(self, window: Window, flow: Floats) -> Floats:
-        """Flow levels off at the most that training showed. There, undo it and measure the rest."""
+        """Flow levels off before the most that training showed. So undo it and measure the rest."""
         shares = np.repeat(np.linspace(0, 1, FRAMES), window.counts)[:, None]
         latest = flow
         for _ in range(_PASSES - 1):
