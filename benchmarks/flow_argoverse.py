@@ -30,11 +30,14 @@ from milliflow_training.lidar.argoverse import mapped_ground, read_argoverse
 POINTS, RANGE_M = 8192, 35
 PUBLISHED = FieldSettings(keep_ground=True, device="cpu")
 OVER_CLUSTERED = replace(PUBLISHED, cluster_radius_m=0.3, cluster_points=4)
+# The published 30 points suit a whole sweep, which is nine times as dense.
+SCALED = replace(PUBLISHED, cluster_points=4)
 METHODS = {
     "zero": zero_flow,
     "icp": rigid_icp,
     "rigid": ("rigid", PUBLISHED),
     "mbnsf": ("mbnsf", PUBLISHED),
+    "scaled": ("mbnsf", SCALED),
     "over-clustered": ("mbnsf", OVER_CLUSTERED),
     "nsfp": ("nsfp", PUBLISHED),
 }

@@ -61,7 +61,7 @@ def _npy(path: Path) -> Any:
 
 
 def _pcd(path: Path) -> Any:
-    from pypcd4 import PointCloud
+    from pypcd4.pypcd4 import PointCloud
 
     cloud = PointCloud.from_path(path)
     _check_count(cloud.pc_data.size, cloud.metadata.points)

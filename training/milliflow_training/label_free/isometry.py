@@ -52,7 +52,8 @@ class Isometry:
         rows = torch.from_numpy(np.concatenate(drawn)).to(moved.device)
         before, after, sizes = self._points[rows], moved.index_select(0, rows), [*map(len, drawn)]
         if moved.is_cpu:
-            scores: Tensor = _Compiled.apply(before, after, np.array(sizes), threshold_m)
+            arguments = before, after, np.array(sizes), threshold_m
+            scores: Tensor = _Compiled.apply(*arguments)  # type: ignore[no-untyped-call]
             return scores
         pairs = zip(before.split(sizes), after.split(sizes), strict=True)
         return torch.stack([spectral_score(*pair, threshold_m) for pair in pairs])

@@ -29,7 +29,8 @@ class Mlp(nn.Module):
         if not x.is_cpu:
             return self.dense(x)
         blocks = functional.pad(x, (0, 0, 0, -len(x) % BLOCK)).unflatten(0, (-1, BLOCK))
-        out: Tensor = _Compiled.apply(blocks.mT.contiguous(), *self.layers)
+        blocks = blocks.mT.contiguous()
+        out: Tensor = _Compiled.apply(blocks, *self.layers)  # type: ignore[no-untyped-call]
         return out.mT.flatten(0, 1)[: len(x)]
 
     def dense(self, x: Tensor) -> Tensor:

@@ -45,6 +45,7 @@ def pseudo_flow(sequence: Sequence, settings: BodySettings, *, progress: bool = 
         padded[index, : len(rows)] = cloud[rows]
     ticks = np.setdiff1d(np.arange(-settings.window, settings.window + 1), 0)
     ticks = ticks * max(1, round(_SPACING_S / period_s)) if settings.window else np.array([1])
+    delays_s = (ticks * period_s).astype(np.float32)
     paired = np.flatnonzero((np.diff(sequence.number) == 1) & (counts[:-1] > 0) & (counts[1:] > 0))
     bar = progress_bar(sequence.info.name, len(paired), "frame", shown=progress)
     for start in range(0, len(paired), _FRAMES_AT_ONCE):
@@ -53,8 +54,7 @@ def pseudo_flow(sequence: Sequence, settings: BodySettings, *, progress: bool = 
         others = np.searchsorted(sequence.number, wanted).clip(max=len(sequence) - 1)
         others[sequence.number[others] != wanted] = -1
         arrays = (padded[frames, :, :3], padded[frames, :, DOPPLER], padded[others][..., :3])
-        delays_s = torch.tensor(ticks * period_s, dtype=torch.float32)
-        fields = BodyFields(Batch(*map(torch.from_numpy, arrays), delays_s), settings)
+        fields = BodyFields(Batch(*map(torch.from_numpy, (*arrays, delays_s))), settings)
         slots = np.arange(counts[frames].max())
         rows, real = sequence.offsets[frames, None] + slots, slots < counts[frames, None]
         with torch.no_grad():

@@ -23,7 +23,7 @@ def shift(offset: Floats) -> Floats:
 
 def spread_out(rows: Ints, limit: int) -> Ints:
     """At most `limit` rows. Voxels are in order of place, so these cover what all of them do."""
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), limit)).astype(int)]
+    return np.asarray(rows[np.linspace(0, len(rows) - 1, min(len(rows), limit)).astype(int)])
 
 
 def improve(

@@ -22,7 +22,8 @@ class Segment:
 
 def segment(points: Floats, min_points: int) -> list[Segment]:
     """Connected components at the widest gap. Those under `min_points` are left out."""
-    levels, links = [], np.empty((0, 2), np.int64)
+    levels: list[Ints] = []
+    links = np.empty((0, 2), np.int64)
     for gap_m in _GAPS_M:
         # Linking voxels in place of points bounds the number of links.
         voxels = voxelise(points, gap_m / 3)

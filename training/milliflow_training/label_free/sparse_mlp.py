@@ -59,7 +59,8 @@ def backward(
 ) -> None:
     """From the gradient on the output, fills that on the input and adds to those on the layers."""
     for block in range(len(on_out)):
-        pull, columns = on_out[block], np.arange(on_out.shape[1])
+        pull = on_out[block]
+        columns: Ints = np.arange(on_out.shape[1])
         for depth in range(len(layers) - 1, -1, -1):
             count = trace.counts[block, depth]
             values, units = trace.values[block, depth, :count], trace.units[block, depth, :count]
