@@ -108,8 +108,8 @@ def mars(folder):
             f"subject {subject}: {len(clouds.frames)} frames, point to bone "
             f"{to_bones_cm(clouds, skeletons, unmoved):.1f} cm before and "
             f"{to_bones_cm(clouds, skeletons, rig):.1f} cm after, mirrored {rig.mirrored}, turned "
-            f"{np.degrees(rig.angle_to(unmoved)):.1f} degrees, offset {1000 * rig.offset_s:.0f} ms\n"
-            f"  stated: {doubts(fit).round(1)} cm, degrees and ms; "
+            f"{np.degrees(rig.angle_to(unmoved)):.1f} degrees, "
+            f"offset {1000 * rig.offset_s:.0f} ms\n  stated: {doubts(fit).round(1)} cm, degrees and ms; "
             f"{100 * fit.body_doubt_m:.1f} cm at the body"
         )
         extra = random_rig(np.random.default_rng(int(subject)))
@@ -120,9 +120,10 @@ def mars(folder):
             flush=True,
         )
     for one, other in itertools.combinations(rigs, 2):
+        pair = rigs[one], rigs[other]
         print(
-            f"subjects {one} and {other}: {apart_cm(rigs[one], rigs[other], np.vstack(bodies)):.1f} "
-            f"cm apart at the body, and {errors(rigs[one], rigs[other]).round(1)}"
+            f"subjects {one} and {other}: {apart_cm(*pair, np.vstack(bodies)):.1f} cm apart at the "
+            f"body, and {errors(*pair).round(1)}"
         )
 
 

@@ -80,7 +80,8 @@ def calibrated(layout, faults, rng, path, *, tape_m):
 
     It gives 10 dB a sample, and its place is measured with errors of `tape_m` on each axis.
     """
-    place, room = np.array([0, 2.0, 0]), echoes(layout, rng.uniform(-2, 2, (5, 3)) + (0, 3, 0), 10)
+    place = np.array([0, 2.0, 0])
+    room = echoes(layout, rng.uniform((-2, 1, -2), (2, 5, 2), (5, 3)), 10)
     empty, scene = (
         Average.of(
             (Sweep(None, faults.factors * iq + noise(rng, iq.shape), layout) for _ in range(20)), ""
