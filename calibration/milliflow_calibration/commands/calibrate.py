@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_WEAK_ROTATION_RAD = math.radians(3)
+_WEAK_ROTATION_RAD = math.radians(2)
 _WEAK_HEIGHT_M = 0.05
 _MAX_FRAMES = 20_000
 
