@@ -21,7 +21,8 @@ def draw(judged: Sequence[tuple[Window, Verdict]]) -> Figure:
     for place, (window, verdict) in enumerate(judged, 1):
         axes = figure.add_subplot(rows, _COLUMNS, place, aspect="equal", adjustable="datalim")
         for frame, colour in ((0, _FIRST), (FRAMES - 1, _LAST)):
-            axes.scatter(*window.cloud(frame)[:, :2].T, s=2, color=colour, linewidths=0)
+            x, y, _ = window.cloud(frame).T
+            axes.scatter(x, y, s=2, color=colour, linewidths=0)
         title = f"{window.track[:20]}: {verdict.state}"
         if verdict.state == "moving" and verdict.flow is not None:
             motion = verdict.flow.mean(0)

@@ -5,8 +5,9 @@ Height and time are channels, so every convolution is 2D. Inside, a volume is ke
 """
 
 import math
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, cast
 
 import torch
 from pydantic import Field, model_validator
@@ -94,7 +95,7 @@ class _Encoder(nn.Module):
     def forward(self, folded: Tensor, more: Tensor | None = None) -> list[Tensor]:
         frames = self.heights(folded) if more is None else self.heights(folded) + more
         levels = [self.first(self.times(frames.relu().flatten(3)))]
-        for shrink, refine in self.down:  # type: ignore[misc]
+        for shrink, refine in cast(Iterable[tuple[_Conv, _Conv]], self.down):
             coarse = shrink(levels[-1])
             levels.append(coarse + refine(coarse))
         return levels

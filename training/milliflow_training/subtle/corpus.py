@@ -31,7 +31,7 @@ class WindowCorpus:
     def load(cls, recipe: SmoreRecipe) -> "WindowCorpus":
         training: Classes = ([], [])
         validation: Classes = ([], [])
-        sources = []
+        sources: list[dict[str, Any]] = []
         for data in recipe.data:
             about, windows = read_data(data)
             tracks = list(dict.fromkeys(window.track for window in windows))

@@ -72,7 +72,7 @@ class SmoreCourse:
         order, size = rng.permutation(len(chosen)), self._recipe.schedule.clips
         terms, right = [], 0
         for part in np.array_split(order, -(-len(order) // size)):
-            batch = self._stack([self._row(*chosen[index], rng, vary=False) for index in part])
+            batch = self._stack([self._row(*chosen[i], rng, vary=False) for i in map(int, part)])
             losses, logit = self._losses(batch, network.completion, network.motion, Team())
             terms.append(losses | {"loss": self._total(losses)})
             right += int(((logit > 0) == batch["moving"]).sum())

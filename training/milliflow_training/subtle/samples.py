@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milliflow.arrays import Floats, Ints
+from milliflow.arrays import Bools, Floats, Ints
 from milliflow.jit import kernel
 from milliflow.subtle.grid import Grid, voxelise
 from milliflow.subtle.window import FRAMES, Window
@@ -50,8 +50,11 @@ def sample(window: Window, grid: Grid, rng: np.random.Generator, *, vary: bool) 
         cell, stretch = cell * grown, stretch * grown
     occupancy = np.zeros((FRAMES, *grid.cells), np.uint8)
     voxels = voxelise(occupancy, points, offsets, corner, cell)  # type: ignore[arg-type]
-    arrays = (np.array(item, np.float64) for item in (points, flow, progress, sensors))
-    probes, known = _probe(*arrays, offsets, corner, cell, grid.cells, rng)  # type: ignore[call-arg]
+    # One layout, so that the kernel is compiled once.
+    points, flow, progress, sensors = (
+        np.array(item, np.float64) for item in (points, flow, progress, sensors)
+    )
+    probes, known = _probe(points, flow, progress, sensors, offsets, corner, cell, grid.cells, rng)
     rows = rng.integers(0, offsets[1], FLOW_POINTS)
     return Sample(occupancy, stretch, probes, known, voxels[rows], flow[rows])  # type: ignore[arg-type]
 
@@ -104,7 +107,7 @@ def _probe(
 
 @kernel()
 def _vacant(
-    place: Floats, corner: Floats, cell: Floats, filled: Floats, voxels: Ints, row: int
+    place: Floats, corner: Floats, cell: Floats, filled: Bools, voxels: Ints, row: int
 ) -> bool:
     """Write a place's voxel in a row, and say whether it is in the grid and not yet filled."""
     inside = True

@@ -65,7 +65,7 @@ def _poses(places: Floats, angles: Floats) -> Floats:
         (-sp, cp * sr, cp * cr),
     )
     poses = np.zeros((len(places), 4, 4))
-    poses[:, :3, :3], poses[:, :3, 3], poses[:, 3, 3] = np.moveaxis(rows, 2, 0), places, 1
+    poses[:, :3, :3], poses[:, :3, 3], poses[:, 3, 3] = np.transpose(rows, (2, 0, 1)), places, 1
     return poses
 
 
