@@ -126,6 +126,7 @@ def fit_mount(
     unturned = given.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[:, :3]
     clouds = replace(clouds, frames=[_walking(frame, unturned) for frame in clouds.frames])
     track = _track(clouds)
+    _check_upright(clouds, track)
     _, ahead_m, up_m = track[np.isfinite(track[:, 0])][:: len(track) // 500 + 1].T
     tilt_rad = math.atan(siegelslopes(up_m, ahead_m).slope)
     prior = _ADULT_M if stature_m is None else (stature_m, _TOLD_DOUBT_M)
@@ -178,6 +179,17 @@ def _track(clouds: Clouds) -> Floats:
             f"tilt. {_REMEDY}"
         )
     return track
+
+
+def _check_upright(clouds: Clouds, track: Floats) -> None:
+    xyz, frame = clouds.packed()
+    apart = xyz - track[frame]
+    wide, _, tall = apart[np.linalg.norm(apart, axis=1) < _HALF_BODY_M].std(axis=0)
+    if wide > 1.3 * tall:
+        raise InputError(
+            "the walker is wider than tall, so the radar seems to lie on its side. Set "
+            "mount.roll_rad to 1.571 or -1.571, whichever puts the head up"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,5 +255,6 @@ def _fit_band(
             args=(scatter,),
         )
         values, scatter = found.x, _CLUMP * max(scatter * float(found.fun[:-2].std()), 1)
-    covariance = np.linalg.inv(found.jac.T @ found.jac + np.diag(np.subtract(_MOST, _LEAST) ** -2))
+    slopes = np.asarray(found.jac)
+    covariance = np.linalg.inv(slopes.T @ slopes + np.diag(np.subtract(_MOST, _LEAST) ** -2))
     return _Band(*values.tolist()), np.sqrt(covariance.diagonal()[:2]).tolist()

@@ -53,7 +53,8 @@ def draw_places(path: Path, title: str, camera: Floats, radar: Floats) -> None:
 def _draw_body(axes: Axes, moment: Moment, across: int) -> None:
     for bone, part in zip(BONES, PART_OF_BONE, strict=True):
         axes.plot(*moment.joints[bone][:, [across, 2]].T, color=_COLOURS[part], linewidth=2)
-    axes.scatter(*moment.xyz[:, [across, 2]].T, s=7, c=_COLOURS[moment.part].tolist(), linewidths=0)
+    colours = _COLOURS[moment.part].tolist()
+    axes.scatter(moment.xyz[:, across], moment.xyz[:, 2], s=7, c=colours, linewidths=0)
     middle = (np.nanmin(moment.joints, axis=0) + np.nanmax(moment.joints, axis=0)) / 2
     axes.set(
         xlim=(middle[across] - _HALF_WIDTH_M, middle[across] + _HALF_WIDTH_M),

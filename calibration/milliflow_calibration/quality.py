@@ -48,7 +48,7 @@ def _figures(sequence: Sequence) -> dict[str, Any]:
 
 def _moments(sequence: Sequence, count: int) -> list[pictures.Moment]:
     moments = []
-    for index in (2 * np.arange(count) + 1) * len(sequence) // (2 * count):
+    for index in ((2 * n + 1) * len(sequence) // (2 * count) for n in range(count)):
         points = sequence.points_of(index)
         title = f"{sequence.info.activity or 'free'}, frame {sequence.number[index]}"
         moments.append(

@@ -14,7 +14,7 @@ def steadied(arrived_s: Floats, own_s: Floats) -> Floats:
     A frame can only be late, so its delay is lowered to the least around it. A lasting change of
     delay, from a pause or a clock that was set, is followed.
     """
-    return np.asarray(own_s + grey_opening(arrived_s - own_s, _WINDOW, mode="mirror"))
+    return np.asarray(own_s + grey_opening(arrived_s - own_s, (_WINDOW,), mode="mirror"))
 
 
 def period_of(arrived_s: Floats, number: Ints) -> float:

@@ -24,6 +24,8 @@ def test_an_imaging_radar_finds_its_mount_whichever_way_up_it_is():
     assert fit.mount.tilt_rad == pytest.approx(scene.mount.tilt_rad, abs=np.radians(3))
     assert fit.stature_m == pytest.approx(scene.stature_m, abs=0.1)
     assert (fit.mount.yaw_rad, fit.mount.roll_rad, fit.mount.mirror) == (0.5, np.pi / 2, True)
+    with pytest.raises(InputError, match="on its side"):
+        fit_mount(clouds, Mount(), imaging=True)
 
 
 def test_a_ti_radar_writes_settings_and_owns_up_to_its_height(cli, tmp_path, caplog):

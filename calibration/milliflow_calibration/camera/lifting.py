@@ -33,7 +33,7 @@ def lift(
 ) -> Lifted:
     """A keypoint on a thin limb has background around it, so the nearest layer of depth counts."""
     at = np.rint(pixels).astype(int)
-    outside = ((at < 0) | (at >= depth_m.shape[::-1])).any(axis=1)
+    outside = np.asarray(((at < 0) | (at >= depth_m.shape[::-1])).any(axis=1))
     trunk = [_window(depth_m, at[joint], 3) for joint in _TRUNK if not outside[joint]]
     seen = np.concatenate([np.empty(0), *trunk])
     xyz = np.full((len(pixels), 3), np.nan)

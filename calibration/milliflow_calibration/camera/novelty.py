@@ -42,7 +42,8 @@ def find_reflector(
     if not len(rows):
         return None
     some = slice(None, None, len(rows) // 5000 + 1)
-    xyz = deproject(np.column_stack([columns, rows])[some], scene_m[rows, columns][some])
+    pixels = np.column_stack([columns, rows]).astype(float)
+    xyz = deproject(pixels[some], scene_m[rows, columns][some])
     below_m = xyz[:, 2].max() - xyz[:, 2]
     if np.ptp(xyz[below_m < 4 * REFLECTOR_M, 0]) > _MAX_WIDTH_M:  # Someone is still in view.
         return None

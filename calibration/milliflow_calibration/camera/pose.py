@@ -91,7 +91,9 @@ class _Crop(NamedTuple):
         matrix = self.axes[::-1, ::-1] / size  # Rows come first.
         cut = np.empty((3, size, size), np.float32)
         for colour, plane in enumerate(cut):
-            affine_transform(image[..., colour], matrix, corner[::-1], None, plane, 1, outside)
+            affine_transform(
+                image[..., colour], matrix, corner[::-1], output=plane, order=1, mode=outside
+            )
         return np.ascontiguousarray(np.moveaxis(cut, 0, -1)[None]) / np.float32(255)
 
 
@@ -168,7 +170,7 @@ class BlazePose:
         # A face's centre and size, then the hips, a point above the head, and two that go unused.
         pairs = raw[likely].reshape(-1, 6, 2) / size
         places = window.centre + side * (pairs + _ANCHORS[likely, None] - 0.5)
-        crops = []
+        crops: list[_Crop] = []
         while score.any() and len(crops) < _MAX_CANDIDATES:
             best = score.argmax()
             apart = np.linalg.norm(places[:, 0] - places[best, 0], axis=1)

@@ -63,11 +63,12 @@ class Matching:
         """(frames, 14, 3) in the radar's axes."""
         joints = rig.to_radar(self._joints + (rig.offset_s - self._sampled_s) * self._velocity)
         # Each sensor sees the skin on its own side of a limb.
-        return joints + _SKIN_M * _unit(joints - rig.translation_m) - _ECHO_M * _unit(joints)
+        inwards = _SKIN_M * _unit(joints - rig.translation_m)
+        return np.asarray(joints + inwards - _ECHO_M * _unit(joints))
 
     def evidence(self, rig: Rig, blur: Blur) -> Evidence:
         joints, velocity = self.joints(rig), self._velocity @ rig.matrix.T
-        guessed = ~self.known[:, BONES].all(axis=2)
+        guessed = ~(self.known[:, BONES[:, 0]] & self.known[:, BONES[:, 1]])
         return weigh(
             self.xyz, self._axes, self.frame, joints, velocity, guessed, blur, self.pivot_m
         )

@@ -116,13 +116,13 @@ def _newcomer(
         np.hsplit(np.vstack(list(_rows(part))), [3]) for part in (empty, scene)
     )
     now, then = (
-        KDTree(other).query_ball_point(xyz, _SAME_M, return_length=True) / len(frames)
+        np.asarray(KDTree(other).query_ball_point(xyz, _SAME_M, return_length=True)) / len(frames)
         for other, frames in ((xyz, scene), (before, empty))
     )
     new = np.flatnonzero((now > 0.5) & (then < 0.1))
     if not len(new):
         return None
-    best = xyz[new[np.lexsort((now[new], strength[new, 0]))[-1]]]
+    best = xyz[max(new, key=lambda index: (strength[index, 0], now[index]))]
     return np.asarray(np.median(xyz[np.linalg.norm(xyz - best, axis=1) < _SAME_M], axis=0))
 
 
