@@ -37,7 +37,7 @@ def test_a_missing_file_is_named(folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2, "novelty": 1}, "Upgrade milliflow"),
+        ({"format_version": 99, "novelty": 1}, "Upgrade milliflow"),
         ({"sha256": {"../secret": "0"}}, "damaged"),
         ({"period_s": 0}, "period_s"),
     ],

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from milliflow.bundle import Bundle, shipped_models
+from milliflow.bundle import SHIPPED
 from tests.edge.engines import doubles
 from tests.edge.engines.bundles import make_model
 
@@ -30,8 +30,7 @@ def compile_graphs(nvidia, python):
 
 
 def test_the_real_builder_compiles_every_shipped_graph(compile_graphs):
-    folders = [Bundle.open(model).folder for model in shipped_models()]
-    graphs = [graph for folder in folders for graph in sorted(folder.glob("*.onnx"))]
+    graphs = sorted(SHIPPED.glob("*/*.onnx"))
     assert graphs, "no model is shipped"
     for graph, outcome in compile_graphs(*graphs).items():
         assert isinstance(outcome, int), outcome

@@ -132,7 +132,8 @@ class _Trainer:
                 "Choose another --out, or pass --force to start it again"
             )
         for name, network in self.course.networks.items():
-            network.load_state_dict(checkpoint.groups[name])
+            # A checkpoint from 0.1.0 has no thresholds, which the next validation fits.
+            network.load_state_dict(network.state_dict() | checkpoint.groups[name])
         self.course.optimizer.load(checkpoint.groups["optimizer"])
         self._best, self.step, self.progress = checkpoint.groups["best"], saved.step, saved
         if self._team.leads and not saved.finished:
