@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from milliflow.config.room import Name
 from milliflow.schema import Strict
@@ -51,6 +51,11 @@ def _topic(text: str) -> str:
     return text
 
 
+def _digits_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+Text = Annotated[str, BeforeValidator(_digits_as_text)]
 Prefix = Annotated[Name, AfterValidator(_topic)]
 
 
@@ -59,7 +64,7 @@ class MqttSettings(Strict):
 
     broker: Annotated[str, AfterValidator(_url)] | None = None
     """None publishes nothing."""
-    username: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
+    username: Annotated[Text, Field(min_length=1, max_length=1024)] | None = None
     password_file: Path | None = None
     ca_file: Path | None = None
     """The authority that signed the broker's certificate. None trusts the system's."""
@@ -67,7 +72,7 @@ class MqttSettings(Strict):
     key_file: Path | None = None
     """With `cert_file`, for a broker that asks for a client certificate."""
 
-    id: Annotated[str, Field(max_length=64), AfterValidator(_identifier)] | None = None
+    id: Annotated[Text, Field(max_length=64), AfterValidator(_identifier)] | None = None
     """Names the device in topics and unique ids. None derives one from the machine."""
     name: Name = "milliflow"
     """What Home Assistant calls the device."""
@@ -81,9 +86,11 @@ class MqttSettings(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _holds_no_password(cls, values: Any) -> Any:
+    def _has_no_borrowed_key(cls, values: Any) -> Any:
         if isinstance(values, dict) and "password" in values:
             raise ValueError("put the password in a file, and name that as password_file")
+        if isinstance(values, dict) and values.keys() & {"host", "port"}:
+            raise ValueError('give the host and the port together, as broker = "mqtts://HOST:PORT"')
         return values
 
     @model_validator(mode="after")

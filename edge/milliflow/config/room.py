@@ -2,10 +2,10 @@
 
 import math
 import unicodedata
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from milliflow.arrays import Floats
 from milliflow.schema import Strict
@@ -120,6 +120,20 @@ class Room(Strict):
     """How long someone who shows no motion stays present."""
     zones: dict[Name, Zone] = Field(default_factory=dict, max_length=MAX_ZONES)
     exclusions: dict[Name, Exclusion] = Field(default_factory=dict, max_length=MAX_ZONES)
+
+    @field_validator("max_people", "hold_s", mode="before")
+    @classmethod
+    def _is_no_switch(cls, value: Any) -> Any:
+        if isinstance(value, bool):  # It would pass for 1.
+            raise ValueError("give a number")
+        return value
+
+    @field_validator("zones", "exclusions", mode="before")
+    @classmethod
+    def _are_named(cls, places: Any, info: ValidationInfo) -> Any:
+        if not isinstance(places, dict) or any(isinstance(one, list) for one in places.values()):
+            raise ValueError(f'give each its own table, such as [room.{info.field_name}."By door"]')
+        return places
 
 
 def _crosses_itself(corners: Floats) -> bool:

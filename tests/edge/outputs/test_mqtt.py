@@ -28,6 +28,7 @@ SENSED = ("Presence", "Motion", "People", "Activity", "Sofa")
 def publish(broker, keep, monkeypatch):
     monkeypatch.setattr(publisher, "RETRY_S", 0.05)
     monkeypatch.setattr(publisher, "GRACE_S", 300)
+    monkeypatch.setattr(outbox, "SETTLING_S", 0)
 
     def start(zones=("Sofa",), classes=lambda: ("squat", "walk"), **settings):
         mqtt = {"broker": broker.url, "id": "den"} | settings
@@ -85,6 +86,50 @@ def test_a_stalled_frame_loop_becomes_a_fault(broker, keep, publish, monkeypatch
     publish().write_result(result())
     until(lambda: [state["state"] for state in log.payloads("/state")][-1:] == ["fault"])
     assert log.texts("/status")[-1] == "offline"
+
+
+@pytest.mark.parametrize("before", [None, Result.fault(0.0, "silent"), result(person())])
+def test_a_stream_that_has_just_begun_is_not_yet_an_empty_room(before, monkeypatch):
+    clock = Mock(monotonic=Mock(return_value=100.0))
+    monkeypatch.setattr(outbox, "time", clock)
+    box, gap = outbox.Outbox(stale_s=300), (Event(1, "left", 0.0, 1, cause="gap"),)
+    if before:
+        box.put(before)
+    box.put(result(events=gap if before and before.people else ()))
+    box.put(result())
+    assert box.peek(1)[0] is None
+    clock.monotonic.return_value += outbox.SETTLING_S
+    assert box.peek(1)[0].state == "empty"
+
+
+def test_presence_is_not_off_on_the_way_to_finding_someone(broker, keep, publish, monkeypatch):
+    monkeypatch.setattr(outbox, "SETTLING_S", 300)
+    log, output = keep(Listener(broker.start())), publish()
+    output.write_result(result(events=(Event(1, "left", 0.0, 9),)))
+    until(lambda: log.texts("/event"))
+    for now in (result(person()), result()):
+        output.write_result(now)
+        until(lambda now=now: any(now.state in text for text in log.texts("/state")))
+    assert log.payloads("/state")[0]["present"]
+
+
+def test_a_stop_ends_whatever_had_begun(broker, keep, publish):
+    log, output = keep(Listener(broker.start())), publish()
+    story = (
+        Event(1, "entered", 0.0, 1),
+        Event(2, "zone_entered", 0.0, 1, zone="Sofa"),
+        Event(3, "zone_left", 0.0, 1, zone="Sofa", ends=2),
+        Event(4, "activity_started", 0.0, 1, activity="squat"),
+    )
+    output.write_result(result(person(), events=story))
+    output.write_result(result(person(repetitions=7), frame=90))
+    output.close()
+    until(lambda: len(log.texts("/event")) == 6)
+    entered, _, _, started, ended, left = log.payloads("/event")
+    assert (ended["event_type"], ended["repetitions"]) == ("activity_lost", 7)
+    assert (left["event_type"], left["cause"], left["time_s"]) == ("lost", "stop", 9.0)
+    assert (ended["ends"], left["ends"]) == (started["id"], entered["id"])
+    assert len({event["id"] for event in log.payloads("/event")}) == 6
 
 
 def test_state_goes_out_on_change_and_as_a_heartbeat(broker, keep, publish, monkeypatch):
@@ -302,6 +347,7 @@ def test_the_default_id_lasts_and_two_cannot_share_it(publish, tmp_path, monkeyp
         ({"password_file": "x"}, "needs a username"),
         ({"ca_file": "x"}, "not encrypted"),
         ({"id": "a/b"}, "only letters"),
+        ({"host": HOST}, 'broker = "mqtts://HOST:PORT"'),
         ({"prefix": "a/#"}, "no +, #"),
     ],
 )
@@ -310,6 +356,11 @@ def test_bad_settings_are_refused(broker, settings, message):
     with pytest.raises(InputError, match=re.escape(message)) as refusal:
         load_config(None, flags)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_an_id_or_a_username_may_be_all_digits():
+    mqtt = load_config(None, {"mqtt.id": 2, "mqtt.username": 1234}).mqtt
+    assert (mqtt.id, mqtt.username) == ("2", "1234")
 
 
 @pytest.mark.parametrize("content", [None, b"", b"me\nsecret\n", "secret".encode("utf-16")])
@@ -328,7 +379,11 @@ def test_a_file_is_published_only_when_asked(broker, keep, cli, walk, caplog):
     until(lambda: log.texts("/status")[-2:] == ["online", "offline"])
     assert any(state["count"] == 1 for state in log.payloads("/state"))
     made = [event for line in unpublished.splitlines() for event in json.loads(line)["events"]]
-    assert len(log.texts("/event")) == len(made)
+    sent = log.payloads("/event")
+    assert len([event for event in sent if event.get("cause") != "stop"]) == len(made)
+    assert sorted(e["ends"] for e in sent if "ends" in e) == sorted(
+        e["id"] for e in sent if "ends" not in e
+    )
 
 
 def test_a_dead_broker_costs_no_frames(broker, tmp_path):
