@@ -1,5 +1,6 @@
 """Files that hold one point cloud, as LiDAR tools and datasets write them."""
 
+import io
 import struct
 import warnings
 from collections.abc import Callable
@@ -63,7 +64,10 @@ def _npy(path: Path) -> Any:
 def _pcd(path: Path) -> Any:
     from pypcd4.pypcd4 import PointCloud
 
-    cloud = PointCloud.from_path(path)
+    # PCL parts the numbers of a text file by any white space, and pypcd4 by exactly one space.
+    head, mark, text = path.read_bytes().partition(b"\nDATA ascii")
+    text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
+    cloud = PointCloud.from_fileobj(io.BytesIO(head + mark + text))
     _check_count(cloud.pc_data.size, cloud.metadata.points)
     return cloud.pc_data
 

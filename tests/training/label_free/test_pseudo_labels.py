@@ -5,7 +5,7 @@ from milliflow import Frame
 from milliflow.config import Config, load_config
 from milliflow.errors import InputError
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
-from milliflow_training.datasets.store import write_dataset
+from milliflow_training.datasets.store import Dataset, write_dataset
 from milliflow_training.fitting.checkpoint import Checkpoint
 from milliflow_training.label_free.body_field import BodySettings
 from milliflow_training.label_free.pseudo_labels import pseudo_flow, pseudo_labelled
@@ -94,3 +94,10 @@ def test_recordings_that_cannot_be_labelled_are_refused(tmp_path, frames, timed,
     with pytest.raises(InputError, match=message):
         label_recordings([path] * copies, tmp_path / "out", Config())
     assert not (tmp_path / "out").exists()
+
+
+def test_the_command_labels_a_recording(cli, tmp_path):
+    path, out = write_csv(tmp_path / "a.csv", walk(range(12)), timed=False), tmp_path / "out"
+    assert cli("label", path, "--method", "mbnsf", "--rate", 20, "--out", out)[0] == 0
+    [sequence] = Dataset.open(out).select()
+    assert (sequence.info.period_s, sequence.has_only_point_labels) == (0.05, True)
