@@ -67,7 +67,7 @@ def _pcd(path: Path) -> Any:
     # PCL parts the numbers of a text file by any white space, and pypcd4 by exactly one space.
     head, mark, text = path.read_bytes().partition(b"\nDATA ascii")
     text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
-    cloud = PointCloud.from_fileobj(io.BytesIO(head + mark + text))
+    cloud = PointCloud.from_fileobj(io.BytesIO(head + mark + text))  # type: ignore[arg-type]
     _check_count(cloud.pc_data.size, cloud.metadata.points)
     return cloud.pc_data
 

@@ -1,8 +1,8 @@
 """A ReLU network and its exact gradient, compiled for the CPU.
 
 Among points that lie close together, most units are off for all of them. So the points go through
-in blocks, and each block leaves those units out of its matrix products. These are too small to share
-among threads, so callers should limit BLAS to one.
+in blocks, and each block leaves those units out of its matrix products. These are too small to
+share among threads, so callers should limit BLAS to one.
 
 Points are (blocks, features, BLOCK). A layer is (inputs + 1, outputs), with its bias as the last
 row, which a unit that is always 1 feeds.
