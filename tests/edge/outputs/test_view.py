@@ -21,7 +21,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from milliflow.config import Config
-from milliflow.outputs.view import palette
+from milliflow.outputs.view import palette, panel
 from milliflow.outputs.view.floor import triangles
 from milliflow.outputs.view.page import Page
 from milliflow.outputs.view.scene import ARROW_S, arrows
@@ -262,6 +262,12 @@ def test_a_live_view_that_gets_no_results_shows_a_fault():
         latest = Latest(stale_s)
         latest.put(Snapshot(result(), (), 0.0, None))
         assert latest.now(0).result.state == state
+
+
+@pytest.mark.parametrize(("activity", "given"), [("squat", True), ("unknown", False)])
+def test_confidence_is_given_only_for_a_named_activity(activity, given):
+    snapshot = Snapshot(result(person(1, activity)), (), 0.0, None)
+    assert ("90%" in panel.details(snapshot, ())) == given
 
 
 def test_arrows_follow_the_flow_and_skip_points_with_none():

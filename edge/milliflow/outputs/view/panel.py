@@ -5,7 +5,7 @@ from html import escape
 
 from milliflow.outputs.view import palette
 from milliflow.outputs.view.snapshots import Snapshot
-from milliflow.results import Event, Person, Result
+from milliflow.results import UNKNOWN_ACTIVITY, Event, Person, Result
 
 _DIM = "opacity:.62"
 _VERBS = {
@@ -59,7 +59,9 @@ def legend() -> str:
 
 def _person(person: Person) -> str:
     title = _spaced(person.activity) or person.state
-    sure = "" if person.confidence is None else f"{person.confidence:.0%}"
+    # Beside `unknown`, the confidence is another class's.
+    named = person.confidence is not None and person.activity != UNKNOWN_ACTIVITY
+    sure = f"{person.confidence:.0%}" if named else ""
     notes: list[str] = [person.state]
     if person.speed_mps is not None:
         notes.append(f"{person.speed_mps:.1f} m/s")
