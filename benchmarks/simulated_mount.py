@@ -2,7 +2,7 @@
 
     python -m benchmarks.simulated_mount
 
-The method's constants were chosen on seeds 1000 to 1015, which are not scored here.
+The method's constants were chosen on seeds from 1000 up, which are not scored here.
 """
 
 import argparse
@@ -140,8 +140,9 @@ def main():
     parser.add_argument("--trials", type=int, default=20)
     scenes = [Scene.seeded(seed) for seed in range(parser.parse_args().trials)]
     wide, layout = searching_widely(Config()), vtrig.paper_layout()
-    imaged = (Clouds.of(to_frames(scene.sweeps(layout), wide), Config()) for scene in scenes)
+    imaged = [Clouds.of(to_frames(scene.sweeps(layout), wide), Config()) for scene in scenes]
     report("Vayyar", scenes, imaged, imaging=True)
+    report("Vayyar with --person-height", scenes, imaged, imaging=True, told=True)
     sparse = [Clouds.of(scene.ti_frames(), Config()) for scene in scenes]
     report("TI", scenes, sparse, imaging=False)
     report("TI with --person-height", scenes, sparse, imaging=False, told=True)

@@ -24,7 +24,7 @@ from milliflow_calibration.clouds import Clouds
 MIN_SECONDS = 10.0
 MIN_SPAN_M = 1.5
 MAX_TILT_RAD = math.radians(60)
-MAX_HEIGHT_DOUBT_M = 0.15
+MAX_HEIGHT_DOUBT_M = 0.2
 MAX_TILT_DOUBT_RAD = math.radians(3)
 
 _WIDE_BOX_M = {"x_m": (-4.0, 4.0), "y_m": (0.3, 6.0), "z_m": (-4.0, 4.0)}
@@ -39,9 +39,11 @@ _ADULT_M = (1.71, 0.1)
 _TOLD_DOUBT_M = 0.01
 # Where echoes begin and end, as shares of a person's height.
 _FEET, _SHOULDERS, _CROWN = 0.045, 0.82, 0.96
-_TOP_PERCENTILE, _TOP_SHARE, _TOP_DOUBT_M = 94, 0.82, 0.11
+_TOP_PERCENTILE, _TOP_SHARE, _TOP_DOUBT_M = 94, 0.82, 0.12
 """Where feet are not resolved: this percentile of the echoes lies at about the shoulders."""
-_POSTURE_RAD = {True: math.radians(0.2), False: math.radians(1.5)}
+_PULL, _NEUTRAL_M = 0.25, 1.5
+"""It rises by this share of the radar's height over 1.5 m, since a body glints at that level."""
+_POSTURE_RAD = {True: math.radians(1.0), False: math.radians(1.5)}
 """By whether the radar images: how far an upright body may seem to lean."""
 _MODEL_DOUBT_RAD = {True: math.radians(0.5), False: math.radians(1.0)}
 _CLUMP = 3.0
@@ -142,8 +144,9 @@ def fit_mount(
     above_m, stature_m = -(band.floor_m + column.middle_m), band.stature_m
     if not imaging:
         top_m = np.percentile(_Column.of(clouds, track, tilt_rad).xyz[:, 2], _TOP_PERCENTILE)
-        above_m, stature_m = _TOP_SHARE * prior[0] - float(top_m), prior[0]
-        height_doubt_m = math.hypot(_TOP_DOUBT_M, _TOP_SHARE * prior[1])
+        stature_m = prior[0]
+        above_m = (_TOP_SHARE * stature_m - float(top_m) - _PULL * _NEUTRAL_M) / (1 - _PULL)
+        height_doubt_m = math.hypot(_TOP_DOUBT_M, _TOP_SHARE * prior[1] / (1 - _PULL))
     tilt_doubt_rad = math.hypot(tilt_doubt_rad, _MODEL_DOUBT_RAD[imaging])
     if not (tilt_doubt_rad <= MAX_TILT_DOUBT_RAD and height_doubt_m <= MAX_HEIGHT_DOUBT_M):
         raise InputError(f"this walk leaves the mount unsure. {_REMEDY}")

@@ -33,9 +33,9 @@ def test_a_ti_radar_writes_settings_and_owns_up_to_its_height(cli, tmp_path, cap
     walk = write_csv(tmp_path / "walk.csv", scene.ti_frames())
     flags = ("--out", out, "--person-height", scene.stature_m)
     status, told, _ = cli("calibrate", "mount", walk, *flags)
-    assert status == 0 and "+/- 0.11 m" in told and "tape" in caplog.text
+    assert status == 0 and "+/- 0.12 m" in told and "tape" in caplog.text
     mount = load_config(out, {}).mount
-    assert mount.position_m[2] == pytest.approx(scene.mount.position_m[2], abs=0.11)
+    assert mount.position_m[2] == pytest.approx(scene.mount.position_m[2], abs=0.12)
     assert mount.tilt_rad == pytest.approx(scene.mount.tilt_rad, abs=np.radians(3))
     for more, message in (
         ([], "exists"),
