@@ -59,7 +59,7 @@ class _Pending:
 
     frame: Merged
     points: Floats
-    people: list[tuple[Sighting, Ints]]
+    people: Sequence[tuple[Sighting, Ints]]
     """Each with the rows of `points` that are theirs."""
     has_elevation: bool
 
@@ -73,6 +73,7 @@ class Pipeline:
         self.engine = engines[0]
         self.on_stage: Callable[[str], None] = lambda _: None
         """Called as each of `STAGES` ends, for whoever holds a clock."""
+        config.room.check_reach(config.mount, config.region)
         period_s = bundle.manifest.period_s
         self._cadence = Cadence(period_s, features.MAX_STEP_S, config.rate_hz)
         self._filter = PointFilter(config.mount, config.region)
@@ -88,6 +89,7 @@ class Pipeline:
         self._profiles: dict[int, Profile] = {}
         self._sensor_up = config.mount.room_from_sensor[:, 2].astype(np.float32)
         self._pending: _Pending | None = None
+        self._time_s, self._ended = 0.0, True
         self._elevation, self._has_elevation = Elevation(), False
 
     @classmethod
@@ -134,15 +136,17 @@ class Pipeline:
             self.counts.dropped += rest.frames
         pending, self._pending = self._pending, None
         self._cadence.end_stream()
+        self._ended = True
         return None if pending is None else self._finish(pending, None, [])
 
     def fault(self, time_s: float, cause: str) -> Result:
-        """Report a dead sensor and forget the stream. Flush first to keep its last frame."""
+        """Report a dead sensor, which ends every track. Flush first to keep its last frame."""
         self.counts.dropped += self._merger.waiting + (self._pending is not None)
         self._merger.take()
         self._pending = None
         self._cadence.end_stream()
         self._seats.clear()
+        self._ended = False
         return replace(Result.fault(time_s, cause), events=self._events.update(time_s, (), "fault"))
 
     def close(self) -> None:
@@ -157,8 +161,12 @@ class Pipeline:
 
     def _advance(self, frame: Merged) -> Result | None:
         self.counts.merged += frame.frames - 1
-        if frame.first.restart:
+        outage_s, self._time_s = frame.first.time_s - self._time_s, frame.first.time_s
+        if frame.first.restart and not self._ended and outage_s > 0:
+            self._tracker.resume(max(outage_s - frame.step_s, 0.0))
+        elif frame.first.restart:
             self._tracker.reset()
+        self._ended = False
         cloud = frame.cloud
         sightings = self._tracker.update(
             cloud, frame.step_s if frame.first.restart else frame.elapsed_s
@@ -207,7 +215,9 @@ class Pipeline:
                 parts = estimate.part[: len(rows)].argmax(1)
                 part[rows] = _PART_NAMES[parts]
             person[rows] = sighting.id
-            profile = known.get(sighting.id) or Profile(self.bundle.manifest, self._zones)
+            profile = known.get(sighting.id) or Profile(
+                self.bundle.manifest, self._zones, sighting.idle_s
+            )
             self._profiles[sighting.id] = profile
             points, body = pending.points.take(rows, 0), estimate if upright else None
             people.append(profile.update(sighting, points, moved, parts, body, step_s))

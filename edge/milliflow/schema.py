@@ -39,7 +39,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+        hint = '. Quote a name with spaces or accents: [a."Big room"]' * ("table" in str(error))
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}{hint}") from None
 
 
 def read_manifest(model: type[_Model], path: Path, newest_version: int) -> _Model:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from milliflow import Config, Frame, Pipeline
+from milliflow.errors import InputError
 from milliflow.streams import to_results
 from tests.scenes import stream
 
@@ -93,3 +94,31 @@ def test_a_fault_or_a_gap_is_not_someone_leaving():
         results = [*filter(None, map(pipeline.step, frames)), pipeline.fault(6.0, "unplugged")]
     left = [(e.person, e.cause, r.state) for r in results for e in r.events if e.type == "left"]
     assert left == [(1, "gap", "active"), (2, "fault", "fault")]
+
+
+@pytest.mark.parametrize("fault", [True, False])
+def test_a_break_neither_empties_the_room_nor_lengthens_the_hold(fault):
+    frames = scene(200, actor(range(40), 0, 0))
+    with Pipeline.load("ti", Config(room={"hold_s": 12})) as pipeline:
+        results = list(map(pipeline.step, frames[:80]))
+        if fault:
+            results += [pipeline.flush(), pipeline.fault(9.0, "unplugged")]
+        results += map(pipeline.step, frames[100:])
+    after = {result.frame: result for result in results if result}
+    assert [after[n].state for n in (100, 159, 160)] == ["still", "still", "empty"]
+    assert [person.id for person in after[100].people] == [2]
+
+
+def test_a_new_stream_knows_nobody_of_the_last():
+    frames = scene(100, actor(range(40), 0, 0))
+    with Pipeline.load("ti") as pipeline:
+        assert list(to_results(frames[:70], pipeline))[-1].people
+        assert {result.state for result in to_results(frames[80:], pipeline)} == {"empty"}
+
+
+@pytest.mark.parametrize("kind", ["zones", "exclusions"])
+@pytest.mark.parametrize("x_m", [(170, 250), (-4, -3)])
+def test_a_zone_that_no_point_can_reach_is_refused(kind, x_m):
+    config = Config(room={kind: {"Bed": BED | {"x_m": x_m}}}, region={"x_m": (-3, 300)})
+    with pytest.raises(InputError, match=f"'Bed' in room.{kind} lies outside"):
+        Pipeline.load("ti", config)

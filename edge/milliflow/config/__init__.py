@@ -59,7 +59,7 @@ def load_config(
     config = validate(Config, values, path)
     if path:
         for key, named in paths_in(config):
-            _assign(values, key, str(path.absolute().parent / named))
+            _assign(values, key, str(path.absolute().parent / named.expanduser()))
         config = validate(Config, values, path)
     for origin, layer in (("the environment", _environment()), ("the flags", overrides or {})):
         for key, value in layer.items():

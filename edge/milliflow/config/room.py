@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from milliflow.arrays import Floats
+from milliflow.errors import InputError
 from milliflow.schema import Strict
 
 
@@ -120,6 +121,21 @@ class Room(Strict):
     """How long someone who shows no motion stays present."""
     zones: dict[Name, Zone] = Field(default_factory=dict, max_length=MAX_ZONES)
     exclusions: dict[Name, Exclusion] = Field(default_factory=dict, max_length=MAX_ZONES)
+
+    def check_reach(self, mount: Mount, region: Region) -> None:
+        """Refuse a zone in which no point can ever be."""
+        low, high = np.transpose([span or (-np.inf, np.inf) for span in (region.x_m, region.y_m)])
+        for kind in ("zones", "exclusions"):
+            for name, zone in getattr(self, kind).items():
+                first = np.maximum(zone.outline.min(0), low)
+                last = np.minimum(zone.outline.max(0), high)
+                nearest = np.clip(mount.position_m[:2], first, last)
+                far = math.dist(nearest, mount.position_m[:2]) > region.range_m[1]
+                if far or (first >= last).any():
+                    raise InputError(
+                        f"{name!r} in room.{kind} lies outside the region or the radar's range. "
+                        "Give it in metres, in the room's axes"
+                    )
 
     @field_validator("max_people", "hold_s", mode="before")
     @classmethod

@@ -15,7 +15,7 @@ _Fact = tuple[EventType, int, str | None, str | None]
 
 
 class EventLog:
-    """Every beginning gets exactly one ending. A person's others come inside their own two."""
+    """No beginning gets two endings. A person's others come inside their own two."""
 
     def __init__(self) -> None:
         self._id = 0

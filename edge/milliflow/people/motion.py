@@ -9,6 +9,7 @@ from milliflow.jit import kernel
 from milliflow.people.skeleton import PARTS
 
 _ACTIVE_MPS = 0.06
+_ACTIVE_SMOOTHING_S = 0.5
 _STILL_AFTER_S = 1.5
 _TRAVEL_SMOOTHING_S = 0.7
 _PART_SMOOTHING_S = 0.3
@@ -18,18 +19,21 @@ _LIMB_WEIGHT = 0.3
 
 
 class MotionMeter:
-    def __init__(self) -> None:
+    def __init__(self, idle_s: float) -> None:
         self.part_flow = np.zeros((len(PARTS), 3))
         """Each part's mean flow in the last frame, or zero."""
         self._parts = np.tile([0.0, math.inf], (len(PARTS), 1))
         """Each part's smoothed speed, and the time since it last had a point."""
         self._travel = np.zeros(3)
         """Smoothed velocity along the floor, and the weight that the smoothing has gathered."""
-        self._still_s = 0.0
+        self._mean_mps, self._still_s = 0.0, idle_s
 
-    def update(self, flow: Floats, part: Ints, step_s: float) -> None:
+    def update(self, flow: Floats, part: Ints, step_s: float, *, moving: bool) -> None:
+        """Flow on a still person's few points is noisy, so the points must also be `moving`."""
         mean_mps = _measure(flow, part, step_s, self.part_flow, self._parts, self._travel)
-        self._still_s = 0.0 if mean_mps > _ACTIVE_MPS else self._still_s + step_s
+        gain = -math.expm1(-step_s / _ACTIVE_SMOOTHING_S)
+        self._mean_mps += gain * (mean_mps * moving - self._mean_mps)
+        self._still_s = 0.0 if self._mean_mps > _ACTIVE_MPS else self._still_s + step_s
 
     @property
     def active(self) -> bool:

@@ -18,10 +18,10 @@ _AT_REST = (None, UNKNOWN_ACTIVITY, "stand_still")
 
 
 class Profile:
-    def __init__(self, manifest: Manifest, zones: Zones) -> None:
+    def __init__(self, manifest: Manifest, zones: Zones, idle_s: float) -> None:
         self._activity = ActivityFilter(manifest.classes, manifest.naming)
         self._skeleton = SkeletonFilter()
-        self._motion, self._counter = MotionMeter(), RepetitionCounter()
+        self._motion, self._counter = MotionMeter(idle_s), RepetitionCounter()
         self._zones = zones
         self._inside: tuple[str, ...] = ()
 
@@ -38,7 +38,8 @@ class Profile:
         x, y, z = sighting.position.tolist()
         self._inside, motion = self._zones.around(x, y, self._inside), self._motion
         if flow is not None:
-            motion.update(flow, np.zeros(len(flow), np.int64) if part is None else part, step_s)
+            parts = np.zeros(len(flow), np.int64) if part is None else part
+            motion.update(flow, parts, step_s, moving=not sighting.idle_s)
             self._counter.update(motion.part_flow, step_s)
         activity = confidence = placed = None
         if estimate is not None:

@@ -3,10 +3,15 @@
 import math
 from dataclasses import dataclass, field
 
+from milliflow.config import Region
+from milliflow.people.bounds import Exit
 from milliflow.people.clusters import REACH_M, Cluster, Share
 from milliflow.people.kalman import Kalman
 from milliflow.people.machines import Whirr
+from milliflow.people.resting import Rest
 
+APART_M = 1.05
+"""Motion nearer than this to someone is taken for a limb of theirs, not for a newcomer."""
 TRIAL_S = 1.0
 """Until it has shown motion for this long, a track has not earned the hold time."""
 _LONE_TRIAL_S = 0.3  # The first in an empty room is nobody's ghost.
@@ -102,16 +107,37 @@ class Mover:
 class Track(Mover):
     """A mover that is taken for a person."""
 
-    def __init__(self, id_: int, seen: Mover, *, alone: bool) -> None:
+    def __init__(self, id_: int, seen: Mover, region: Region, *, alone: bool) -> None:
         super().__init__(seen.x, seen.y, seen.z, seen.score)
         self.shown_s, self.height_m = seen.shown_s, seen.height_m
         self.has_doppler = seen.has_doppler
         self.id, self.filter = id_, Kalman(seen.x, seen.y)
-        self.trial_s = _LONE_TRIAL_S if alone else TRIAL_S
+        self._trial_s = _LONE_TRIAL_S if alone else TRIAL_S
         self.idle_s = self.overlapped_s = self.parting_speed_mps = 0.0
         self._birthplace, self.travelled = (seen.x, seen.y), False
         self._frames, self._pulse = 1, 0.0
         self._whirr, self.neighbour_m = Whirr(), math.inf
+        self._exit = Exit(region, seen.x, seen.y)
+        self.rest: Rest | None = None
+        """Where they last kept still, until they move with nobody else near."""
+        self.recalled = False
+        """Whether they are known only from a rest, and have shown no motion since."""
+
+    @classmethod
+    def recall(cls, id_: int, rest: Rest, region: Region) -> "Track":
+        track = cls(id_, Mover(rest.x, rest.y, rest.z, shown_s=math.inf), region, alone=True)
+        track.idle_s, track.rest, track.recalled = rest.idle_s, rest, True
+        return track
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is too late to take it for the ghost of a newcomer."""
+        return self.travelled or self.age_s > 3 or self.recalled
+
+    @property
+    def is_held(self) -> bool:
+        """Whether they get the hold time when their motion stops."""
+        return self.shown_s > self._trial_s + 1e-6 and not self._exit.taken
 
     @property
     def is_machine(self) -> bool:
@@ -169,7 +195,14 @@ class Track(Mover):
             self.x, self.y = self.filter.x, self.filter.y
             self.z += lift * share.weight / (share.weight + 2) * (share.z - self.z)
         if moved:
-            self.parting_speed_mps = self.filter.speed_mps
+            self.parting_speed_mps, self.recalled = self.filter.speed_mps, False
+            self._exit.moved((share.x, share.y), (self.x, self.y), step_s)
+        if moved and neighbour_m > APART_M + 0.3:
+            self.rest = None
+        elif self.rest:
+            self.rest.idle_s += step_s
+        elif self.idle_s > COASTING_S and self.is_held:
+            self.rest = Rest(self.x, self.y, self.z, self.idle_s)
         self.travelled |= math.dist((self.x, self.y), self._birthplace) > 0.6
         if not self.travelled:
             self._whirr.add(share)

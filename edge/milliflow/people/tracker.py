@@ -5,26 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from milliflow.arrays import Bools, Floats
+from milliflow.arrays import Bools, Floats, Ints
 from milliflow.config import Config
 from milliflow.people.assignment import assign
+from milliflow.people.candidates import ENTRY_SCORE, Candidates
 from milliflow.people.clusters import Cluster, Share, find_clusters, share_out
 from milliflow.people.clutter import ClutterMap
-from milliflow.people.track import COASTING_S, TRIAL_S, Mover, Track
+from milliflow.people.resting import Rest, Resting
+from milliflow.people.track import APART_M, COASTING_S, TRIAL_S, Mover, Track
 from milliflow.people.zones import Exclusions
 from milliflow.points import DOPPLER
 
-APART_M = 1.05
-"""Motion nearer than this to someone is taken for a limb of theirs, not for a newcomer."""
-
-_ENTRY_SCORE = 1.9  # About two moving points within the last second.
-_LINGERING_S = 3.0
-_COMPANY_SCORE = 6.0
-_COMPANY_S = 0.7
-_NOISE_MEMORY_S = 20.0
+_SEARCH_S = 3.0
+_WALKING_MPS = 0.4
 _MACHINE_M = 0.6
 _MACHINE_MEMORY_S = 600.0
-_MAX_CANDIDATES = _MAX_MACHINES = 8
+_MAX_MACHINES = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,8 @@ class Sighting:
     velocity: Floats
     members: Bools
     """Which of the cloud's points are theirs."""
+    idle_s: float = 0.0
+    """How long since their points showed motion."""
 
 
 class Tracker:
@@ -49,8 +47,7 @@ class Tracker:
 
     def __init__(self, config: Config) -> None:
         self._room, self._sensor = config.room, config.mount.position_m
-        self._bounds = [s or (-math.inf, math.inf) for s in (config.region.x_m, config.region.y_m)]
-        self._origin = np.array(self._sensor)
+        self._region, self._origin = config.region, np.array(self._sensor)
         self._clutter, self._exclusions = ClutterMap(), Exclusions(config.room.exclusions)
         self._id = 0
         self.reset()
@@ -58,12 +55,23 @@ class Tracker:
     def reset(self) -> None:
         """Forget the room and the people. Ids are not used again."""
         self._clutter.reset()
+        self._resting = Resting(self._room.hold_s, self._room.max_people)
         self._tracks: list[Track] = []
-        self._candidates: list[Mover] = []
+        self._candidates = Candidates(self._sensor)
         self._machines: dict[Mover, float] = {}
         """When each last moved."""
         self._excluded = Mover(*self._sensor)
-        self._strays = self._watched_s = self._clock_s = 0.0
+        self._clock_s = 0.0
+
+    def resume(self, outage_s: float) -> None:
+        """Start again after a break, but for the places of those who were not walking."""
+        tracks, resting = self._tracks, self._resting
+        self.reset()
+        for track in tracks:
+            if track.is_held and track.filter.speed_mps < _WALKING_MPS:
+                resting.add(Rest(track.x, track.y, track.z, track.idle_s))
+        resting.wait(outage_s)
+        self._resting = resting
 
     def update(self, cloud: Floats, elapsed_s: float) -> list[Sighting]:
         """Take the next cloud, `elapsed_s` after the last. People come in order of id."""
@@ -77,8 +85,15 @@ class Tracker:
         # With no Doppler, furniture and people alike are new until there is some history.
         doppler = not np.isnan(cloud[:, DOPPLER]).all()
         if self._clock_s > 0.25 or doppler:
-            self._watch(spare, elapsed_s, doppler=doppler)
-            self._admit(doppler=doppler)
+            self._candidates.watch(spare, self._tracks, elapsed_s, doppler=doppler)
+            things = [*self._machines, self._excluded]
+            if newcomer := self._candidates.deserving(self._tracks, things, doppler=doppler):
+                self._admit(newcomer)
+        if self._resting:
+            self._resting.wait(elapsed_s)
+            for rest in self._resting.take([(t.x, t.y) for t in self._tracks], APART_M):
+                self._id += 1
+                self._tracks.append(Track.recall(self._id, rest, self._region))
         if self._tracks != known:
             people = [self._row(track, None) for track in self._tracks]
             owner, _ = share_out(cloud, motion, barred, _table(people, 6), self._origin)
@@ -89,6 +104,7 @@ class Tracker:
                 np.array((track.x, track.y, track.z)),
                 np.array((track.filter.vx, track.filter.vy, 0.0)),
                 owner == index,
+                track.idle_s,
             )
             for index, track in enumerate(self._tracks)
         ]
@@ -118,7 +134,7 @@ class Tracker:
 
     def _follow(
         self, cloud: Floats, motion: Floats, barred: Bools, clusters: list[Cluster], step_s: float
-    ) -> tuple[Floats, list[Cluster]]:
+    ) -> tuple[Ints, list[Cluster]]:
         """Update the tracks. Gives each point's track, and the clusters that are nobody's."""
         tracks = self._tracks
         if not tracks:
@@ -135,7 +151,7 @@ class Tracker:
                 track.measure(clusters[index])
         owner, shares = share_out(cloud, motion, barred, np.array(people), self._origin)
         places = [(track.x, track.y) for track in tracks]
-        noise, scores = self._noise, [track.score for track in tracks]
+        noise, scores = self._candidates.noise, [track.score for track in tracks]
         for index, (track, share) in enumerate(zip(tracks, shares.tolist(), strict=True)):
             gaps = [math.dist(places[index], place) for place in places]
             gaps[index] = math.inf
@@ -153,83 +169,44 @@ class Tracker:
         return x, y, track.z, odds, radial_mps, 0.15 * (track.age_s > TRIAL_S)
 
     def _has_gone(self, track: Track, step_s: float) -> bool:
-        doubled = track.neighbour_m < 0.5 and any(
-            other.score > track.score and track.distance_m(other) < 0.5 for other in self._tracks
-        )
-        track.overlapped_s = track.overlapped_s + step_s if doubled else 0.0
+        doubles = [o for o in self._tracks if o is not track and track.distance_m(o) < 0.5]
+        track.overlapped_s = track.overlapped_s + step_s if doubles else 0.0
         if track.is_machine and len(self._machines) < _MAX_MACHINES:
             self._machines[Mover(track.x, track.y, track.z, track.score)] = self._clock_s
             return True
-        (left, right), (near, far) = self._bounds
-        outside = not (left < track.x < right and near < track.y < far)
-        walked_out = outside and track.parting_speed_mps > 0.3
-        earned = track.shown_s > track.trial_s + 1e-6 and not walked_out
-        hold_s = self._room.hold_s if earned else min(self._room.hold_s, COASTING_S)
-        return track.idle_s > hold_s + 1e-6 or track.overlapped_s > 3
+        if track.overlapped_s > 3 and any(other.score > track.score for other in doubles):
+            # One of the two may be a visitor, whose points the track of someone still has taken.
+            for one in (track, *doubles):
+                if one.rest:
+                    self._resting.add(one.rest)
+                    one.rest = None
+            return True
+        hold_s = self._room.hold_s if track.is_held else min(self._room.hold_s, COASTING_S)
+        return track.idle_s > hold_s + 1e-6
 
-    @property
-    def _noise(self) -> float:
-        """A score that stray points, at their recent rate, all but never reach in one place."""
-        return 7 * math.sqrt(0.15 * self._strays / (self._watched_s + 1))
+    def _admit(self, candidate: Mover) -> None:
+        self._tracks = [
+            track
+            for track in self._tracks
+            if track.is_settled or not track.echoes(candidate, self._sensor)
+        ]  # A ghost can show before its source does.
+        if self._clock_s < _SEARCH_S:
+            self._take_for_one_from_before(candidate)
+        if len(self._tracks) == self._room.max_people:
+            weakest = min(self._tracks, key=lambda track: track.score)
+            if candidate.score < 4 * weakest.score + 2 * ENTRY_SCORE:
+                return
+            self._tracks.remove(weakest)
+        self._id += 1
+        self._tracks.append(Track(self._id, candidate, self._region, alone=not self._tracks))
+        self._candidates.remove(candidate)
 
-    def _watch(self, clusters: list[Cluster], step_s: float, *, doppler: bool) -> None:
-        """Feed the candidates, and learn how often a stray point turns up."""
-        fade = math.exp(-step_s / _NOISE_MEMORY_S)
-        self._strays, self._watched_s = self._strays * fade, self._watched_s * fade + step_s
-        fed: dict[Mover, Cluster] = {}
-        for cluster in clusters:
-            near = [c for c in self._candidates if c.distance_m(cluster) < 0.8]
-            # With no Doppler, a reflector that flickers feeds one candidate for ever.
-            if not near or (not doppler and min(c.age_s for c in near) > _LINGERING_S):
-                self._strays += min(cluster.motion, 1.0) * (cluster.motion < 3)
-            if not near:
-                near = [Mover(cluster.x, cluster.y, cluster.z)]
-                self._candidates += near
-            fed.setdefault(max(near, key=lambda candidate: candidate.score), cluster)
-        for candidate in self._candidates:
-            own = fed.get(candidate)
-            if own is not None:
-                pull = own.motion / (own.motion + 0.3 * candidate.score)
-                candidate.x += pull * (own.x - candidate.x)
-                candidate.y += pull * (own.y - candidate.y)
-                candidate.z += pull * (own.z - candidate.z)
-                candidate.measure(own)
-            candidate.note(own.motion if own else 0.0, own.doppler if own else 0.0, step_s)
-            candidate.compare(self._tracks, step_s)
-        alive = (c for c in self._candidates if c.score > 0.1)
-        self._candidates = sorted(alive, key=lambda c: -c.score)[:_MAX_CANDIDATES]
-
-    def _admit(self, *, doppler: bool) -> None:
-        """Make a person of the best candidate that deserves it."""
-        for candidate in self._candidates:
-            if not self._is_someone(candidate, doppler=doppler):
-                continue
-            self._tracks = [
-                track
-                for track in self._tracks
-                if track.travelled or track.age_s > 3 or not track.echoes(candidate, self._sensor)
-            ]  # A ghost can show before its source does.
-            if len(self._tracks) == self._room.max_people:
-                weakest = min(self._tracks, key=lambda track: track.score)
-                if candidate.score < 4 * weakest.score + 2 * _ENTRY_SCORE:
-                    return
-                self._tracks.remove(weakest)
-            self._id += 1
-            self._tracks.append(Track(self._id, candidate, alone=not self._tracks))
-            self._candidates.remove(candidate)
-            return
-
-    def _is_someone(self, candidate: Mover, *, doppler: bool) -> bool:
-        # Someone who jumps on the spot moves across the beam, and gives faint but lasting signs.
-        faint = doppler and candidate.score > 1 and candidate.lasting > 2 + 1.2 * self._noise
-        if candidate.score < _ENTRY_SCORE + self._noise and not faint:
-            return False
-        if self._tracks and (candidate.score < _COMPANY_SCORE or candidate.shown_s < _COMPANY_S):
-            return False
-        sources = (*self._tracks, *self._machines, self._excluded)
-        return all(track.distance_m(candidate) > APART_M for track in self._tracks) and not any(
-            candidate.echoes(source, self._sensor) for source in sources
-        )
+    def _take_for_one_from_before(self, candidate: Mover) -> None:
+        """Just after a break, a newcomer is most likely someone who was already here."""
+        if recalled := [track for track in self._tracks if track.recalled]:
+            self._tracks.remove(min(recalled, key=candidate.distance_m))
+        else:
+            self._resting.drop_nearest(candidate.x, candidate.y)
 
 
 def _table(rows: list[list[float]] | list[tuple[float, ...]], columns: int) -> Floats:

@@ -19,6 +19,9 @@ class WholeScene:
     def reset(self) -> None:
         self._new = True
 
+    def resume(self, outage_s: float) -> None:
+        self.reset()
+
     def update(self, cloud: Floats, elapsed_s: float) -> list[Sighting]:
         new, self._new = self._new, False
         self._id += new

@@ -42,7 +42,9 @@ def test_a_change_is_followed_and_silence_fades_to_unknown():
 def test_fitting_makes_confidence_match_accuracy(claimed, right):
     row = np.array([claimed, *[(1 - claimed) / 2] * 2])
     labels = [0] * round(40 * right) + [1, 2] * round(20 * (1 - right))
-    fitted = fit_naming(((np.tile(row, (60, 1)), np.full(60, n), 0.1) for n in labels), 3)
+    fitted = fit_naming(
+        ((np.tile(row, (60, 1)), np.full(60, n), 0.1) for n in labels), np.r_[[0.35] * 3, 1]
+    )
     assert said([row] * 60, sharpness=fitted[-1])[-1][1] == pytest.approx(right, abs=0.03)
     assert fitted[:3] == pytest.approx([min(claimed - 0.02, 0.85), 0.35, 0.35], abs=0.02)
 
@@ -71,12 +73,24 @@ def test_a_count_outlasts_a_short_doubt_but_not_another_exercise():
 
 
 def test_speeds_come_from_the_flow_of_each_part():
-    meter, part = MotionMeter(), np.array([1, 1, 2])
+    meter, part = MotionMeter(0.0), np.array([1, 1, 2])
     assert meter.speed_mps is None
     for index in range(40):
         meter.update(
-            np.float32([(0.1, 0, 0), (0.1, 0, 0), (0.1, 0, 0.1 * (-1) ** index)]), part, 0.1
+            np.float32([(0.1, 0, 0), (0.1, 0, 0), (0.1, 0, 0.1 * (-1) ** index)]),
+            part,
+            0.1,
+            moving=True,
         )
     speeds = meter.part_speed_mps
     assert (meter.speed_mps, speeds["torso"], speeds["left_arm"]) == pytest.approx((1, 1, 2**0.5))
     assert (speeds["head"], meter.active) == (None, True)
+
+
+@pytest.mark.parametrize(("every", "moving"), [(10, True), (1, False)])
+def test_neither_a_blip_of_flow_nor_flow_on_static_points_is_active(every, moving):
+    meter = MotionMeter(9.0)
+    for index in range(50):
+        flow = np.float32([(0.015 * (index % every == 0), 0, 0)])
+        meter.update(flow, np.array([1]), 0.1, moving=moving)
+        assert not meter.active

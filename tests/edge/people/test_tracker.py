@@ -111,14 +111,6 @@ def test_a_blip_earns_no_hold():
     assert sum(bool(tracker.update(NOTHING, 0.1)) for _ in range(100)) == 25
 
 
-def test_someone_who_walks_out_of_bounds_is_not_held():
-    rng, tracker = np.random.default_rng(0), Tracker(Config(region={"x_m": (-2, 2)}))
-    for x in np.arange(-1.5, 6, 0.1):
-        cloud = people(rng, (x, 3))
-        seen = tracker.update(cloud[cloud[:, 0] < 2], 0.1)
-    assert not seen
-
-
 @pytest.mark.parametrize(("limit", "found"), [(1, 1), (2, 2), (4, 4)])
 def test_each_of_several_people_gets_their_own_points(limit, found):
     rng, tracker = np.random.default_rng(0), tracker_with(max_people=limit)
@@ -204,3 +196,37 @@ def test_an_exclusion_zone_with_a_height_leaves_the_person_under_it():
         )
         seen = tracker.update(np.concatenate([people(rng, (0, 2)), blades]), 0.1)
     assert [s.members.tolist() for s in seen] == [[True] * 20 + [False] * 10]
+
+
+def counts_along(path, seed, tracker=None):
+    """Of people, while someone goes along x and for 10 s after. The room ends at x = 2.5."""
+    rng, config = np.random.default_rng(seed), Config(region={"x_m": (-2.5, 2.5)})
+    tracker = tracker or Tracker(config)
+    clouds = [people(rng, (x, 3), points=15) for x in path] + [NOTHING] * 100
+    return [len(tracker.update(cloud[cloud[:, 0] < 2.5], 0.1)) for cloud in clouds]
+
+
+@pytest.mark.parametrize("speed_mps", [0.25, 0.5, 0.8, 1.3])
+@pytest.mark.parametrize("seed", range(4))
+def test_at_any_pace_walking_out_ends_the_hold_and_stopping_by_the_wall_does_not(speed_mps, seed):
+    assert counts_along(np.arange(0, 4, speed_mps / 10), seed)[-1] == 0
+    assert counts_along(np.arange(2.2, 0, -speed_mps / 10)[::-1], seed)[-1] == 1
+
+
+@pytest.mark.parametrize("gap_m", [0.3, 0.5, 0.8])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_visitor_does_not_carry_off_someone_who_keeps_still(gap_m, seed):
+    tracker = Tracker(Config(region={"x_m": (-2.5, 2.5)}, room={"hold_s": 120}))
+    counts_along([0] * 30, seed, tracker)
+    visit = [*np.arange(2.4, gap_m, -0.08), *[gap_m] * 80, *np.arange(gap_m, 4, 0.1)]
+    counts = counts_along(visit, seed, tracker)
+    (left,) = tracker.update(NOTHING, 0.1)
+    assert (max(counts), min(counts)) == (2, 1)
+    assert np.hypot(*(left.position[:2] - (0, 3))) < 0.6
+
+
+def test_someone_who_moved_during_a_break_is_not_counted_twice():
+    tracker = tracker_with()
+    counts_along([0] * 30, 0, tracker)
+    tracker.resume(2.0)
+    assert set(counts_along([2] * 30, 0, tracker)) == {1}
