@@ -13,7 +13,7 @@ from milliflow_training.simulator.motions import Stance, walk
 from milliflow_training.simulator.room import Room
 from milliflow_training.simulator.surface import SHADOW
 from milliflow_training.simulator.tempo import Tempo
-from milliflow_training.simulator.ti_radar import Echoes, Profile, detect
+from milliflow_training.simulator.ti_radar import Echoes, Profile, detect, joined
 from milliflow_training.simulator.ti_scenes import POSE_HZ, body_echoes, room_echoes
 
 CLOSEST_M = (0.45, 0.9)
@@ -45,7 +45,7 @@ def crossing(seed: int) -> tuple[list[Frame], Floats]:
     places = places[::every]
     bodies = [body_echoes(*pair, room, every, rng) for pair in zip(builds, walks, strict=True)]
     both = (
-        Echoes(*map(np.concatenate, zip(_shaded(a, at[1]), _shaded(b, at[0]), strict=True)))
+        joined((_shaded(a, at[1]), _shaded(b, at[0])))
         for a, b, at in zip(*bodies, places, strict=True)
     )
     # CFAR adapts to range, which this radar's one threshold does not, so range loss is taken out.

@@ -28,7 +28,7 @@ def test_damage_a_newer_version_and_an_unknown_subject_are_named(tmp_path):
     (dataset.folder / "a-left_raise.npz").write_bytes(b"PK")
     with pytest.raises(InputError, match=r"a-left_raise\.npz"):
         dataset.select()
-    (dataset.folder / "dataset.json").write_text(json.dumps({"format_version": 2}))
+    (dataset.folder / "dataset.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade"):
         Dataset.open(dataset.folder)
 

@@ -77,6 +77,11 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_classes(cli, tmp_path):
     assert [source["name"] for source in tuned.progress.sources][:2] == ["exercise", "mars"]
     for name, before in load_file(parent.folder / WEIGHTS).items():
         assert (tuned.groups["best"][name][: len(before)] - before).abs().max() < 0.01
+    rows, old = tuned.groups["best"]["activity_head.weight"], parent.manifest
+    assert (rows[-1] - rows[old.classes.index("unknown")]).abs().max() < 0.01
+    assert tuned.progress.recipe.loss.absent_classes == 0
+    naming = tuned.groups["best"]["naming"].tolist()
+    assert naming[0] == pytest.approx(old.naming.thresholds[old.classes[0]])
 
 
 def test_a_network_that_does_not_fit_the_bundle_is_refused(cli, tmp_path):

@@ -5,6 +5,9 @@ from milliflow.config.radar import RadarSettings
 from milliflow.radar import Preprocessor
 from milliflow.sensors.sweep_file import read_sweeps
 from milliflow_training.datasets.store import Dataset
+from milliflow_training.evaluation.selection import for_testing
+from milliflow_training.fitting.corpus import Corpus
+from milliflow_training.fitting.recipe import EdgeRecipe
 from milliflow_training.simulator.motion_names import MOTIONS
 from tests.training import exercise
 
@@ -43,6 +46,16 @@ def test_replay_takes_only_the_named_subjects_and_keeps_their_credit(cli, tmp_pa
     assert [info.labels.split()[-1] for info in dataset.sequences] == ["person1-bow"] * 4
     assert {info.activity for info in dataset.sequences} == {None}
     assert "with motion from Simulated by milliflow" in dataset.about.credit
+
+
+def test_someone_whose_skeleton_was_replayed_counts_as_seen(cli, tmp_path):
+    exercise.write(tmp_path)
+    real = Dataset.open(tmp_path / "data")
+    first, *others = real.subjects
+    flags = ("--sensor", "ti", "--people", 1, "--seconds", 2, "--replay", real.folder)
+    assert cli("simulate", tmp_path / "set", *flags, "--replay-subjects", first)[0] == 0
+    recipe = EdgeRecipe(name="acted", data=[{"path": str(tmp_path / "set")}])
+    assert {info.subject for info in for_testing(real, Corpus.load(recipe).sources)} == set(others)
 
 
 def test_a_ti_dataset_names_the_replayed_activities_too(cli, tmp_path):

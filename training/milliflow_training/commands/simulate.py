@@ -13,6 +13,7 @@ from milliflow.files import refuse_existing
 from milliflow_training.simulator.motion_names import MOTIONS, Motion
 
 if TYPE_CHECKING:
+    from milliflow_training.datasets.sequence import Sequence
     from milliflow_training.datasets.store import About
     from milliflow_training.simulator.replay import Repertoire
     from milliflow_training.simulator.take import Take
@@ -96,14 +97,24 @@ class Simulate:
             return self.motions
         return () if self.replay else MOTIONS
 
-    def _repertoire(self) -> "tuple[About, Repertoire] | tuple[None, None]":
+    def _recorded(self) -> "tuple[About | None, list[Sequence]]":
+        """What to replay. A test split is left out, so that no model learns from it."""
         from milliflow_training.datasets.store import Dataset
-        from milliflow_training.simulator.replay import Repertoire
 
         if self.replay is None:
-            return None, None
+            return None, []
         dataset = Dataset.open(self.replay)
-        return dataset.about, Repertoire(dataset.select(self.replay_subjects), self.seconds)
+        infos = [info for info in dataset.of(self.replay_subjects) if info.split != "test"]
+        subjects = tuple(sorted({info.subject for info in infos if info.subject is not None}))
+        replayed = dataset.about.replayed | {dataset.about.name: subjects}
+        about = dataset.about.model_copy(update={"replayed": replayed})
+        return about, [dataset.load(info) for info in infos]
+
+    def _repertoire(self) -> "tuple[About | None, Repertoire | None]":
+        from milliflow_training.simulator.replay import Repertoire
+
+        source, recorded = self._recorded()
+        return source, Repertoire(recorded, self.seconds) if source else None
 
     def _write_dataset(self) -> None:
         from milliflow.config.radar import RadarSettings
@@ -136,13 +147,12 @@ class Simulate:
         )
 
     def _write_ti_dataset(self) -> None:
-        from milliflow_training.datasets.store import Dataset, write_dataset
+        from milliflow_training.datasets.store import write_dataset
         from milliflow_training.simulator.replay import Repertoire
         from milliflow_training.simulator.ti_scenes import sequences_of
         from milliflow_training.simulator.writing import describe
 
-        source = None if self.replay is None else Dataset.open(self.replay)
-        recorded = source.select(self.replay_subjects) if source else []
+        source, recorded = self._recorded()
         repertoires = {
             activity: Repertoire((s for s in recorded if s.info.activity == activity), self.seconds)
             for activity in dict.fromkeys(sequence.info.activity for sequence in recorded)
@@ -154,8 +164,7 @@ class Simulate:
             for person in _tracked(people, len(people))
             for sequence in sequences_of(person, self._motions, repertoires, self.seconds)
         )
-        about = describe(source.about if source else None, "ti")
-        write_dataset(self.out, about, sequences, force=self.force)
+        write_dataset(self.out, describe(source, "ti"), sequences, force=self.force)
         logger.info("Wrote people %d to %d to %s", people[0], people[-1], self.out)
 
     def _write_vehicles(self) -> None:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
 from milliflow.errors import InputError
 from milliflow.files import atomic_folder, sha256
 from milliflow.schema import Strict, read_manifest
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "dataset.json"
 
 _ARRAYS = tuple(field.name for field in fields(Sequence) if field.name != "info")
@@ -24,6 +25,8 @@ class About(Strict):
     simulated: bool
     credit: str
     """Who made the data, and its licence. Model bundles repeat this."""
+    replayed: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The subjects whose skeletons simulated people act out, by their dataset's name."""
 
 
 class _Manifest(Strict):
@@ -97,6 +100,6 @@ class Dataset:
         if unknown := wanted - set(self.subjects):
             raise InputError(
                 f"{self.folder} has no subject {', '.join(sorted(unknown))}. "
-                f"It has {', '.join(self.subjects)}"
+                f"It has {', '.join(self.subjects) or 'no named subjects'}"
             )
         return [info for info in self.sequences if info.subject in wanted]

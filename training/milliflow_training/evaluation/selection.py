@@ -22,12 +22,15 @@ def for_testing(
         infos = [info for info in infos if info.split == "test"]
     used = [source for source in sources if source["name"] == dataset.about.name]
     seen = {subject for source in used for subject in source["subjects"]}
+    for source in sources:
+        seen |= set(source.get("replayed", {}).get(dataset.about.name, ()))
     unseen = [
         info
         for info in infos
         if allow_seen
-        or not used
-        or (info.split == "test" if info.subject is None else info.subject not in seen)
+        or (
+            (not used or info.split == "test") if info.subject is None else info.subject not in seen
+        )
     ]
     if not unseen or (subjects and len(unseen) < len(infos)):
         names = ", ".join(sorted(seen & {info.subject for info in infos}))

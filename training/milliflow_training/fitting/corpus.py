@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Corpus:
         if len(sensors) > 1:
             raise InputError(f"a model serves one kind of sensor, not {' and '.join(sensors)}")
         chosen = list(map(_choose, datasets, recipe.data))
-        slowest_s = max(float(np.median([info.period_s for info in infos])) for infos in chosen)
+        slowest_s = max(median_high(info.period_s for info in infos) for infos in chosen)
         period_s = recipe.period_s or slowest_s * int(np.ceil(MIN_STEP_S / slowest_s - 1e-6))
         if not MIN_STEP_S - 1e-6 <= period_s <= MAX_STEP_S:
             raise InputError(
@@ -114,7 +115,7 @@ def _describe(dataset: Dataset, sequences: list[Sequence]) -> dict[str, Any]:
     digest = hashlib.sha256()
     for sequence in sequences:
         digest.update(dataset.sha256[f"{sequence.info.name}.npz"].encode())
-    return dataset.about.model_dump() | {
+    return dataset.about.model_dump(mode="json", exclude_defaults=True) | {
         "subjects": sorted({s.info.subject for s in sequences if s.info.subject is not None}),
         "frames": sum(map(len, sequences)),
         "sha256": digest.hexdigest(),

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from milliflow.arrays import Floats, Ints
+from milliflow.bundle import Naming
+from milliflow.people.activity import LOWEST_THRESHOLD
 from milliflow.people.features import STEP
 from milliflow_training.fitting.checkpoint import Figures
 from milliflow_training.fitting.corpus import Corpus
@@ -57,7 +59,10 @@ class EdgeCourse:
         if parent is not None:
             parent.hand_down(self._network)
         self.kept = copy.deepcopy(self._network).requires_grad_(False).to(team.device)
-        self.kept.register_buffer("naming", torch.zeros(max(len(classes), 1) + 1))
+        naming = parent.bundle.manifest.naming if parent else Naming()
+        thresholds = [naming.thresholds.get(name, LOWEST_THRESHOLD) for name in classes or [""]]
+        self._naming = np.array([*thresholds, naming.sharpness])
+        self.kept.register_buffer("naming", torch.zeros(len(self._naming)))
         self._unrolled = team.wrap(_Unrolled(self._network).to(team.device))
         self.networks: dict[str, nn.Module] = {"network": self._network, "average": self.kept}
         self.optimizer = muon(self._network, schedule.weight_decay)
@@ -118,8 +123,7 @@ class EdgeCourse:
             episodes += zip(
                 odds.cpu().numpy(), true["activity"].cpu().numpy(), steps_s, strict=True
             )
-        naming = self.kept.get_buffer("naming")
-        naming.copy_(torch.from_numpy(fit_naming(episodes, len(naming) - 1)))
+        self.kept.get_buffer("naming").copy_(torch.from_numpy(fit_naming(episodes, self._naming)))
         return {
             "validation_loss": float(np.mean(losses)),
             "validation_epe_of_zero_flow": error / zero if zero else None,

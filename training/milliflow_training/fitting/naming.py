@@ -12,16 +12,16 @@ SETTLING_S = 2.0
 _HIGHEST_THRESHOLD = 0.85  # Held-back frames show the training people, of whom a model is surer.
 _LOST_SHARE = 0.02
 _FEWEST_FRAMES = 30
-_SHARPNESS = np.geomspace(0.5, 2.0, 25)
+_SHARPNESS = np.geomspace(0.5, 2.0, 25)  # Sharper would suit only the training people.
 
 
-def fit_naming(episodes: Iterable[tuple[Floats, Ints, float]], classes: int) -> Floats:
-    """Each class's threshold and then the sharpness, from held-back episodes.
+def fit_naming(episodes: Iterable[tuple[Floats, Ints, float]], start: Floats) -> Floats:
+    """Each class's threshold and then the sharpness. What the episodes do not show keeps `start`.
 
     An episode is the network's probabilities, the true classes or -1, and the step. Motion of no
     known class leaves a model less sure, so a threshold is as high as its class can afford.
     """
-    beliefs, labels = [], []
+    beliefs, labels, classes = [], [], len(start) - 1
     for probabilities, true, step_s in episodes:
         belief = Belief(classes)
         for index, (row, label) in enumerate(zip(probabilities, true, strict=True)):
@@ -29,7 +29,7 @@ def fit_naming(episodes: Iterable[tuple[Floats, Ints, float]], classes: int) -> 
             if label >= 0 and index * step_s >= SETTLING_S - 1e-6:
                 beliefs.append(belief.mean)
                 labels.append(label)
-    fitted = np.r_[np.full(classes, LOWEST_THRESHOLD), 1.0]
+    fitted = start.copy()
     if len(labels) < _FEWEST_FRAMES:
         return fitted
     table, truth = np.array(beliefs), np.array(labels)

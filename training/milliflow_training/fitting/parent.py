@@ -9,6 +9,7 @@ from torch import nn
 
 from milliflow.bundle import WEIGHTS, Bundle
 from milliflow.errors import InputError
+from milliflow.results import UNKNOWN_ACTIVITY
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,13 @@ class Parent:
 
     @torch.no_grad()
     def hand_down(self, network: nn.Module) -> None:
-        """Copy in the weights. New classes follow the parent's, and keep their random start."""
+        """Copy in the weights. New classes follow the parent's, and start as its `unknown`."""
         own = network.state_dict()
         for name, tensor in safetensors.torch.load_file(self.bundle.folder / WEIGHTS).items():
             target = own.get(name)
             if target is not None and name.startswith("activity_head."):
+                if UNKNOWN_ACTIVITY in self.classes and target.shape[1:] == tensor.shape[1:]:
+                    target[len(tensor) :] = tensor[self.classes.index(UNKNOWN_ACTIVITY)]
                 target = target[: len(tensor)]
             if target is None or target.shape != tensor.shape:
                 raise InputError(

@@ -199,6 +199,8 @@ def _fine_tuning(bundle: Bundle, data: Path) -> dict[str, Any]:
         "data": [{"path": str(data)}],
     }
     values.pop("period_s", None)
+    if "absent_classes" in values.get("loss", {}):  # It would let the old classes outbid the new.
+        values["loss"] = values["loss"] | {"absent_classes": 0}
     schedule = values["schedule"]
     gentle = {"steps": 1500, "learning_rate": schedule["learning_rate"] / 2}
     return values | {"schedule": schedule | gentle}

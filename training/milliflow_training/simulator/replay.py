@@ -33,6 +33,8 @@ class Repertoire:
                 longest = max(longest, length)
                 if length >= seconds:
                     self._runs.append((sequence.info.name, times - times[0], run))
+        if not longest:
+            raise InputError("the data to replay has no skeletons. Replay data that does")
         if not self._runs:
             raise InputError(
                 f"the longest unbroken run of whole skeletons to replay is {longest:.1f} s, but "

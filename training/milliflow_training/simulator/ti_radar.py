@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milliflow.arrays import Complexes, Floats
+from milliflow.arrays import Complexes, Floats, Ints
 from milliflow.frames import Frame
 from milliflow.jit import kernel
 
@@ -30,6 +30,11 @@ class Echoes(NamedTuple):
     xyz: Floats
     amplitudes: Complexes
     radial_mps: Floats
+
+
+def joined(parts: Iterable[Echoes]) -> Echoes:
+    xyz, amplitudes, radial_mps = zip(*parts, strict=True)
+    return Echoes(np.concatenate(xyz), np.concatenate(amplitudes), np.concatenate(radial_mps))
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ def detect(
     threshold = float(np.sort(powers)[-1 - rank]) if len(powers) else 1.0
     frames = []
     for number, pair in enumerate(zip(bodies, clutter, strict=True)):
-        cells = _cells(profile, Echoes(*map(np.concatenate, zip(*pair, strict=True))))
+        cells = _cells(profile, joined(pair))
         places, strength = _strength(profile, cells)
         strong = np.flatnonzero(strength * rng.lognormal(0, 0.3, len(strength)) > threshold)
         ranges, speeds = places[strong[np.argsort(-strength[strong])[:MAX_POINTS]]].T
@@ -112,7 +117,7 @@ def _cells(profile: Profile, echoes: Echoes) -> Complexes:
     )
 
 
-def _strength(profile: Profile, cells: Complexes) -> tuple[Floats, Floats]:
+def _strength(profile: Profile, cells: Complexes) -> tuple[Ints, Floats]:
     """The cells that hold anything, and their power as the detector weighs it."""
     parts = cells.view(np.float32)
     power = np.einsum("ijk,ijk->ij", parts, parts)

@@ -14,7 +14,7 @@ from milliflow_training.simulator.room import MIRRORED, Room
 from milliflow_training.simulator.surface import Surface
 from milliflow_training.simulator.take import Take, build_of, generator
 from milliflow_training.simulator.tempo import Tempo
-from milliflow_training.simulator.ti_radar import Echoes, Profile, detect
+from milliflow_training.simulator.ti_radar import Echoes, Profile, detect, joined
 from milliflow_training.simulator.writing import info_of
 
 POSE_HZ = 60
@@ -51,9 +51,9 @@ def body_echoes(
         moving = surface.velocities(velocity)
         parts = [Echoes(xyz, amplitudes, (moving * xyz).sum(1) / np.linalg.norm(xyz, axis=1))]
         strongest = np.argsort(-np.abs(amplitudes))[:MIRRORED]
-        real = Echoes(*(column[strongest] for column in parts[0]))
+        real = Echoes(xyz[strongest], amplitudes[strongest], parts[0].radial_mps[strongest])
         parts += [_ghost(real, moving[strongest], *mirror) for mirror in room.mirrors]
-        xyz, amplitudes, radial_mps = map(np.concatenate, zip(*parts, strict=True))
+        xyz, amplitudes, radial_mps = joined(parts)
         sine = xyz[:, 2] / np.linalg.norm(xyz, axis=1)
         yield Echoes(xyz, amplitudes * np.exp(-((sine / beam) ** 2)), radial_mps)
 

@@ -21,7 +21,8 @@ def describe(replayed: About | None, sensor: str) -> About:
     credit = "Simulated by milliflow, Apache-2.0"
     if replayed is not None:
         credit += f", with motion from {replayed.credit}"
-    return About(name="simulated", sensor=sensor, simulated=True, credit=credit)
+    people = replayed.replayed if replayed else {}
+    return About(name="simulated", sensor=sensor, simulated=True, credit=credit, replayed=people)
 
 
 def info_of(name: str, take: Take) -> SequenceInfo:

@@ -69,7 +69,9 @@ def read_data(data: WindowData) -> tuple[dict[str, Any], list[Window]]:
         infos = [info for info in dataset.of(data.subjects) if info.split != "test"]
         sequences = (as_seen(dataset.load(info), PERIOD_S) for info in infos)
         subjects = sorted({info.subject for info in infos if info.subject is not None})
-        about = dataset.about.model_dump() | {"subjects": subjects}
+        about = dataset.about.model_dump(mode="json", exclude_defaults=True) | {
+            "subjects": subjects
+        }
         return about, [window for item in sequences for window in body_windows(item)]
     credit, names = drives.survey(path)
     names = list(data.subjects or names)
