@@ -45,7 +45,7 @@ _PULL, _NEUTRAL_M = 0.25, 1.5
 """It rises by this share of the radar's height over 1.5 m, since a body glints at that level."""
 _POSTURE_RAD = {True: math.radians(1.0), False: math.radians(1.5)}
 """By whether the radar images: how far an upright body may seem to lean."""
-_MODEL_DOUBT_RAD = {True: math.radians(0.5), False: math.radians(1.0)}
+_MODEL_DOUBT_M, _MODEL_DOUBT_RAD = 0.04, math.radians(1.0)
 _CLUMP = 3.0
 """An echo gives several points, so counts say this many times less than their scatter suggests."""
 _REMEDY = "Walk alone towards the radar and away from it, between 1.5 and 4.5 m, for a minute"
@@ -142,12 +142,13 @@ def fit_mount(
         band, (height_doubt_m, tilt_doubt_rad) = _fit_band(column, prior, _POSTURE_RAD[imaging])
         tilt_rad += math.atan(band.slope)
     above_m, stature_m = -(band.floor_m + column.middle_m), band.stature_m
+    height_doubt_m = math.hypot(height_doubt_m, _MODEL_DOUBT_M)
     if not imaging:
         top_m = np.percentile(_Column.of(clouds, track, tilt_rad).xyz[:, 2], _TOP_PERCENTILE)
         stature_m = prior[0]
         above_m = (_TOP_SHARE * stature_m - float(top_m) - _PULL * _NEUTRAL_M) / (1 - _PULL)
         height_doubt_m = math.hypot(_TOP_DOUBT_M, _TOP_SHARE * prior[1] / (1 - _PULL))
-    tilt_doubt_rad = math.hypot(tilt_doubt_rad, _MODEL_DOUBT_RAD[imaging])
+    tilt_doubt_rad = math.hypot(tilt_doubt_rad, _MODEL_DOUBT_RAD)
     if not (tilt_doubt_rad <= MAX_TILT_DOUBT_RAD and height_doubt_m <= MAX_HEIGHT_DOUBT_M):
         raise InputError(f"this walk leaves the mount unsure. {_REMEDY}")
     position_m = (*given.position_m[:2], round(above_m, 3))
