@@ -109,7 +109,8 @@ def mars(folder):
             f"{to_bones_cm(clouds, skeletons, unmoved):.1f} cm before and "
             f"{to_bones_cm(clouds, skeletons, rig):.1f} cm after, mirrored {rig.mirrored}, turned "
             f"{np.degrees(rig.angle_to(unmoved)):.1f} degrees, "
-            f"offset {1000 * rig.offset_s:.0f} ms\n  stated: {doubts(fit).round(1)} cm, degrees and ms; "
+            f"offset {1000 * rig.offset_s:.0f} ms\n"
+            f"  stated: {doubts(fit).round(1)} cm, degrees and ms; "
             f"{100 * fit.body_doubt_m:.1f} cm at the body"
         )
         extra = random_rig(np.random.default_rng(int(subject)))
