@@ -1,6 +1,7 @@
 """Files that hold one point cloud, as LiDAR tools and datasets write them."""
 
 import io
+import re
 import struct
 import warnings
 from collections.abc import Callable
@@ -75,8 +76,10 @@ def _pcd(path: Path) -> Any:
 def _ply(path: Path) -> Any:
     from trimesh.exchange.ply import load_ply
 
-    with path.open("rb") as file:
-        loaded = load_ply(file, fix_texture=False, skip_materials=True)
+    # PCL declares its faces, of which it has none, without properties, and trimesh needs some.
+    head, mark, body = path.read_bytes().partition(b"end_header")
+    head = re.sub(rb"element face 0\s+(?=element|$)", b"", head)
+    loaded = load_ply(io.BytesIO(head + mark + body), fix_texture=False, skip_materials=True)
     vertices = loaded.get("vertices", np.empty((0, 3)))
     _check_count(len(vertices), loaded["metadata"]["_ply_raw"]["vertex"]["length"])
     return vertices

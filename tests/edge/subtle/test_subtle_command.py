@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from pyarrow import feather
 
 from milliflow.subtle.store import write_windows
 from tests.edge.subtle.drives import vehicle, write_argoverse, write_kitti
@@ -49,6 +50,20 @@ def test_a_folder_of_several_sequences_needs_a_choice(cli, kitti):
     status, _, errors = cli("subtle", kitti)
     assert (status, "0000, 0001" in errors) == (2, True)
     assert lines(cli("subtle", kitti, "--sequence", "0001")[1])[0]["state"] == "static"
+
+
+def test_cropped_copies_of_the_scans_are_not_read(cli, kitti):
+    before = cli("subtle", kitti)[1]
+    for path in shutil.copytree(kitti / "velodyne", kitti / "velodyne_reduced").glob("*/*"):
+        path.write_bytes(path.read_bytes()[:160])
+    assert cli("subtle", kitti)[1] == before
+
+
+def test_boxes_without_tracks_are_refused(cli, tmp_path):
+    path = write_argoverse(tmp_path, vehicle(0.15)) / "annotations.feather"
+    feather.write_feather(feather.read_table(path).drop_columns("track_uuid"), path)
+    status, _, errors = cli("subtle", tmp_path)
+    assert (status, "track_uuid" in errors) == (2, True)
 
 
 def relabel(folder, change):

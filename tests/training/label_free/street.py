@@ -20,13 +20,18 @@ def motion(x=0.0, y=0.0, yaw=0.0):
     return pose(Rotation.from_euler("z", yaw).as_matrix(), np.array([x, y, 0]))
 
 
+def box(rng, centre, size, count, faces=5):
+    """The sixth face is the bottom."""
+    unit, face = rng.uniform(-0.5, 0.5, (count, 3)), rng.integers(faces, size=count)
+    unit[np.arange(count), face // 2] = 0.5 - face % 2
+    return centre + unit * size
+
+
 def sample(seed, *, ground=False):
     """Points on the sides and tops of boxes, and each one's box."""
     rng, clouds, owners = np.random.default_rng(seed), [], []
     for owner, (centre, size, count) in enumerate(_BOXES):
-        unit, face = rng.uniform(-0.5, 0.5, (count, 3)), rng.integers(5, size=count)
-        unit[np.arange(count), face // 2] = 0.5 - face % 2
-        clouds.append(centre + unit * size)
+        clouds.append(box(rng, centre, size, count))
         owners.append(np.full(count, owner))
     if ground:
         clouds.append(rng.uniform(-1, 1, (3000, 3)) * (14, 11, 0.01))

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 from milliflow.errors import InputError
 from milliflow_training.evaluation.metrics import lidar_flow_scores, trajectory_scores
 from milliflow_training.label_free.fit import fit_flow
+from milliflow_training.label_free.inputs import in_order
 from milliflow_training.label_free.settings import FieldSettings
 from tests.training.label_free import street
 from tests.training.label_free.street import error
@@ -37,6 +39,27 @@ def test_two_files_give_flow_and_a_picture(cli, files, tmp_path):
 def test_more_files_give_positions(cli, files, tmp_path):
     assert cli("fit-flow", *files[0], "--out", tmp_path / "paths.npy")[0] == 0
     assert error(np.load(tmp_path / "paths.npy"), files[1]) < 0.04
+
+
+def test_a_shells_order_of_unpadded_numbers_gives_the_same_paths(cli, files, tmp_path):
+    for path, number in zip(files[0], (8, 9, 10), strict=True):
+        path.rename(tmp_path / f"scan{number}.npy")
+    assert cli("fit-flow", *sorted(tmp_path.glob("scan*")), "--out", tmp_path / "o.npy")[0] == 0
+    assert error(np.load(tmp_path / "o.npy"), files[1]) < 0.04
+
+
+@pytest.mark.parametrize(
+    "names", ["10 9", "10 9 8", "02 01 03", "9 10 9", "1.1 1.15 1.2", "b10 a1 c2"]
+)
+def test_an_order_that_may_be_meant_is_kept(names):
+    paths = [Path(f"{name}.pcd") for name in names.split()]
+    assert in_order(paths) == paths
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_clouds_in_a_far_smaller_unit_are_refused(method):
+    with pytest.raises(InputError, match=r"clouds 1 and 2.*in metres"):
+        fit_flow(*(scan * 25 for scan in street.drive()[0]), method)
 
 
 def test_no_file_is_lost(cli, files):

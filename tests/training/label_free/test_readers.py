@@ -25,6 +25,11 @@ CONTENTS = {
     "ascii.ply": (PLY.format("ascii") + TEXT).encode(),
     "windows.PLY": (PLY.format("ascii") + TEXT).replace("\n", "\r\n").encode(),
     "big.ply": PLY.format("binary_big_endian").encode() + XYZ.astype(">f4").tobytes(),
+    "pcl.ply": PLY.format("binary_little_endian")
+    .replace("end_header", "element face 0\nelement camera 1\nproperty float focal\nend_header")
+    .encode()
+    + XYZ.tobytes()
+    + bytes(4),
     "ascii.pcd": (PCD.format("ascii") + TEXT).encode(),
     "windows.pcd": (PCD.format("ascii") + TEXT).replace("\n", "\r\n").encode(),
     "spaced.pcd": (PCD.format("ascii") + TEXT.replace(" ", "\t ").replace("\n", " \n")).encode(),

@@ -14,6 +14,7 @@ from tests.training.label_free import street
 from tests.training.label_free.street import CAR, GROUND, error
 
 CAMERA_AXES = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
+TILTED = Rotation.from_euler("zy", [20, 35], degrees=True).as_matrix()
 
 
 @pytest.mark.parametrize(
@@ -30,8 +31,8 @@ def test_the_car_and_the_scene_each_get_their_own_motion(scene):
 
 @pytest.mark.parametrize(
     ("matrix", "offset"),
-    [(CAMERA_AXES, 0), (np.eye(3), (5e5, 4e6, 300)), (np.eye(3) / 40, 0)],
-    ids=["y down", "map coordinates", "table top"],
+    [(CAMERA_AXES, 0), (TILTED, 0), (np.eye(3), (5e5, 4e6, 300)), (np.eye(3) / 40, 0)],
+    ids=["y down", "tilted", "map coordinates", "table top"],
 )
 def test_axes_origin_and_scale_need_no_telling(matrix, offset):
     scans, paths, owner = street.drive(ground=True)
@@ -39,6 +40,23 @@ def test_axes_origin_and_scale_need_no_telling(matrix, offset):
     true = paths[1] - paths[0]
     assert error(flow[owner == CAR], true[owner == CAR]) < 0.15
     assert error(flow, true) < 0.03
+
+
+def test_a_wall_at_the_low_end_of_z_does_not_hide_a_walker():
+    walker = ((0.5, 0.3, 0.9), (0.3, 0.5, 1.7), 600)
+    rng, clouds, step = np.random.default_rng(0), [], np.array([0.3, 0, 0])
+    for frame in (0, 1):
+        room = street.box(rng, (0, 0, 1.25), (5, 4, 2.5), 6000, faces=6)
+        clouds.append(np.vstack([street.box(rng, *walker) + frame * step, room]) @ CAMERA_AXES.T)
+    flow = fit_flow(*clouds) @ CAMERA_AXES
+    assert error(flow[:600], step) < 0.05
+    assert error(flow[600:], 0) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_side_of_a_lone_person_is_not_ground(seed):
+    person = street.box(np.random.default_rng(seed), (2, 0, 0), (0.25, 0.6, 1.7), 1200)
+    assert not find_ground(person).mask.any()
 
 
 def test_a_car_that_goes_out_of_sight_does_not_jump_on_to_a_wall():

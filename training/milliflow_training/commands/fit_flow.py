@@ -21,7 +21,8 @@ class FitFlow:
     """Fit scene flow or trajectories to point clouds, with no labels and no training."""
 
     clouds: Positional[tuple[Path, ...]]
-    """Two or more .npy, .pcd, .ply, KITTI .bin or Argoverse .feather files, in order of time."""
+    """Two or more .npy, .pcd, .ply, KITTI .bin or Argoverse .feather files, in order of time.
+    They must be in metres."""
     out: Annotated[Path, tyro.conf.arg(metavar="FILE.npy")]
     """From two clouds, (N, 3): the flow of each point of the first, with ego motion.
     From T clouds, (T, N, 3): where each point of the first is in each."""
@@ -38,7 +39,7 @@ class FitFlow:
 
         from milliflow.sensors.clouds import read_cloud
         from milliflow_training.label_free.fit import fit_trajectories
-        from milliflow_training.label_free.inputs import check_count, checked
+        from milliflow_training.label_free.inputs import check_count, checked, in_order
 
         check_count(len(self.clouds))
         self._check_output(self.out, ".npy")
@@ -46,10 +47,12 @@ class FitFlow:
             from milliflow_training.label_free.picture import draw
 
             self._check_output(self.picture, ".png")
-        clouds = checked([*map(read_cloud, self.clouds)], [*map(str, self.clouds)])
+        if (paths := in_order(self.clouds)) != list(self.clouds):
+            logger.info("Taking the clouds in order of number, from %s to %s", paths[0], paths[-1])
+        clouds = checked([*map(read_cloud, paths)], [*map(str, paths)])
         if self.method == "rigid" and self.neural != FieldSettings():
             logger.warning("rigid runs on the CPU with every point, and ignores the neural options")
-        logger.info("Fitting %s to %d points of %s", self.method, len(clouds[0]), self.clouds[0])
+        logger.info("Fitting %s to %d points of %s", self.method, len(clouds[0]), paths[0])
         start = time.monotonic()
         positions = fit_trajectories(clouds, self.method, self.neural, progress=True)
         pair = len(clouds) == 2

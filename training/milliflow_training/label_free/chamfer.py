@@ -5,7 +5,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-_TRUNCATION_M2 = 2.0
+TRUNCATION_M2 = 2.0
 _PAIRS_AT_ONCE = 1 << 26
 
 
@@ -36,10 +36,10 @@ def nearest_by_brute_force(points: Tensor, among: Tensor) -> Tensor:
 
 def _nearest_in(tree: KDTree, points: Tensor) -> Tensor:
     """Where nothing is within the truncation, any point will do."""
-    found = tree.query(points.numpy(), distance_upper_bound=_TRUNCATION_M2**0.5)[1]
+    found = tree.query(points.numpy(), distance_upper_bound=TRUNCATION_M2**0.5)[1]
     return torch.from_numpy(np.asarray(found) % tree.n)
 
 
 def _truncated(offsets: Tensor) -> Tensor:
     squared = offsets.square().sum(1)
-    return (squared * (squared < _TRUNCATION_M2)).mean()
+    return (squared * (squared < TRUNCATION_M2)).mean()

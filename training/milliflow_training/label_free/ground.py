@@ -13,6 +13,7 @@ _VOXEL_M, _CELL_M = 0.25, 1.0
 _THICKNESS_M = 0.2
 _SLOPE = 0.15
 _MIN_SHARE, _MAX_BELOW = 0.04, 0.6
+_MIN_AREA_M2 = 4.0
 
 
 class Ground(NamedTuple):
@@ -38,7 +39,8 @@ def find_ground(points: Floats) -> Ground:
         floor = _floor(places[level], heights[level], places)
         on = level & (np.abs(heights - floor) < _THICKNESS_M / 2)
         below = heights < floor - _THICKNESS_M
-        if on.mean() >= _MIN_SHARE and below.sum() <= _MAX_BELOW * on.sum():
+        wide = on.mean() >= _MIN_SHARE and on.sum() * _VOXEL_M**2 >= _MIN_AREA_M2
+        if wide and below.sum() <= _MAX_BELOW * on.sum():
             return Ground(sign * points[:, axis] < floor[voxels.of_point] + _THICKNESS_M, axis)
     return Ground(np.zeros(len(points), bool), thinnest)
 

@@ -1,6 +1,9 @@
 """What a cloud must be before anything is fitted to it."""
 
+import re
 from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +17,22 @@ MAX_POINTS = 2_000_000
 MAX_POSITIONS = 30_000_000
 MAX_EXTENT_M = 2000.0
 
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+
 
 def check_count(count: int) -> None:
     if not 2 <= count <= MAX_CLOUDS:
         raise InputError(f"a fit takes from 2 to {MAX_CLOUDS} clouds, not {count}")
+
+
+def in_order(paths: Sequence[Path]) -> list[Path]:
+    """As given, unless they are numbered without padding, which a shell lists as 1, 10, 2."""
+    names = [str(path) for path in paths]
+    series = len({_NUMBER.sub("", name) for name in names}) == 1 and len(set(names)) == len(names)
+    if not series or len({len(name) for name in names}) == 1:
+        return list(paths)
+    ordered = sorted(paths, key=lambda path: [*map(Decimal, _NUMBER.findall(str(path)))])
+    return list(paths) if list(paths) == ordered[::-1] else ordered
 
 
 def checked(clouds: Sequence[Any], names: Sequence[str] | None = None) -> list[Floats]:

@@ -35,6 +35,7 @@ def fit_fields(
     steps = settings.steps or (1000 if multi_body else 5000)
     samples = (Sample(cloud, settings, rng) for cloud in clouds)
     for number, pair in enumerate(pairwise(samples), 1):
+        pair[0].check_reach(pair[1], number)
         label = f"Pair {number} of {len(clouds) - 1}"
         with (
             progress_bar(label, steps, "step", shown=progress) as bar,

@@ -1,8 +1,8 @@
 """The default method: ego motion first, then one rigid motion for each thing that still moves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,6 +12,7 @@ from milliflow.errors import InputError
 from milliflow_training.label_free.bodies import find_bodies, overlap
 from milliflow_training.label_free.ego import ego_motion
 from milliflow_training.label_free.ground import find_ground
+from milliflow_training.label_free.levelling import levelling
 from milliflow_training.label_free.progress import progress_bar
 from milliflow_training.label_free.surface import Surface, neighbours
 from milliflow_training.label_free.voxels import voxelise
@@ -32,38 +33,60 @@ class SceneMotion:
     """(1 + bodies, 4, 4), from the first cloud to the second: the static scene's, then bodies'."""
     anchors: KDTree
     body_of_anchor: Ints
-    zoom: float
-    """The rest is in the scene's coordinates times this."""
+    frame: Floats
+    """(3, 3): the above are in the scene's coordinates times this, enlarged and levelled."""
+    profit: float
+    """How much its bodies explain."""
 
     def flow(self, points: Floats) -> Floats:
         """A point moves with the nearest point of the first cloud, or else with the scene."""
-        points = points * self.zoom
+        points = points @ self.frame
         _, nearest = neighbours(self.anchors, points, 1, _GRIP_M)
         body, flow = np.r_[self.body_of_anchor, 0][nearest[:, 0]], np.empty_like(points)
         for index, motion in enumerate(self.motions):
             flow[body == index] = transform(motion, points[body == index]) - points[body == index]
-        return flow / self.zoom
+        return np.asarray(flow @ np.linalg.inv(self.frame))
 
 
 def fit_motions(clouds: list[Floats], *, progress: bool = False) -> Iterator[SceneMotion]:
     """Each pair's motion in turn."""
     # Lengths are chosen for a street. A smaller scene is enlarged to that size.
     size = max(np.linalg.norm(np.ptp(np.percentile(c, [2, 98], axis=0), axis=0)) for c in clouds)
-    zoom = max(1.0, _STREET_M / max(float(size), 0.2))
-    scenes = (_Scene(cloud * zoom) for cloud in clouds)
+    firsts = _uprights(clouds[0], max(1.0, _STREET_M / max(float(size), 0.2)))
     with progress_bar(
-        "Ego motion, then bodies", 2 * (len(clouds) - 1), "stage", shown=progress
+        "Ego motion, then bodies", 2 * len(firsts) * (len(clouds) - 1), "stage", shown=progress
     ) as bar:
-        for source, target in pairwise(scenes):
-            ego = source.ego_motion_to(target)
-            bar.update()
-            motion = _with_bodies(source, target, ego, zoom)
-            bar.update()
-            yield motion
+        fits = [_motions(first, clouds[1:], bar.update) for first in firsts]
+        for rivals in zip(*fits, strict=True):
+            yield max(rivals, key=lambda motion: motion.profit)
+
+
+def _uprights(cloud: Floats, zoom: float) -> list["_Scene"]:
+    """The cloud, each way that may be up. In a room, a wall can pass for the ground."""
+    given = _Scene(cloud, zoom * np.eye(3))
+    if (turn := levelling(given.surface, given.vertical)) is None:
+        return [given]
+    levelled = _Scene(cloud, zoom * turn.T)
+    if not len(given.ground):
+        return [levelled]
+    return [given, levelled] if len(levelled.ground) else [given]
+
+
+def _motions(
+    first: "_Scene", later: list[Floats], tick: Callable[[], object]
+) -> Iterator[SceneMotion]:
+    scenes = chain([first], (_Scene(cloud, first.frame) for cloud in later))
+    for number, (source, target) in enumerate(pairwise(scenes), 1):
+        ego = source.ego_motion_to(target)
+        tick()
+        motion = _with_bodies(source, target, ego, number)
+        tick()
+        yield motion
 
 
 class _Scene:
-    def __init__(self, cloud: Floats) -> None:
+    def __init__(self, cloud: Floats, frame: Floats) -> None:
+        self.frame, cloud = frame, cloud @ frame
         ground = find_ground(cloud)
         self.vertical = ground.axis
         voxels = voxelise(cloud, _EGO_VOXEL_M)
@@ -78,18 +101,20 @@ class _Scene:
         return ego_motion(self.surface, other.surface, self.raised, self.vertical)
 
 
-def _with_bodies(source: _Scene, target: _Scene, ego: Floats, zoom: float) -> SceneMotion:
+def _with_bodies(source: _Scene, target: _Scene, ego: Floats, number: int) -> SceneMotion:
     anchors = np.concatenate([source.rest, source.ground])
-    motions, body_of_anchor = [ego], np.zeros(len(anchors), np.int64)
+    motions, body_of_anchor, profit = [ego], np.zeros(len(anchors), np.int64), 0.0
     if len(source.rest) and len(target.rest):
         surfaces = Surface(source.rest), Surface(transform(np.linalg.inv(ego), target.rest))
         if (share := max(overlap(*surfaces), overlap(*surfaces[::-1]))) < _MIN_OVERLAP:
             raise InputError(
-                f"no one motion lines up more than {share:.0%} of a pair of clouds, and it takes "
-                f"{_MIN_OVERLAP:.0%}. Give scans of one scene, close in time and in order. "
-                "If most of the scene moves, use the method mbnsf"
+                f"no one motion lines up more than {share:.0%} of clouds {number} and "
+                f"{number + 1}, and it takes {_MIN_OVERLAP:.0%}. Give scans of one scene, in "
+                "metres, close in time and in order. If most of the scene moves, use the method "
+                "mbnsf"
             )
         for body in find_bodies(*surfaces, source.vertical):
             body_of_anchor[body.rows] = len(motions)
             motions.append(ego @ body.motion)
-    return SceneMotion(np.array(motions), KDTree(anchors), body_of_anchor, zoom)
+            profit += body.profit
+    return SceneMotion(np.array(motions), KDTree(anchors), body_of_anchor, source.frame, profit)

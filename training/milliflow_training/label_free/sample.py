@@ -2,16 +2,20 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from scipy.spatial import KDTree
 
 from milliflow.arrays import Floats
-from milliflow_training.label_free.chamfer import Chamfer
+from milliflow.errors import InputError
+from milliflow_training.label_free.chamfer import TRUNCATION_M2, Chamfer
 from milliflow_training.label_free.ground import find_ground
 from milliflow_training.label_free.isometry import Isometry, find_clusters
 from milliflow_training.label_free.mlp import choose_device
 from milliflow_training.label_free.settings import FieldSettings
+
+_MIN_MATCHED = 0.25
 
 
 class Sample:
@@ -24,6 +28,19 @@ class Sample:
         device = choose_device(settings.device)
         self.points = torch.tensor(cloud[self._rows], dtype=torch.float32, device=device)
         self.chamfer = Chamfer(self.points)
+
+    def check_reach(self, other: "Sample", number: int) -> None:
+        """Beyond its truncation the loss is flat, and a fit would return its random start."""
+        reach_m, pair = TRUNCATION_M2**0.5, [each._cloud[each._rows] for each in (self, other)]
+        share = max(
+            np.mean(KDTree(theirs).query(ours)[0] < reach_m) for ours, theirs in (pair, pair[::-1])
+        )
+        if share < _MIN_MATCHED:
+            raise InputError(
+                f"only {share:.0%} of the points drawn from clouds {number} and {number + 1} have "
+                f"one of the other within {reach_m:.1f} m, and it takes {_MIN_MATCHED:.0%}. Give "
+                "scans of one scene, in metres and close in time, or draw more points"
+            )
 
     @cached_property
     def isometry(self) -> Isometry:

@@ -5,6 +5,7 @@ This is the form of NTP that MBNSF's authors compare with: the output is the pat
 
 import copy
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -29,6 +30,8 @@ def fit_paths(
     frames, rng = len(clouds), np.random.default_rng(settings.seed)
     schedule_rng = np.random.default_rng([settings.seed, 1])
     samples = [Sample(cloud, settings, rng) for cloud in clouds]
+    for number, (sample, later) in enumerate(pairwise(samples), 1):
+        sample.check_reach(later, number)
     times = time_features(frames)
     [mlp] = seeded_mlps(settings.seed, 1, 3 + times.shape[1], 3 * (frames - 1))
     device = choose_device(settings.device)

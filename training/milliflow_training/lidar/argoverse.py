@@ -14,6 +14,8 @@ from milliflow_training.lidar.drive import Box, Scan, pose, transform
 POSES = "city_SE3_egovehicle.feather"
 
 _GROUND_M = 0.3
+_POSE_COLUMNS = ("qx", "qy", "qz", "qw", "tx_m", "ty_m", "tz_m")
+_BOX_COLUMNS = ("timestamp_ns", "track_uuid", "category", "length_m", "width_m", "height_m")
 _VEHICLES = {
     *("REGULAR_VEHICLE", "LARGE_VEHICLE", "BOX_TRUCK", "TRUCK", "TRUCK_CAB"),
     *("VEHICULAR_TRAILER", "BUS", "SCHOOL_BUS", "ARTICULATED_BUS"),
@@ -27,16 +29,16 @@ def read_argoverse(folder: Path) -> list[Scan]:
         raise InputError(f"{folder} is not an Argoverse 2 log, with {POSES} and sensors/lidar")
     paths.sort(key=lambda path: int(path.stem))
     stamps = [int(path.stem) for path in paths]
-    pose_from_stamp = {row["timestamp_ns"]: row for row in _rows(folder / POSES)}
+    pose_from_stamp = {row["timestamp_ns"]: row for row in _rows(folder / POSES, "timestamp_ns")}
     if missing := set(stamps) - set(pose_from_stamp):
         raise InputError(f"{folder / POSES} has no pose for the scan at {min(missing)}")
     boxes: dict[int, dict[str, Box]] = {stamp: {} for stamp in stamps}
-    for row in _rows(folder / "annotations.feather"):
+    for row in _rows(folder / "annotations.feather", *_BOX_COLUMNS):
         if row["timestamp_ns"] in boxes:
             size = np.array([row["length_m"], row["width_m"], row["height_m"]])
             box = Box(row["category"], row["category"] in _VEHICLES, size, _pose(row))
             boxes[row["timestamp_ns"]][row["track_uuid"]] = box
-    sensors = _rows(folder / "calibration/egovehicle_SE3_sensor.feather")
+    sensors = _rows(folder / "calibration/egovehicle_SE3_sensor.feather", "sensor_name")
     lidars = [_pose(row)[:3, 3] for row in sensors if row["sensor_name"].endswith("lidar")]
     if not lidars:
         raise InputError(f"{folder} has no LiDAR in calibration/egovehicle_SE3_sensor.feather")
@@ -64,11 +66,13 @@ def mapped_ground(folder: Path, scan: Scan, points: Floats) -> Bools:
     return ground
 
 
-def _rows(path: Path) -> list[dict[str, Any]]:
+def _rows(path: Path, *columns: str) -> list[dict[str, Any]]:
+    """A table of poses, with some more of its columns."""
     from pyarrow import feather
 
     try:
-        return list(feather.read_table(path).to_pylist()) if path.is_file() else []
+        wanted = [*_POSE_COLUMNS, *columns]
+        return list(feather.read_table(path, wanted).to_pylist()) if path.is_file() else []
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
 

@@ -58,10 +58,9 @@ def read_kitti(folder: Path, sequence: str | None = None) -> list[Scan]:
 
 
 def _scan_paths(folder: Path, sequence: str, *, alone: bool) -> dict[int, Path]:
-    files = [
-        *folder.glob(f"velodyne*/{sequence}/*"),
-        *(folder.glob("velodyne*/*") if alone else ()),
-    ]
+    # Detection toolkits keep cropped copies beside the scans, as in velodyne_reduced.
+    scans = min((path for path in folder.glob("velodyne*") if path.is_dir()), default=None)
+    files = [*scans.glob(f"{sequence}/*"), *(scans.iterdir() if alone else ())] if scans else []
     paths = {int(p.stem): p for p in files if p.suffix in SUFFIXES and p.stem.isdigit()}
     if not paths:
         raise InputError(f"{folder} has no scans in velodyne/{sequence}")
