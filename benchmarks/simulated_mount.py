@@ -26,6 +26,7 @@ from milliflow_training.simulator.take import NOISE, build_of
 from milliflow_training.simulator.tempo import Tempo
 
 TARGETS = (5.0, 3.0)
+TAPE_M = 0.01
 RATE_HZ = 10
 LEG_S = 5.0
 ENDS_M = (1.0, 5.0)
@@ -114,11 +115,15 @@ class Scene:
         return echoes._replace(xyz=xyz, amplitudes=echoes.amplitudes * gain)
 
 
-def report(name, scenes, clouds, *, imaging, told=False):
+def report(name, scenes, clouds, *, imaging, told=False, taped=False):
     rows = []
     for scene, seen in zip(scenes, clouds, strict=True):
+        stature_m, height_m = scene.stature_m if told else None, None
+        if taped:
+            slip_m = np.random.default_rng([scene.seed, 8]).normal(0, TAPE_M)
+            height_m = scene.mount.position_m[2] + slip_m
         try:
-            fit = fit_mount(seen, Mount(), scene.stature_m if told else None, imaging=imaging)
+            fit = fit_mount(seen, Mount(), stature_m, imaging=imaging, height_m=height_m)
         except InputError as error:
             print(f"{name}, seed {scene.seed}: refused: {error}")
             continue
@@ -143,9 +148,9 @@ def main():
     imaged = [Clouds.of(to_frames(scene.sweeps(layout), wide), Config()) for scene in scenes]
     report("Vayyar", scenes, imaged, imaging=True)
     report("Vayyar with --person-height", scenes, imaged, imaging=True, told=True)
+    report("Vayyar with --height", scenes, imaged, imaging=True, taped=True)
     sparse = [Clouds.of(scene.ti_frames(), Config()) for scene in scenes]
-    report("TI", scenes, sparse, imaging=False)
-    report("TI with --person-height", scenes, sparse, imaging=False, told=True)
+    report("TI with --height", scenes, sparse, imaging=False, taped=True)
 
 
 if __name__ == "__main__":

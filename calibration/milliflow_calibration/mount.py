@@ -2,7 +2,7 @@
 
 However far off they are, their echoes fill the same band of heights, from the floor to the top of
 the head, and stand upright. The band's slope and the body's lean both give the tilt, and the band's
-lower edge is the floor.
+lower edge is the floor. A height from a tape pins that edge, which sharpens the tilt.
 """
 
 import math
@@ -24,8 +24,10 @@ from milliflow_calibration.clouds import Clouds
 MIN_SECONDS = 10.0
 MIN_SPAN_M = 1.5
 MAX_TILT_RAD = math.radians(60)
-MAX_HEIGHT_DOUBT_M = 0.2
+MAX_HEIGHT_DOUBT_M = 0.1
 MAX_TILT_DOUBT_RAD = math.radians(3)
+MAX_DISCORD_M = 0.35
+"""How far an imaging radar's own estimate may lie from a measured height."""
 
 _WIDE_BOX_M = {"x_m": (-4.0, 4.0), "y_m": (0.3, 6.0), "z_m": (-4.0, 4.0)}
 _WALKING_MPS = 0.25
@@ -39,10 +41,6 @@ _ADULT_M = (1.71, 0.1)
 _TOLD_DOUBT_M = 0.01
 # Where echoes begin and end, as shares of a person's height.
 _FEET, _SHOULDERS, _CROWN = 0.045, 0.82, 0.96
-_TOP_PERCENTILE, _TOP_SHARE, _TOP_DOUBT_M = 94, 0.82, 0.12
-"""Where feet are not resolved: this percentile of the echoes lies at about the shoulders."""
-_PULL, _NEUTRAL_M = 0.25, 1.5
-"""It rises by this share of the radar's height over 1.5 m, since a body glints at that level."""
 _POSTURE_RAD = {True: math.radians(1.0), False: math.radians(1.5)}
 """By whether the radar images: how far an upright body may seem to lean."""
 _MODEL_DOUBT_M, _MODEL_DOUBT_RAD = 0.04, math.radians(1.0)
@@ -117,14 +115,26 @@ def searching_widely(config: Config) -> Config:
     )
 
 
-def fit_mount(
-    clouds: Clouds, given: Mount, stature_m: float | None = None, *, imaging: bool
-) -> MountFit:
-    """Everything in `given` but its height and tilt is taken as true, and kept.
+def check_measurable(height_m: float | None, *, imaging: bool) -> None:
+    """A radar that is not `imaging` gives one elevation for each range and speed, blurring feet."""
+    if height_m is None and not imaging:
+        raise InputError(
+            "only a Vayyar radar sees the floor well enough to find the height. Measure "
+            "from the floor to the middle of the antennas, and give --height METRES. The walk then "
+            "gives the tilt"
+        )
 
-    A radar that is not `imaging` gives one elevation for all that lies at one range and speed. It
-    blurs feet into legs, so its floor is reckoned from the shoulders.
-    """
+
+def fit_mount(
+    clouds: Clouds,
+    given: Mount,
+    stature_m: float | None = None,
+    *,
+    imaging: bool,
+    height_m: float | None = None,
+) -> MountFit:
+    """`height_m`, and everything in `given` but its height and tilt, is taken as true and kept."""
+    check_measurable(height_m, imaging=imaging)
     unturned = given.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[:, :3]
     clouds = replace(clouds, frames=[_walking(frame, unturned) for frame in clouds.frames])
     track = _track(clouds)
@@ -132,28 +142,39 @@ def fit_mount(
     _, ahead_m, up_m = track[np.isfinite(track[:, 0])][:: len(track) // 500 + 1].T
     tilt_rad = math.atan(siegelslopes(up_m, ahead_m).slope)
     prior = _ADULT_M if stature_m is None else (stature_m, _TOLD_DOUBT_M)
-    for _ in range(3):
-        if not abs(tilt_rad) <= MAX_TILT_RAD:
+
+    def settle(tilt_rad: float, rounds: int, height_m: float | None) -> MountFit:
+        for _ in range(rounds):
+            if not abs(tilt_rad) <= MAX_TILT_RAD:
+                raise InputError(
+                    "the radar seems to be tilted by over 60 degrees, where it sees no feet. "
+                    "Measure its height, and set mount.position_m and mount.tilt_rad yourself"
+                )
+            column = _Column.of(clouds, track, tilt_rad)
+            band, doubts = _fit_band(column, prior, _POSTURE_RAD[imaging], height_m)
+            tilt_rad += math.atan(band.slope)
+        above_m = -(band.floor_m + column.middle_m) if height_m is None else height_m
+        position_m = (*given.position_m[:2], round(above_m, 3))
+        return MountFit(
+            given.model_copy(update={"position_m": position_m, "tilt_rad": round(tilt_rad, 4)}),
+            math.hypot(doubts[0], _MODEL_DOUBT_M) if height_m is None else _TOLD_DOUBT_M,
+            math.hypot(doubts[1], _MODEL_DOUBT_RAD),
+            band.stature_m,
+        )
+
+    found = free = settle(tilt_rad, 3, None)
+    if height_m is not None:
+        if imaging and abs(free.mount.position_m[2] - height_m) > MAX_DISCORD_M:
             raise InputError(
-                "the radar seems to be tilted by over 60 degrees, where it sees no feet. Measure "
-                "its height, and set mount.position_m and mount.tilt_rad yourself"
+                f"the walk does not fit a radar {height_m:g} m up: it suggests "
+                f"{free.mount.position_m[2]:.1f} m. Check --height, and walk again on a level floor"
             )
-        column = _Column.of(clouds, track, tilt_rad)
-        band, (height_doubt_m, tilt_doubt_rad) = _fit_band(column, prior, _POSTURE_RAD[imaging])
-        tilt_rad += math.atan(band.slope)
-    above_m, stature_m = -(band.floor_m + column.middle_m), band.stature_m
-    height_doubt_m = math.hypot(height_doubt_m, _MODEL_DOUBT_M)
-    if not imaging:
-        top_m = np.percentile(_Column.of(clouds, track, tilt_rad).xyz[:, 2], _TOP_PERCENTILE)
-        stature_m = prior[0]
-        above_m = (_TOP_SHARE * stature_m - float(top_m) - _PULL * _NEUTRAL_M) / (1 - _PULL)
-        height_doubt_m = math.hypot(_TOP_DOUBT_M, _TOP_SHARE * prior[1] / (1 - _PULL))
-    tilt_doubt_rad = math.hypot(tilt_doubt_rad, _MODEL_DOUBT_RAD)
-    if not (tilt_doubt_rad <= MAX_TILT_DOUBT_RAD and height_doubt_m <= MAX_HEIGHT_DOUBT_M):
-        raise InputError(f"this walk leaves the mount unsure. {_REMEDY}")
-    position_m = (*given.position_m[:2], round(above_m, 3))
-    mount = given.model_copy(update={"position_m": position_m, "tilt_rad": round(tilt_rad, 4)})
-    return MountFit(mount, height_doubt_m, tilt_doubt_rad, stature_m)
+        found = settle(free.mount.tilt_rad, 2, height_m)
+    if not found.tilt_doubt_rad <= MAX_TILT_DOUBT_RAD:
+        raise InputError(f"this walk leaves the tilt unsure. {_REMEDY}")
+    if not found.height_doubt_m <= MAX_HEIGHT_DOUBT_M:
+        raise InputError("this walk leaves the height unsure. Measure it, and give --height METRES")
+    return found
 
 
 def _walking(frame: Frame, turn: Floats) -> Frame:
@@ -228,7 +249,7 @@ class _Column:
 
 
 def _fit_band(
-    column: _Column, stature: tuple[float, float], posture_rad: float
+    column: _Column, stature: tuple[float, float], posture_rad: float, above_m: float | None
 ) -> tuple[_Band, list[float]]:
     """The band, and the standard errors of its floor and slope."""
     distance_m, height_m = column.walker_m, column.xyz[:, 2] - column.middle_m
@@ -245,7 +266,8 @@ def _fit_band(
         # Square roots give counts of any size the same variance.
         gaps = 2 * (np.sqrt(expected + 0.25) - np.sqrt(counts + 0.25)) / scatter
         priors = (band.stature_m - stature[0]) / stature[1], (band.slope - lean) / lean_doubt
-        return np.append(gaps, priors)
+        off_m = 0.0 if above_m is None else radar_m - band.floor_m - above_m
+        return np.append(gaps, (*priors, off_m / _TOLD_DOUBT_M))
 
     values, scatter = np.array(_START._replace(stature_m=stature[0])), _CLUMP
     for _ in range(2):
@@ -258,7 +280,7 @@ def _fit_band(
             max_nfev=40,
             args=(scatter,),
         )
-        values, scatter = found.x, _CLUMP * max(scatter * float(found.fun[:-2].std()), 1)
+        values, scatter = found.x, _CLUMP * max(scatter * float(found.fun[:-3].std()), 1)
     slopes = np.asarray(found.jac)
     covariance = np.linalg.inv(slopes.T @ slopes + np.diag(np.subtract(_MOST, _LEAST) ** -2))
     return _Band(*values.tolist()), np.sqrt(covariance.diagonal()[:2]).tolist()

@@ -52,13 +52,15 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
         if words[0] == "capture":
             name = Path(words[2]).name
             extra = [*more[name], "--pose-model", pose_model]
+        if "--height" in words:
+            extra = ["--height", walk.room.radar_height_m]
         extra += {"train": ["--steps", 16], "evaluate": ["--json"]}.get(words[0], [])
         status, out, err = cli(*(f"{name}.npz" if w == "vayyar:" else w for w in words), *extra)
         assert status == 0, (line, err)
         told[" ".join(words[:2])] = out
 
     mount = load_config(Path("mount.toml"), {}).mount
-    assert mount.position_m[2] == pytest.approx(walk.room.radar_height_m, abs=0.1)
+    assert mount.position_m[2] == pytest.approx(walk.room.radar_height_m, abs=0.001)
     assert abs(mount.tilt_rad) < 0.06
     assert (errors(CameraCalibration.read(Path("rig.toml")).rig, RIG) < (10, 3, 30)).all()
     assert not list(Path("captures").rglob("*.[jp][pn]g"))

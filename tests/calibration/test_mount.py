@@ -10,6 +10,7 @@ from milliflow.radar import vtrig
 from milliflow.streams import to_frames
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.mount import fit_mount, searching_widely
+from tests.calibration.captures import write_sweeps
 from tests.scenes import stream, write_csv
 
 
@@ -28,18 +29,32 @@ def test_an_imaging_radar_finds_its_mount_whichever_way_up_it_is():
         fit_mount(clouds, Mount(), imaging=True)
 
 
-def test_a_ti_radar_writes_settings_and_owns_up_to_its_height(cli, tmp_path, caplog):
+def test_an_estimated_height_is_flagged_and_a_wrong_tape_is_refused(cli, tmp_path, caplog):
+    scene, out = Scene.seeded(1007, 20), tmp_path / "mount.toml"
+    walk = write_sweeps(tmp_path / "walk.npz", scene.sweeps(vtrig.paper_layout()))
+    status, _, err = cli("calibrate", "mount", walk, "--out", out, "--height", 1.1)
+    assert status == 2 and "Check --height" in err and not out.exists()
+    status, told, _ = cli("calibrate", "mount", walk, "--out", out)
+    assert status == 0 and "estimated" in told
+    assert "is an estimate" in caplog.text and "is an estimate" in out.read_text()
+    assert load_config(out, {}).mount.position_m == pytest.approx(scene.mount.position_m, abs=0.15)
+
+
+def test_a_ti_radar_needs_its_height_and_then_finds_its_tilt(cli, tmp_path):
     scene, out = Scene.seeded(1013, 40), tmp_path / "mount.toml"
     walk = write_csv(tmp_path / "walk.csv", scene.ti_frames())
-    flags = ("--out", out, "--person-height", scene.stature_m)
+    status, _, err = cli("calibrate", "mount", walk, "--out", out)
+    assert status == 2 and "give --height" in err and not out.exists()
+    flags = ("--out", out, "--height", 1.51)
     status, told, _ = cli("calibrate", "mount", walk, *flags)
-    assert status == 0 and "+/- 0.12 m" in told and "tape" in caplog.text
+    assert status == 0 and "1.51 m, as given" in told and "estimate" not in out.read_text()
     mount = load_config(out, {}).mount
-    assert mount.position_m[2] == pytest.approx(scene.mount.position_m[2], abs=0.12)
-    assert mount.tilt_rad == pytest.approx(scene.mount.tilt_rad, abs=np.radians(3))
+    assert mount.position_m == (0, 0, 1.51)
+    assert mount.tilt_rad == pytest.approx(scene.mount.tilt_rad, abs=np.radians(2))
     for more, message in (
         ([], "exists"),
         (["--force", "--config", out], "replace all the settings"),
+        (["--height", 151], "--height"),
         (["--person-height", 175], "--person-height"),
     ):
         status, _, err = cli("calibrate", "mount", walk, *flags, *more)
@@ -57,10 +72,11 @@ def test_a_ti_radar_writes_settings_and_owns_up_to_its_height(cli, tmp_path, cap
 )
 def test_what_cannot_show_the_mount_is_refused(frames, message):
     with pytest.raises(InputError, match=message):
-        fit_mount(Clouds.of(frames, Config()), Mount(), imaging=False)
+        fit_mount(Clouds.of(frames, Config()), Mount(), imaging=False, height_m=1.0)
 
 
 def test_real_exercise_on_the_spot_is_refused(cli, tmp_path, data):
     (source,) = (data / "mars").rglob("subject3/timesplit/radar_data_test.csv")
-    status, _, err = cli("calibrate", "mount", source, "--rate", 10, "--out", tmp_path / "m.toml")
+    flags = ("--rate", 10, "--height", 1, "--out", tmp_path / "m.toml")
+    status, _, err = cli("calibrate", "mount", source, *flags)
     assert status == 2 and "Walk alone towards the radar" in err

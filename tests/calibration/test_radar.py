@@ -32,9 +32,9 @@ def still(places, dead=()):
 
 @pytest.fixture
 def calibrate(cli, tmp_path):
-    def call(sweeps, empty=None, place=PLACE):
+    def call(sweeps, empty=None, place=PLACE, *more):
         flags = ["--empty", recorded(tmp_path / "empty.npz", empty)] if empty else []
-        flags += ["--reflector", *place, "--out", tmp_path / "radar.toml"]
+        flags += ["--reflector", *place, "--out", tmp_path / "radar.toml", *more]
         return cli("calibrate", "radar", recorded(tmp_path / "reflector.npz", sweeps), *flags)
 
     return call
@@ -78,6 +78,14 @@ def test_a_calibration_for_another_sweep_or_layout_is_refused(cli, calibrate, tm
         flags = ("--calibration", tmp_path / "radar.toml")
         status, _, err = cli("convert", other, tmp_path / "out.csv", *flags)
         assert status == 2 and message in err and not (tmp_path / "out.csv").exists()
+
+
+def test_the_reflector_is_placed_as_the_user_sees_a_turned_and_mirrored_board(calibrate, tmp_path):
+    assert calibrate(still([PLACE]), still([]))[0] == 0
+    upright = read_toml(tmp_path / "radar.toml")
+    mount = ("--set", f"mount.roll_rad={np.pi / 2}", "--set", "mount.mirror=true")
+    assert calibrate(still([PLACE]), still([]), (-0.1, 1.8, 0.2), *mount, "--force")[0] == 0
+    assert read_toml(tmp_path / "radar.toml") == upright
 
 
 def test_a_clear_room_needs_no_empty_recording(calibrate, tmp_path):

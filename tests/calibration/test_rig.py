@@ -115,7 +115,8 @@ def test_wrong_labels_are_not_written(label, trial, tmp_path, shift_m, flags, ma
     assert status == 2 and message in err and not (tmp_path / "data").exists()
 
 
-def test_a_capture_can_be_labelled_without_its_camera(cli, trial, tmp_path):
+def test_a_capture_can_be_labelled_without_its_camera(cli, trial, tmp_path, caplog):
+    caplog.set_level("INFO")
     capture = write_capture(tmp_path / "capture", trial.frames[5:17], trial.views)
     status, _, err = cli("label", capture, "--out", tmp_path / "data")
     assert status == 2 and "--rig" in err
@@ -123,6 +124,8 @@ def test_a_capture_can_be_labelled_without_its_camera(cli, trial, tmp_path):
     dataset = Dataset.open(tmp_path / "data")
     (sequence,) = map(dataset.load, dataset.sequences)
     assert "MBNSF" in sequence.info.labels and sequence.valid.any()
+    assert "labels are weak" in caplog.text and "Wrote" in caplog.text
+    assert "train --from" not in caplog.text
 
 
 def test_the_two_kinds_of_calibration_are_not_confused(cli, rig_file, tmp_path):

@@ -43,7 +43,7 @@ class Manifest(Strict):
     """Its file's name and the start of its SHA-256."""
     one_clock: bool
     """Whether both sensors were live. If not, the time offset belongs to this capture alone."""
-    steps: list[Step]
+    steps: Annotated[list[Step], Field(min_length=1)]
     counts: dict[str, int] = Field(default_factory=dict)
     finished: bool = False
 

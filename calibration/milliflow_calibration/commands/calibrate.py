@@ -19,6 +19,7 @@ from milliflow.files import refuse_existing
 from milliflow_training.commands.simulate import check_range
 
 if TYPE_CHECKING:
+    from milliflow.config import Mount as MountSettings
     from milliflow.frames import Reading
     from milliflow.streams import Feed
     from milliflow_calibration.channels import Average
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _WEAK_ROTATION_RAD = math.radians(2)
-_WEAK_HEIGHT_M = 0.05
+_ESTIMATED = "The height is an estimate, and may be 25 cm off. Measure it, and give --height."
 _MAX_FRAMES = 20_000
 
 
@@ -63,8 +64,10 @@ class Radar(_Writing):
         from milliflow_calibration.stored import write_toml
 
         self._check_out()
-        empty = None if self.empty is None else self._average(self.empty)
-        found = calibrate_channels(self._average(self.sweeps), empty, np.array(self.reflector))
+        empty = None if self.empty is None else self._average(self.empty)[0]
+        scene, mount = self._average(self.sweeps)
+        board = mount.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[:, :3]
+        found = calibrate_channels(scene, empty, (np.array(self.reflector) @ board).round(9))
         write_toml(self.out, "Give this file to --calibration.", found.model_dump())
         gains = np.array(found.gain)
         print(f"range offset   {found.range_offset_m * 100:.1f} cm")
@@ -73,12 +76,12 @@ class Radar(_Writing):
         print(f"dead channels  {describe_dead(found)}")
         logger.info("Wrote %s. Use it with --calibration %s", self.out, self.out)
 
-    def _average(self, source: str) -> "Average":
+    def _average(self, source: str) -> "tuple[Average, MountSettings]":
         from milliflow.streams import Feed
         from milliflow_calibration.channels import Average
 
         with closing(Feed(source, self.settings())) as feed:
-            return Average.of(feed, source)
+            return Average.of(feed, source), feed.config.mount
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,10 @@ class Mount(_Writing):
 
     source: Annotated[Positional[str], arg(metavar="SOURCE")]
     """A file, a live radar or a capture's folder. The first 20,000 frames are used."""
+    height: Annotated[float | None, arg(metavar="METRES")] = None
+    """From the floor to the middle of the antennas, by tape. Only a Vayyar radar can do without."""
     person_height: Annotated[float | None, arg(metavar="METRES")] = None
-    """The walker's height with shoes. A TI radar sees feet poorly, and does better with it."""
+    """The walker's height with shoes, which helps a little without --height."""
     seconds: float = 60.0
     """How long to watch a live radar."""
 
@@ -127,10 +132,12 @@ class Mount(_Writing):
         from milliflow.streams import Feed, to_frames
         from milliflow_calibration.capture.store import MANIFEST, RADAR
         from milliflow_calibration.clouds import Clouds
-        from milliflow_calibration.mount import fit_mount, searching_widely
+        from milliflow_calibration.mount import check_measurable, fit_mount, searching_widely
         from milliflow_calibration.stored import write_toml
 
         check_range("--seconds", self.seconds, 10, 600)
+        if self.height is not None:
+            check_range("--height", self.height, 0.1, 4)
         if self.person_height is not None:
             check_range("--person-height", self.person_height, 1, 2.3)
         self._check_out()
@@ -138,19 +145,27 @@ class Mount(_Writing):
         source = Path(self.source, RADAR) if inside else self.source
         with closing(Feed(source, self.settings())) as feed, stop_on_signals(feed.stop):
             config = feed.config
+            if feed.source.sensor is not None:  # A bridge tells only with its first frame.
+                check_measurable(self.height, imaging=feed.source.sensor == "vayyar")
             clouds = Clouds.of(to_frames(self._walk(feed), searching_widely(config)), config)
             if feed.stopped and not feed.live:
                 raise KeyboardInterrupt
         imaging = feed.source.sensor == "vayyar"
-        found = fit_mount(clouds, config.mount, self.person_height, imaging=imaging)
+        found = fit_mount(
+            clouds, config.mount, self.person_height, imaging=imaging, height_m=self.height
+        )
         values = {"mount": found.mount.model_dump(mode="json", exclude_defaults=True)}
-        write_toml(self.out, "Give this file to --config, or copy it into your settings.", values)
+        comment = "Give this file to --config, or copy it into your settings."
+        estimated = self.height is None
+        write_toml(self.out, f"{comment}\n# {_ESTIMATED}" if estimated else comment, values)
         tilt, unsure = math.degrees(found.mount.tilt_rad), math.degrees(found.tilt_doubt_rad)
-        print(f"height  {found.mount.position_m[2]:.2f} +/- {found.height_doubt_m:.2f} m")
+        origin = f"+/- {found.height_doubt_m:.2f} m, estimated" if estimated else "m, as given"
+        print(f"height  {found.mount.position_m[2]:.2f} {origin}")
         print(f"tilt    {tilt:.1f} +/- {unsure:.1f} degrees downwards")
-        print(f"walker  {found.stature_m:.2f} m tall{'' if imaging else ', not measured'}")
-        if found.height_doubt_m > _WEAK_HEIGHT_M:
-            logger.warning("A tape would give a better height: the last of mount.position_m")
+        if imaging:
+            print(f"walker  {found.stature_m:.2f} m tall")
+        if estimated:
+            logger.warning(_ESTIMATED)
         logger.info("Wrote %s. Use it with --config %s", self.out, self.out)
 
     def _walk(self, feed: "Feed") -> "Iterator[Reading | None]":

@@ -45,7 +45,6 @@ class Label(ConfigOptions):
             raise InputError("name at least one capture to label")
         refuse_existing(self.out, force=self.force)
         {"camera": self._from_camera, "mbnsf": self._from_radar}[self.method]()
-        logger.info("Wrote %s. Fine-tune on it with `milliflow train --from`", self.out)
 
     def _from_radar(self) -> None:
         from milliflow_calibration.capture.store import RADAR
@@ -55,6 +54,7 @@ class Label(ConfigOptions):
             raise InputError("--method mbnsf uses no camera. Leave out --rig, or --method")
         paths = [path / RADAR if (path / RADAR).is_file() else path for path in self.sources]
         label_recordings(paths, self.out, self.settings(), self.sensor, force=self.force)
+        logger.info("Wrote %s", self.out)
 
     def _from_camera(self) -> None:
         from milliflow_calibration.quality import PREVIEW, REPORT, write_quality
@@ -87,6 +87,7 @@ class Label(ConfigOptions):
                 f"{row['points_with_flow']:16.0%}  {distance:>7}"
             )
         logger.info("Look at %s and %s", self.out / PREVIEW, self.out / REPORT)
+        logger.info("Wrote %s. Fine-tune on it with `milliflow train --from`", self.out)
 
     def _label_captures(self) -> "Iterator[tuple[Path, Labelled]]":
         from milliflow_calibration.capture.store import Capture
