@@ -69,7 +69,8 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
     assert [info.activity for info in dataset.sequences] == ["walk", "squat", "wave"]
     for sequence in map(dataset.load, dataset.sequences):
         assert sequence.info.labels.startswith("model-labelled")
-        neck_m = sequence.joints[:, 1] - takes["teach"].joints[sequence.number, 1]
+        unlevelled = sequence.joints[:, 1] @ mount.room_from_sensor[:, :3]
+        neck_m = unlevelled - takes["teach"].joints[sequence.number, 1]
         assert np.nanmedian(np.linalg.norm(neck_m, axis=1)) < 0.15
     before, after = (json.loads(told[f"evaluate {name}"]) for name in ("vayyar", "my-model"))
     assert before["frames"] == after["frames"] > 50
