@@ -28,6 +28,8 @@ MAX_HEIGHT_DOUBT_M = 0.1
 MAX_TILT_DOUBT_RAD = math.radians(3)
 MAX_DISCORD_M = 0.35
 """How far an imaging radar's own estimate may lie from a measured height."""
+MAX_FLOOR_GHOSTS = 0.6
+"""Denser echoes from under the floor than this pass for legs."""
 
 _WIDE_BOX_M = {"x_m": (-4.0, 4.0), "y_m": (0.3, 6.0), "z_m": (-4.0, 4.0)}
 _WALKING_MPS = 0.25
@@ -153,6 +155,11 @@ def fit_mount(
             column = _Column.of(clouds, track, tilt_rad)
             band, doubts = _fit_band(column, prior, _POSTURE_RAD[imaging], height_m)
             tilt_rad += math.atan(band.slope)
+        if band.ghosts_below > MAX_FLOOR_GHOSTS:
+            raise InputError(
+                "the floor mirrors the walker so strongly that their feet cannot be found. Measure "
+                "the height and tilt, and set mount.position_m and mount.tilt_rad yourself"
+            )
         above_m = -(band.floor_m + column.middle_m) if height_m is None else height_m
         position_m = (*given.position_m[:2], round(above_m, 3))
         return MountFit(

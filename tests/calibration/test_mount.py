@@ -40,6 +40,13 @@ def test_an_estimated_height_is_flagged_and_a_wrong_tape_is_refused(cli, tmp_pat
     assert load_config(out, {}).mount.position_m == pytest.approx(scene.mount.position_m, abs=0.15)
 
 
+def test_a_floor_whose_ghosts_pass_for_legs_is_refused():
+    scene = Scene.seeded(1154, 40)
+    frames = to_frames(scene.sweeps(vtrig.paper_layout()), searching_widely(Config()))
+    with pytest.raises(InputError, match="floor mirrors"):
+        fit_mount(Clouds.of(frames, Config()), Mount(), imaging=True, height_m=0.93)
+
+
 def test_a_ti_radar_needs_its_height_and_then_finds_its_tilt(cli, tmp_path):
     scene, out = Scene.seeded(1013, 40), tmp_path / "mount.toml"
     walk = write_csv(tmp_path / "walk.csv", scene.ti_frames())
