@@ -11,7 +11,9 @@ if [ ! -x "$environment/bin/python" ]; then
         micromamba create --quiet --yes --prefix "$environment" -c conda-forge "python=$version" pip
 fi
 "$environment/bin/python" -m pip install --quiet --requirement "deploy/locks/$device.txt" \
-    --editable '.[ros]' hypothesis onnx pytest pytest-timeout
+    --editable '.[ros,lidar]' hypothesis jinja2 matplotlib onnx pytest pytest-timeout tomli-w
 tests/edge/engines/install_nvidia.sh "$environment/bin/python"
 "$environment/bin/python" -c 'import numpy, sys; print(sys.version, "NumPy", numpy.__version__)'
-"$environment/bin/python" -m pytest tests/edge tests/deploy --ignore tests/deploy/system "${@:3}"
+# A device has no viewer, which needs other versions than the pinned ones.
+"$environment/bin/python" -m pytest tests/edge tests/deploy --ignore tests/deploy/system \
+    --ignore-glob '*/test_view*' "${@:3}"
