@@ -75,4 +75,4 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
     before, after = (json.loads(told[f"evaluate {name}"]) for name in ("vayyar", "my-model"))
     assert before["frames"] == after["frames"] > 50
     assert after["model"]["epe_m"] < after["zero_flow"]["epe_m"]
-    assert told["model install"].startswith("Now serving tuned")
+    assert told["model install"].startswith("Now serving own-data")
