@@ -13,6 +13,7 @@ from milliflow_training.simulator import surface
 
 WIDTH, HEIGHT, FOCAL = 640, 480, 385.0
 WALL_MM = 6000
+START_MS = 5000
 D455_LENS = (-0.056, 0.066, -0.0005, 0.0007, -0.021)
 
 _SKIN, _SHIRT, _TROUSERS = (222, 172, 140), (190, 60, 40), (40, 55, 105)
@@ -63,7 +64,7 @@ def record(path, shots, rate_hz=10, *, lens=None, baseline_m=0.0, bgr=False):
             alive.append(np.ascontiguousarray(image))
             frame = rs.software_video_frame()
             frame.pixels, frame.bpp, frame.stride = alive[-1], kind[2], kind[2] * WIDTH
-            frame.timestamp, frame.frame_number = 5000 + 1000 * number / rate_hz, number + 1
+            frame.timestamp, frame.frame_number = START_MS + 1000 * number / rate_hz, number + 1
             frame.domain, frame.depth_units = rs.timestamp_domain.hardware_clock, 0.001
             frame.profile = profile.as_video_stream_profile()
             sensor.on_video_frame(frame)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from benchmarks.camera_calibration import errors
 from benchmarks.simulated_rig import RADAR_HZ, calibration_walk
 from milliflow.config import load_config
 from milliflow.radar import vtrig
+from milliflow_calibration.capture.store import Capture
 from milliflow_calibration.rig.file import CameraCalibration
 from milliflow_calibration.rig.geometry import Rig
 from milliflow_training.datasets.store import Dataset
@@ -62,7 +64,10 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
     mount = load_config(Path("mount.toml"), {}).mount
     assert mount.position_m[2] == pytest.approx(walk.room.radar_height_m, abs=0.001)
     assert abs(mount.tilt_rad) < 0.06
-    assert (errors(CameraCalibration.read(Path("rig.toml")).rig, RIG) < (10, 3, 30)).all()
+    # The SDK's playback sometimes loses the first image, and the camera's time then starts later.
+    late_s = Capture.open(Path("captures/walk")).views().camera_s[0] - filming.START_MS / 1000
+    truth = replace(RIG, offset_s=-late_s)
+    assert (errors(CameraCalibration.read(Path("rig.toml")).rig, truth) < (10, 3, 30)).all()
     assert not list(Path("captures").rglob("*.[jp][pn]g"))
 
     dataset = Dataset.open(Path("datasets/mine"))
