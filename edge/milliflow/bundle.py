@@ -1,10 +1,11 @@
 """A model bundle: a folder with a manifest, ONNX graphs, weights and a golden sequence."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field
 
 from milliflow.config import Precision
 from milliflow.errors import InputError
@@ -22,7 +23,14 @@ SHIPPED = Path(__file__).parent / "models"
 SUBTLE = "subtle"
 """The shipped S'More model, which `milliflow subtle` runs and the radar pipeline cannot."""
 
-PlainName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
+
+def _plain(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
+        raise ValueError("use up to 100 plain letters and digits, with . _ or - between them")
+    return name
+
+
+PlainName = Annotated[str, AfterValidator(_plain)]
 
 
 class Naming(Strict):
