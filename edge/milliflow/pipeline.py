@@ -85,7 +85,7 @@ class Pipeline:
         self._tracker = tracker_for(
             config.model_copy(update={"room": room}), whole_scene=bundle.manifest.whole_scene
         )
-        self._zones, self._events = Zones(room.zones), EventLog()
+        self._zones, self.events = Zones(room.zones), EventLog()
         self._profiles: dict[int, Profile] = {}
         self._sensor_up = config.mount.room_from_sensor[:, 2].astype(np.float32)
         self._pending: _Pending | None = None
@@ -147,7 +147,7 @@ class Pipeline:
         self._cadence.end_stream()
         self._seats.clear()
         self._ended = False
-        return replace(Result.fault(time_s, cause), events=self._events.update(time_s, (), "fault"))
+        return replace(Result.fault(time_s, cause), events=self.events.update(time_s, (), "fault"))
 
     def close(self) -> None:
         for engine in self.engines:
@@ -230,5 +230,5 @@ class Pipeline:
             first.number, first.time_s, step_s, state, pending.points, flow, part, person,
             tuple(people),
             rate_assumed=first.assumed,
-            events=self._events.update(first.time_s, people, "gap" if first.restart else None),
+            events=self.events.update(first.time_s, people, "gap" if first.restart else None),
         )  # fmt: skip

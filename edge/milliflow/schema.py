@@ -39,8 +39,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
-        hint = '. Quote a name with spaces or accents: [a."Big room"]' * ("table" in str(error))
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}{hint}") from None
+        raise InputError(
+            f"{path} is not valid TOML in UTF-8: {error}. Quote a name with spaces or accents, "
+            "and all text"
+        ) from None
 
 
 def read_manifest(model: type[_Model], path: Path, newest_version: int) -> _Model:

@@ -16,7 +16,7 @@ from milliflow.outputs.output import Output, plan_outputs
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.people.features import MAX_STEP_S
 from milliflow.pipeline import Pipeline
-from milliflow.results import Result
+from milliflow.results import Event, Result
 from milliflow.sensors.source import Losses
 from milliflow.streams import Feed, Framer
 
@@ -122,7 +122,7 @@ class Session:
         if config.mqtt.broker and (self.feed.live or paced):
             from milliflow.outputs.mqtt import publisher
 
-            self.publisher = publisher.Publisher(config, self._classes)
+            self.publisher = publisher.Publisher(config, self._classes, self._endings)
             self.outputs.append(stack.enter_context(closing(self.publisher)))
         elif config.mqtt.broker:  # Replaying with a room's settings must not switch its lights.
             logger.warning("A file is not published to MQTT, unless you pass --paced or --mqtt")
@@ -135,6 +135,9 @@ class Session:
 
     def _classes(self) -> Sequence[str]:
         return self.pipeline.bundle.manifest.classes if self.pipeline else ()
+
+    def _endings(self) -> Sequence[Event]:
+        return self.pipeline.events.stop() if self.pipeline else ()
 
     def _process(self, reading: Reading, to_frame: Framer) -> Sequence[Result]:
         stopwatch = self.stopwatch

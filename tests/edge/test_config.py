@@ -39,3 +39,10 @@ def test_a_missing_file_and_a_misspelt_section_are_refused(tmp_path, monkeypatch
     monkeypatch.setenv("MILLIFLOW_MONT__TILT_RAD", "0.2")
     with pytest.raises(InputError, match="the environment: mont"):
         load_config()
+
+
+@pytest.mark.parametrize("name", ["Living room", "Küche"])
+def test_a_name_that_needs_quotes_says_so(tmp_path, name):
+    (tmp_path / "room.toml").write_text(f"[room.zones.{name}]\n", encoding="utf-8")
+    with pytest.raises(InputError, match="Quote a name"):
+        load_config(tmp_path / "room.toml")

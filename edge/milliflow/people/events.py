@@ -18,7 +18,7 @@ class EventLog:
     """No beginning gets two endings. A person's others come inside their own two."""
 
     def __init__(self) -> None:
-        self._id = 0
+        self._id, self._time_s = 0, 0.0
         self._open: dict[_Fact, int] = {}
         self._repetitions: dict[int, int | None] = {}
 
@@ -26,6 +26,7 @@ class EventLog:
         self, time_s: float, people: Iterable[Person], cause: str | None = None
     ) -> tuple[Event, ...]:
         """`cause` says why whatever has ended did so, if it was not seen to."""
+        self._time_s = time_s
         facts: list[_Fact] = []
         counted, self._repetitions = self._repetitions, {}
         for person in people:
@@ -47,3 +48,7 @@ class EventLog:
                 self._id = self._open[fact] = self._id + 1
                 events.append(Event(self._id, fact[0], time_s, *fact[1:]))
         return tuple(events)
+
+    def stop(self) -> tuple[Event, ...]:
+        """End whatever is open, at the latest frame's time."""
+        return self.update(self._time_s, (), "stop")

@@ -15,8 +15,7 @@ from milliflow.outputs.mqtt.connection import BrokerError, Connection
 from milliflow.outputs.mqtt.conversation import OFFLINE, Conversation, Device
 from milliflow.outputs.mqtt.names import Topics, claim, zone_key
 from milliflow.outputs.mqtt.outbox import Outbox
-from milliflow.outputs.mqtt.unfinished import Unfinished
-from milliflow.results import Result
+from milliflow.results import Event, Result
 
 logger = logging.getLogger(__name__)
 
@@ -30,18 +29,26 @@ _STEADY_S = 5.0
 
 
 class Publisher:
-    """Keeps trying from the start until it is closed. `classes` gives the model's activities."""
+    """Keeps trying from the start until it is closed.
+
+    `classes` gives the model's activities, and `endings` the events that end whatever has begun.
+    """
 
     unwritten = 0
 
-    def __init__(self, config: Config, classes: Callable[[], Sequence[str]]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        classes: Callable[[], Sequence[str]],
+        endings: Callable[[], Sequence[Event]],
+    ) -> None:
         self.failure: str | None = None
         self.topics = Topics.of(config.mqtt)
         self._access = Access.of(config.mqtt)
         zones = {name: zone_key(name) for name in config.room.zones}
         self._device = Device(config.mqtt, self.topics, zones, secrets.token_hex(6), classes)
         self._outbox = Outbox(config.sensor.silence_s + GRACE_S)
-        self._unfinished = Unfinished()
+        self._endings = endings
         self._connections, self._connected = 0, False
         self._told: set[str] = set()
         self._closing, self._deadline_s = threading.Event(), math.inf
@@ -67,13 +74,12 @@ class Publisher:
 
     def write_result(self, result: Result) -> None:
         self._outbox.put(result)
-        self._unfinished.note(result)
 
     def close(self) -> None:
         """Deliver what is waiting, if the broker takes it within two seconds."""
         if self._closing.is_set():
             return
-        self._outbox.queue(self._unfinished.endings())
+        self._outbox.queue(self._endings())
         self._deadline_s = time.monotonic() + _CLOSING_S
         self._closing.set()
         with self._stack:

@@ -1,0 +1,111 @@
+"""Logins, and brokers that fail or refuse."""
+
+import signal
+import time
+import tracemalloc
+from unittest.mock import Mock
+
+import psutil
+import pytest
+
+from milliflow.config import Config
+from milliflow.outputs.mqtt import outbox, publisher
+from milliflow.outputs.mqtt.connection import BrokerError
+from milliflow.results import Event
+from milliflow.session import Session
+from tests.deploy.radar import streaming
+from tests.edge.outputs.broker import HOST, Listener, certificate
+from tests.edge.outputs.rooms import person, result, until
+
+
+@pytest.mark.parametrize("trouble", ["absent", "frozen"])
+def test_a_dead_broker_fills_a_bounded_queue_whose_events_come_later(
+    broker, keep, publish, trouble, monkeypatch
+):
+    monkeypatch.setattr(outbox, "MAX_EVENTS", 50)
+    log = keep(Listener(broker.start()))
+    if trouble == "absent":
+        broker.stop()
+    output = publish(points=True)
+    until(lambda: output.failure if trouble == "absent" else log.texts("/status"))
+    broker.process.send_signal(signal.SIGSTOP)
+    files = len(psutil.Process().net_connections())
+    tracemalloc.start()
+    for frame in range(1, 1001):
+        events = (Event(frame, "entered", 0.0, 1),)
+        output.write_result(result(person(frame), frame=frame, events=events, points=500))
+        time.sleep(0.0005)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1_000_000 and output.dropped == 950
+    assert len(psutil.Process().net_connections()) <= files + 3
+    if trouble == "absent":
+        with monkeypatch.context() as patch:  # Keep it away until somebody listens.
+            patch.setattr(publisher, "Connection", Mock(side_effect=BrokerError("away")))
+            until(lambda: output.failure == "away")
+            log = keep(Listener(broker.start()))
+    broker.process.send_signal(signal.SIGCONT)
+    until(lambda: any(event["id"].endswith("-1000") for event in log.payloads("/event")))
+    numbers = [int(event["id"].partition("-")[2]) for event in log.payloads("/event")]
+    assert numbers[-50:] == list(range(951, 1001))
+
+
+def test_closing_does_not_wait_for_a_frozen_broker(broker, keep, publish, caplog):
+    log, output = keep(Listener(broker.start())), publish()
+    output.write_result(result())
+    until(lambda: "online" in log.texts("/status"))
+    broker.process.send_signal(signal.SIGSTOP)
+    output.write_result(result(events=(Event(1, "entered", 0.0, 1),)))
+    output.close()
+    broker.process.send_signal(signal.SIGCONT)
+    assert output.failure and "1 events were not delivered" in caplog.text
+    until(lambda: log.texts("/status")[-1] == "offline")
+
+
+def test_tls_with_a_password_and_a_client_certificate(broker, keep, publish, tmp_path, caplog):
+    theirs, their_key = certificate(tmp_path / "broker")
+    ours, our_key = certificate(tmp_path / "radar")
+    guards = [f"certfile {theirs}", f"keyfile {their_key}", f"cafile {ours}"]
+    broker.start(*guards, "require_certificate true", broker.login("radar", " pä ss#"))
+    (tmp_path / "right").write_bytes("\ufeff pä ss#\r\n".encode())
+    (tmp_path / "wrong").write_text("hunter2")
+    url = f"mqtts://{HOST}:{broker.guarded_port}"
+    good = {"broker": url, "ca_file": theirs, "cert_file": ours, "key_file": our_key}
+    good |= {"username": "radar", "password_file": tmp_path / "right"}
+    no_certificate = {"cert_file": None, "key_file": None}
+    log = keep(Listener(broker))
+    for change, cause in [
+        ({"password_file": tmp_path / "wrong"}, "refused us"),
+        ({"ca_file": None}, "is not trusted"),
+        ({"broker": url.replace(HOST, "localhost")}, "Hostname mismatch"),
+        (no_certificate, "client certificate"),
+        ({"broker": broker.url.replace("mqtt", "mqtts")}, "suits mqtt:// or mqtts://"),
+        ({"broker": url.replace("mqtts", "mqtt"), "ca_file": None} | no_certificate, "suits mqtt"),
+    ]:
+        output = publish(**good | change)
+        output.write_result(result())
+        until(lambda: cause in (output.failure or ""))  # noqa: B023
+        output.close()
+    assert not log.messages and "hunter2" not in caplog.text
+    publish(**good).write_result(result())
+    until(lambda: "online" in log.texts("/status"))
+
+
+def test_a_topic_that_the_broker_forbids_is_reported(broker, keep, publish, tmp_path):
+    (tmp_path / "acl").write_text("topic readwrite milliflow/#\n")
+    log = keep(Listener(broker.start("allow_anonymous true", f"acl_file {tmp_path / 'acl'}")))
+    output = publish(broker=f"mqtt://{HOST}:{broker.guarded_port}")
+    output.write_result(result())
+    assert "homeassistant/device/milliflow_den/config: Not auth" in until(lambda: output.failure)
+    until(lambda: log.texts("/state"))
+
+
+def test_a_dead_broker_costs_no_frames(broker, tmp_path):
+    with (
+        streaming(tmp_path / "port") as source,
+        Session(source, Config(mqtt={"broker": broker.url})) as session,
+    ):
+        results = filter(None, session)
+        frames = [next(results).frame for _ in range(15)]
+    assert frames == list(range(frames[0], frames[0] + 15))
+    assert "cannot reach" in session.publisher.failure
