@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE ?= jetpack6
 
-.PHONY: demo test lint package test-package test-system test-arm64 test-pythons soak lock
+.PHONY: demo test reference lint package test-package test-system test-arm64 test-pythons soak lock
 
 demo: $(VENV)/runtime.stamp
 	$(BIN)/milliflow demo
@@ -11,6 +11,9 @@ demo: $(VENV)/runtime.stamp
 test: $(VENV)/dev.stamp
 	tests/edge/engines/install_nvidia.sh $(BIN)/python
 	$(BIN)/pytest --numprocesses 2
+
+reference: $(VENV)/dev.stamp
+	$(BIN)/python -m tests.reference.replay
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
