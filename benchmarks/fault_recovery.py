@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from milliflow.session import Session
-from tests.edge.live import peers
+from tests.edge.sensors import peers
 
 
 def recovery_s(peer: peers.Peer, results: Iterator, trouble: str, rng: random.Random) -> float:

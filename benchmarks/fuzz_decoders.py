@@ -28,7 +28,7 @@ with atheris.instrument_imports(include=["milliflow.sensors"]):
     from milliflow.sensors.ti.packets import MAX_PACKET_BYTES
     from milliflow.sensors.vayyar import evk_messages
 
-from tests.edge.live import packets
+from tests.edge.sensors import packets
 
 
 def chunks(data: bytes) -> list[bytes]:

@@ -17,7 +17,7 @@ from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 
 import milliflow
-from tests.edge.live import peers
+from tests.edge.sensors import peers
 
 
 def kill_once(folder: Path, delay_s: float, rotate: bool) -> float:

@@ -14,8 +14,8 @@ import torch
 
 from milliflow.config import Mount
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
-from milliflow.people.inference import PaperPersonNetwork
-from milliflow.people.tracker import Sighting
+from milliflow.inference.network import PaperPersonNetwork
+from milliflow.tracking.tracker import TrackedPerson
 from milliflow_training.export import graphs
 from milliflow_training.networks.paper.clips import Clips
 from milliflow_training.networks.paper.config import PaperConfig
@@ -34,7 +34,7 @@ def main():
         path = Path(folder, "paper.onnx")
         path.write_bytes(graphs.finish(graphs.trace(PaperStepper(network), 1), "fp32"))
         runtime = PaperPersonNetwork(OnnxRuntimeEngine(path), Mount())
-    person = Sighting(1, False, np.zeros(3), np.zeros(3), np.ones(128, bool))
+    person = TrackedPerson(1, False, np.zeros(3), np.zeros(3), np.ones(128, bool))
 
     def step(cloud, before):
         runtime.show(cloud, person, before, 0.1, paired=True)

@@ -14,9 +14,9 @@ import tyro
 from benchmarks.flow_runs import one_thread, saved, show
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.metrics import Means, flow_scores
-from milliflow_training.fitting.corpus import as_seen
 from milliflow_training.label_free.body_field import BodySettings
 from milliflow_training.label_free.pseudo_labels import pseudo_flow
+from milliflow_training.train.corpus import as_seen
 
 SETTINGS = {
     "plain": BodySettings(window=0, doppler=0, stillness=0, smoothing=False),

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from milliflow.config.radar import RadarSettings
 from milliflow.radar import Preprocessor, vtrig
-from milliflow_training.simulator.take import Take
+from milliflow_training.simulator.recording import SimulatedRecording
 
 STAGES = ("load", "range", "angles", "clutter", "CFAR", "points")
 
@@ -61,7 +61,7 @@ def simulated(tx=20, rx=16, tones=151, top_hz=63.6e9):
     layout = vtrig.layout(
         np.linspace(62e9, top_hz, tones), vtrig.TX_PORTS[:tx], vtrig.RX_PORTS[:rx]
     )
-    return list(Take.scripted(3, ["arm_leg_swing"], 12, 13.2).sweeps(layout))
+    return list(SimulatedRecording.scripted(3, ["arm_leg_swing"], 12, 13.2).sweeps(layout))
 
 
 def main():

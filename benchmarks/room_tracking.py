@@ -14,11 +14,11 @@ import tyro
 from benchmarks import room_scenes
 from milliflow.config import Config, Mount
 from milliflow.frames import Frame
-from milliflow.people.assignment import assign
 from milliflow.pipeline import Pipeline
 from milliflow.results import Result
 from milliflow.sensors.ti import packets
 from milliflow.streams import to_results
+from milliflow.tracking.assignment import assign
 from milliflow_training.datasets.store import Dataset
 
 HOUR = 36_000

@@ -20,9 +20,9 @@ from milliflow_calibration.mount import fit_mount, searching_widely
 from milliflow_training.simulator import ti_radar, ti_scenes
 from milliflow_training.simulator.antennas import Board
 from milliflow_training.simulator.motions import Stance, walk
+from milliflow_training.simulator.recording import NOISE, build_of
 from milliflow_training.simulator.room import MIRRORED, Room
 from milliflow_training.simulator.surface import Surface
-from milliflow_training.simulator.take import NOISE, build_of
 from milliflow_training.simulator.tempo import Tempo
 
 TARGETS = (5.0, 3.0)

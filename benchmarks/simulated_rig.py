@@ -19,7 +19,7 @@ from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.geometry import Rig
 from milliflow_calibration.rig.likelihood import sight_axes
 from milliflow_training.simulator import surface
-from milliflow_training.simulator.take import Take, build_of
+from milliflow_training.simulator.recording import SimulatedRecording, build_of
 
 RADAR_HZ, CAMERA_HZ = 10.0, 30.0
 SCRIPT = ("walk", "wave", "walk", "squat")
@@ -37,7 +37,7 @@ def random_rig(rng):
 
 
 def calibration_walk(seed, seconds):
-    take = Take.scripted(seed, SCRIPT, seconds, RADAR_HZ)
+    take = SimulatedRecording.scripted(seed, SCRIPT, seconds, RADAR_HZ)
     each = len(take.joints) // len(SCRIPT)
     knots, shifts = [0], [0.0]
     for step, distance_m in STANDS_M.items():

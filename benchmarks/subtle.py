@@ -141,18 +141,18 @@ def kitti(options):
 
 def trained(recipe, run):
     from milliflow_training.export.bundling import export
-    from milliflow_training.fitting.checkpoint import Checkpoint
-    from milliflow_training.fitting.team import Team
-    from milliflow_training.fitting.trainer import train
+    from milliflow_training.train.checkpoint import Checkpoint
+    from milliflow_training.train.distributed import Distributed
+    from milliflow_training.train.trainer import train
 
-    train(recipe, run, Team())
+    train(recipe, run, Distributed())
     if not (run / "model").exists():
         export(Checkpoint.load(run), run / "model")
     return SubtleModel.load(run / "model")
 
 
 def comparisons(_):
-    from milliflow_training.fitting.recipe import read_recipe
+    from milliflow_training.train.recipe import read_recipe
 
     base, windows = read_recipe(RECIPES / "subtle-small.toml"), list(map(simulate, TEST))
     rows = {}
@@ -180,9 +180,9 @@ def flow_lengths(sequence, windows, pipeline):
 def bodies(options):
     from sklearn.metrics import roc_auc_score
 
-    from milliflow_training.fitting.corpus import as_seen
-    from milliflow_training.fitting.recipe import read_recipe
     from milliflow_training.subtle.bodies import body_windows
+    from milliflow_training.train.corpus import as_seen
+    from milliflow_training.train.recipe import read_recipe
 
     recipe = read_recipe(RECIPES / "subtle-body.toml")
     model, data = trained(recipe, Path("runs", recipe.name)), recipe.data[0]

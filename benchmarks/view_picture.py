@@ -14,7 +14,7 @@ import numpy as np
 
 from milliflow.config.radar import RadarSettings
 from milliflow.radar import Preprocessor, vtrig
-from milliflow_training.simulator.take import Take
+from milliflow_training.simulator.recording import SimulatedRecording
 from tests.edge.outputs.browser import browser_page, dismiss_notices, seek, shown
 from tests.edge.outputs.rooms import logged, running
 
@@ -40,7 +40,7 @@ Fan = {{x_m = [-1.2, -0.8], y_m = [0.2, 0.6], z_m = [0, 0.4]}}
 def simulate(path: Path) -> None:
     layout, rows = vtrig.paper_layout(), []
     for person, motion, place in CAST:
-        take = Take.scripted(person, [motion], SECONDS, RATE_HZ)
+        take = SimulatedRecording.scripted(person, [motion], SECONDS, RATE_HZ)
         neck = take.joints[0, 1]
         shift = (place[0] - neck[0], place[1] - neck[1], take.room.radar_height_m - RADAR_HEIGHT_M)
         for frame in map(Preprocessor(layout, RadarSettings()).process, take.sweeps(layout)):

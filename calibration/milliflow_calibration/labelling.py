@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from milliflow.arrays import Floats, Ints
-from milliflow.cadence import LONG_GAP_S
 from milliflow.config import Config, Mount
 from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.points import DOPPLER, INTENSITY, PointFilter
+from milliflow.preprocess.clock import LONG_GAP_S
+from milliflow.preprocess.points import DOPPLER, INTENSITY, PointFilter
 from milliflow_calibration.capture.store import RADAR, Capture
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.file import CameraCalibration

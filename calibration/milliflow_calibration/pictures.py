@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from milliflow.arrays import Floats, Ints
+from milliflow.body.skeleton import BONES, PART_OF_BONE, PARTS
 from milliflow.files import atomic_file
-from milliflow.people.skeleton import BONES, PART_OF_BONE, PARTS
 
 MOMENTS = 6
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.people.skeleton import BONES, JOINTS
+from milliflow.body.skeleton import BONES, JOINTS
 from milliflow_calibration.capture.store import Views
 from milliflow_calibration.timing import steadied
 from milliflow_training.labels import MAX_JUMP_M, confident

@@ -33,7 +33,7 @@ def _plain(name: str) -> str:
 PlainName = Annotated[str, AfterValidator(_plain)]
 
 
-class Naming(Strict):
+class ActivityCalibration(Strict):
     """How class probabilities become an activity and a confidence. Training fits it."""
 
     thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
@@ -51,7 +51,7 @@ class Manifest(Strict):
     period_s: Annotated[float, Field(gt=0)]
     """The frame period that it was trained around."""
     classes: tuple[str, ...]
-    naming: Naming = Naming()
+    naming: ActivityCalibration = ActivityCalibration()
     whole_scene: bool = False
     """Whether it takes every point, with no tracker, and so always reports one person."""
     intensity_mean: float | None = None

@@ -8,24 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from milliflow.arrays import Floats, Ints
+from milliflow.body.skeleton import PARTS
+from milliflow.body.state import PersonState
 from milliflow.bundle import BATCH_SIZES, Bundle
-from milliflow.cadence import Cadence
 from milliflow.config import Config
 from milliflow.engines import open_engine
 from milliflow.engines.engine import Engine
 from milliflow.frames import Frame
-from milliflow.merging import Merged, Merger
-from milliflow.people import features
-from milliflow.people.events import EventLog
-from milliflow.people.inference import Estimate
-from milliflow.people.profile import Profile
-from milliflow.people.seats import Seats, Shown
-from milliflow.people.skeleton import PARTS
-from milliflow.people.tracker import Sighting
-from milliflow.people.whole_scene import tracker_for
-from milliflow.people.zones import Zones
-from milliflow.points import Elevation, PointFilter, thin
+from milliflow.inference import features
+from milliflow.inference.batch import BatchedInference, PersonInput
+from milliflow.inference.network import Estimate
+from milliflow.preprocess.clock import FrameClock
+from milliflow.preprocess.merging import Merged, Merger
+from milliflow.preprocess.points import Elevation, PointFilter, subsample
 from milliflow.results import Result, State
+from milliflow.room.events import EventLog
+from milliflow.room.zones import Zones
+from milliflow.tracking.tracker import TrackedPerson
+from milliflow.tracking.whole_scene import tracker_for
 
 MAX_OTHER_POINTS = 256
 """The most points kept in a result that belong to nobody."""
@@ -59,7 +59,7 @@ class _Pending:
 
     frame: Merged
     points: Floats
-    people: Sequence[tuple[Sighting, Ints]]
+    people: Sequence[tuple[TrackedPerson, Ints]]
     """Each with the rows of `points` that are theirs."""
     has_elevation: bool
 
@@ -75,10 +75,10 @@ class Pipeline:
         """Called as each of `STAGES` ends, for whoever holds a clock."""
         config.room.check_reach(config.mount, config.region)
         period_s = bundle.manifest.period_s
-        self._cadence = Cadence(period_s, features.MAX_STEP_S, config.rate_hz)
+        self._clock = FrameClock(period_s, features.MAX_STEP_S, config.rate_hz)
         self._filter = PointFilter(config.mount, config.region)
         self._merger = Merger(period_s)
-        self._seats = Seats(engines, config.mount, bundle.manifest)
+        self._seats = BatchedInference(engines, config.mount, bundle.manifest)
         room = config.room.model_copy(
             update={"max_people": min(config.room.max_people, self._seats.count)}
         )
@@ -86,7 +86,7 @@ class Pipeline:
             config.model_copy(update={"room": room}), whole_scene=bundle.manifest.whole_scene
         )
         self._zones, self.events = Zones(room.zones), EventLog()
-        self._profiles: dict[int, Profile] = {}
+        self._profiles: dict[int, PersonState] = {}
         self._sensor_up = config.mount.room_from_sensor[:, 2].astype(np.float32)
         self._pending: _Pending | None = None
         self._time_s, self._ended = 0.0, True
@@ -111,7 +111,7 @@ class Pipeline:
 
     def step(self, frame: Frame) -> Result | None:
         """Take the next frame. The result, once there is one, is that of the frame before."""
-        beat = self._cadence.place(frame.time_s, frame.number)
+        beat = self._clock.place(frame.time_s, frame.number)
         cloud, invalid = self._filter(frame)
         self.counts.frames += 1
         self.counts.invalid_points += invalid
@@ -135,7 +135,7 @@ class Pipeline:
         elif rest is not None:
             self.counts.dropped += rest.frames
         pending, self._pending = self._pending, None
-        self._cadence.end_stream()
+        self._clock.end_stream()
         self._ended = True
         return None if pending is None else self._finish(pending, None, [])
 
@@ -144,7 +144,7 @@ class Pipeline:
         self.counts.dropped += self._merger.waiting + (self._pending is not None)
         self._merger.take()
         self._pending = None
-        self._cadence.end_stream()
+        self._clock.end_stream()
         self._seats.clear()
         self._ended = False
         return replace(Result.fault(time_s, cause), events=self.events.update(time_s, (), "fault"))
@@ -173,13 +173,15 @@ class Pipeline:
         )
         self.on_stage("people")
         unclaimed, chosen = np.ones(len(cloud), np.bool_), []
-        for sighting in sightings:
-            unclaimed ^= sighting.members
-            chosen.append(thin(cloud, sighting.members.nonzero()[0], self._seats.slots))
-        kept = np.concatenate([*chosen, thin(cloud, unclaimed.nonzero()[0], MAX_OTHER_POINTS)])
+        for tracked in sightings:
+            unclaimed ^= tracked.members
+            chosen.append(subsample(cloud, tracked.members.nonzero()[0], self._seats.slots))
+        kept = np.concatenate([*chosen, subsample(cloud, unclaimed.nonzero()[0], MAX_OTHER_POINTS)])
         kept.sort()
         people = [(s, kept.searchsorted(own)) for s, own in zip(sightings, chosen, strict=True)]
-        shown = [Shown(s, cloud.take(own, 0)) for s, own in zip(sightings, chosen, strict=True)]
+        shown = [
+            PersonInput(s, cloud.take(own, 0)) for s, own in zip(sightings, chosen, strict=True)
+        ]
         previous = self._pending
         self._pending = _Pending(frame, cloud[:, :3].take(kept, 0), people, self._has_elevation)
         if previous is not None:
@@ -187,7 +189,9 @@ class Pipeline:
         self._infer(shown, frame.step_s, paired=False)
         return None
 
-    def _infer(self, shown: list[Shown], step_s: float, *, paired: bool) -> dict[int, Estimate]:
+    def _infer(
+        self, shown: list[PersonInput], step_s: float, *, paired: bool
+    ) -> dict[int, Estimate]:
         if not self._seats.show(shown, step_s, paired=paired):
             return {}
         self.on_stage("features")
@@ -195,7 +199,7 @@ class Pipeline:
         self.on_stage("network")
         return estimates
 
-    def _finish(self, pending: _Pending, frame: Merged | None, shown: list[Shown]) -> Result:
+    def _finish(self, pending: _Pending, frame: Merged | None, shown: list[PersonInput]) -> Result:
         """Run the network on the step from `pending` to `frame`, whose people are `shown`."""
         follows = frame is not None and frame.follows
         step_s = frame.elapsed_s if frame is not None and follows else pending.frame.step_s
@@ -204,8 +208,8 @@ class Pipeline:
         flow = np.full((count, 3), np.nan, np.float32)
         part, person = np.empty(count, object), np.empty(count, object)
         people, known, self._profiles = [], self._profiles, {}
-        for sighting, rows in pending.people:
-            estimate, moved, parts = estimates[sighting.id], None, None
+        for tracked, rows in pending.people:
+            estimate, moved, parts = estimates[tracked.id], None, None
             if estimate.flow is not None:
                 moved = estimate.flow[: len(rows)]
                 if not upright:
@@ -214,13 +218,13 @@ class Pipeline:
             if upright and estimate.part is not None:
                 parts = estimate.part[: len(rows)].argmax(1)
                 part[rows] = _PART_NAMES[parts]
-            person[rows] = sighting.id
-            profile = known.get(sighting.id) or Profile(
-                self.bundle.manifest, self._zones, sighting.idle_s
+            person[rows] = tracked.id
+            profile = known.get(tracked.id) or PersonState(
+                self.bundle.manifest, self._zones, tracked.idle_s
             )
-            self._profiles[sighting.id] = profile
+            self._profiles[tracked.id] = profile
             points, body = pending.points.take(rows, 0), estimate if upright else None
-            people.append(profile.update(sighting, points, moved, parts, body, step_s))
+            people.append(profile.update(tracked, points, moved, parts, body, step_s))
         state: State = "empty"
         if people:
             state = "active" if any(one.state == "active" for one in people) else "still"

@@ -12,12 +12,12 @@ from milliflow.bundle import Manifest
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading, Sweep
+from milliflow.inference.features import MAX_STEP_S
 from milliflow.outputs.output import Output, plan_outputs
 from milliflow.outputs.stopwatch import Stopwatch
-from milliflow.people.features import MAX_STEP_S
 from milliflow.pipeline import Pipeline
 from milliflow.results import Event, Result
-from milliflow.sensors.source import Losses
+from milliflow.sensors.source import DropCounts
 from milliflow.streams import Feed, Framer
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _USUAL_MODEL = "ti"
 
 
 @dataclass
-class Counts(pipeline.Counts, Losses):
+class Counts(pipeline.Counts, DropCounts):
     """The source's losses and the pipeline's counts. `frames` is those that reached us."""
 
     faults: int = 0

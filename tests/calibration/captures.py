@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from milliflow.config import Config
-from milliflow.outputs.recorder import Recorder
+from milliflow.recording.recorder import Recorder
 from milliflow.streams import Feed
 from milliflow_calibration.capture import store
 from milliflow_calibration.capture.script import unprompted

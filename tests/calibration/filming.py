@@ -8,7 +8,7 @@ import pyrealsense2 as rs
 import skimage.data
 from PIL import Image, ImageDraw
 
-from milliflow.people.skeleton import JOINTS
+from milliflow.body.skeleton import JOINTS
 from milliflow_training.simulator import surface
 
 WIDTH, HEIGHT, FOCAL = 640, 480, 385.0

@@ -14,8 +14,8 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milliflow.body.skeleton import JOINTS
 from milliflow.errors import InputError
-from milliflow.people.skeleton import JOINTS
 from milliflow_calibration.camera import weights
 from milliflow_calibration.camera.lifting import lift
 from milliflow_calibration.camera.pose import DETECT_EVERY, BlazePose

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import milliflow
-from milliflow.people.skeleton import JOINTS
+from milliflow.body.skeleton import JOINTS
 from milliflow_calibration.capture.feedback import Feedback
 from milliflow_calibration.capture.script import plan
 from milliflow_calibration.capture.store import RADAR, Capture
 from tests.calibration import filming
-from tests.edge.live import peers
+from tests.edge.sensors import peers
 from tests.scenes import stream, write_csv
 
 NECK = JOINTS.index("neck")

@@ -17,7 +17,7 @@ from milliflow_calibration.capture.store import Capture
 from milliflow_calibration.rig.file import CameraCalibration
 from milliflow_calibration.rig.geometry import Rig
 from milliflow_training.datasets.store import Dataset
-from milliflow_training.simulator.take import Take
+from milliflow_training.simulator.recording import SimulatedRecording
 from tests.calibration import filming
 from tests.calibration.captures import write_sweeps
 
@@ -41,7 +41,9 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
     Path("training").symlink_to(ROOT / "training")
     walk = calibration_walk(PERSON, 6.0)
     takes = {
-        name: Take.scripted(PERSON, ["walk", "squat", "wave"], SECONDS, RADAR_HZ, repeat=repeat)
+        name: SimulatedRecording.scripted(
+            PERSON, ["walk", "squat", "wave"], SECONDS, RADAR_HZ, repeat=repeat
+        )
         for repeat, name in enumerate(("teach", "check"))
     }
     short = ["--seconds", SECONDS, "--rest", 0, "--rounds", 1]

@@ -18,7 +18,7 @@ from milliflow_calibration.rig.geometry import Rig, procrustes
 from milliflow_calibration.rig.person import fit_person
 from milliflow_calibration.skeletons import Skeletons
 from milliflow_training.datasets.store import Dataset
-from milliflow_training.simulator.take import Take
+from milliflow_training.simulator.recording import SimulatedRecording
 from tests.calibration.captures import write_capture
 
 PNG = b"\x89PNG"
@@ -57,14 +57,16 @@ def test_a_mirrored_rig_is_found_among_ghosts_from_no_guess(trial, rig_file):
 
 def test_one_spot_is_stated_to_fix_the_rotation_less_well(rig_file):
     rng = np.random.default_rng(0)
-    trial = Trial.of(Take.scripted(1001, ["wave", "squat"], 7, RADAR_HZ), random_rig(rng), rng)
+    trial = Trial.of(
+        SimulatedRecording.scripted(1001, ["wave", "squat"], 7, RADAR_HZ), random_rig(rng), rng
+    )
     fit = fit_person(trial.clouds, Skeletons.filtered(trial.views))
     assert fit.doubt.rotation_rad > 1.5 * CameraCalibration.read(rig_file).uncertainty.rotation_rad
     assert (errors(fit.rig, trial.rig) < 3 * doubts(fit)).all()
 
 
 def test_motion_too_poor_is_refused_with_what_to_do(trial):
-    rng, take = np.random.default_rng(0), Take.scripted(1001, ["wave"], 12, RADAR_HZ)
+    rng, take = np.random.default_rng(0), SimulatedRecording.scripted(1001, ["wave"], 12, RADAR_HZ)
     swaying = take.joints[0] + rng.normal(0, 0.001, (len(take.joints), 1, 3))
     still = Trial.of(replace(take, joints=swaying), random_rig(rng), rng)
     late = replace(trial, views=replace(trial.views, time_s=trial.views.time_s + 5))
@@ -84,7 +86,7 @@ def test_labels_follow_the_prompts_and_masked_frames_are_counted(label, trial, t
     dataset = Dataset.open(tmp_path / "data")
     activities = [info.activity for info in dataset.sequences]
     assert sorted(set(activities)) == ["squat", "walk", "wave"] and not dataset.about.simulated
-    truth = Take.scripted(1001, ["walk", "wave", "walk", "squat"], 7.0, RADAR_HZ)
+    truth = SimulatedRecording.scripted(1001, ["walk", "wave", "walk", "squat"], 7.0, RADAR_HZ)
     for sequence in map(dataset.load, dataset.sequences):
         assert sequence.info.labels.startswith("model-labelled")
         assert {truth.activities[n] for n in sequence.number[:-3]} == {sequence.info.activity}

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milliflow.people.skeleton import JOINTS
+from milliflow.body.skeleton import JOINTS
 from milliflow_calibration.capture.store import Views
 from milliflow_calibration.skeletons import Skeletons
 from milliflow_calibration.timing import steadied
 from milliflow_training.simulator.body import Pose, skeleton
-from milliflow_training.simulator.take import build_of
+from milliflow_training.simulator.recording import build_of
 
 BODY = skeleton(build_of(0), Pose(), 1)[0]
 WRIST, ELBOW = JOINTS.index("left_wrist"), JOINTS.index("left_elbow")

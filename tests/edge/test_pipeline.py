@@ -5,8 +5,8 @@ import pytest
 
 import milliflow
 from milliflow import Config, Frame, Pipeline
+from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow.config import Mount
-from milliflow.people.skeleton import JOINTS, PARTS
 from milliflow.streams import to_results
 from tests.scenes import body, stream
 

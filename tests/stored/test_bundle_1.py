@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from milliflow.bundle import Bundle, Naming
+from milliflow.bundle import ActivityCalibration, Bundle
 from milliflow.engines import open_engine
 from milliflow.engines.golden import check_golden
 from tests.scenes import stream, write_csv
@@ -15,7 +15,7 @@ STORED = Path(__file__).parent / "1/bundle"
 def test_it_opens_and_gives_its_golden_outputs():
     bundle = Bundle.open(STORED)
     manifest = bundle.manifest
-    assert (manifest.format_version, manifest.naming) == (1, Naming())
+    assert (manifest.format_version, manifest.naming) == (1, ActivityCalibration())
     assert manifest.classes == exercise.CLASSES
     assert check_golden(open_engine(bundle, "onnxruntime", "fp32"), bundle, "fp32") < 1e-4
 

@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 from milliflow import Frame
-from milliflow.people.skeleton import BONES, JOINTS
+from milliflow.body.skeleton import BONES, JOINTS
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import About, write_dataset
 

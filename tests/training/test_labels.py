@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milliflow.people.skeleton import JOINTS, PARTS
+from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow_training.labels import confident, label_points
 from tests.training.exercise import skeleton
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from milliflow.arrays import Floats, Ints
+from milliflow.body.bones import nearest_bones as nearest_in_frame
+from milliflow.body.skeleton import BONES, PART_OF_BONE
 from milliflow.jit import kernel
-from milliflow.people.bones import nearest_bones as nearest_in_frame
-from milliflow.people.skeleton import BONES, PART_OF_BONE
 
 MIN_CONFIDENCE = 0.5
 MAX_JUMP_M = 0.5

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milliflow.arrays import Bools, Floats
-from milliflow.people.skeleton import JOINTS
+from milliflow.body.skeleton import JOINTS
 
 WINDOW_M = 0.04
 """Depth is read this far to each side of a keypoint."""

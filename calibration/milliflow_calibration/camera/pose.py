@@ -18,8 +18,8 @@ from scipy.ndimage import affine_transform
 from scipy.special import expit
 
 from milliflow.arrays import Floats
+from milliflow.body.skeleton import JOINTS
 from milliflow.errors import InputError
-from milliflow.people.skeleton import JOINTS
 
 DETECT_EVERY = 3
 

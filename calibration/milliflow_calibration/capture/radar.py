@@ -7,7 +7,7 @@ from pathlib import Path
 
 from milliflow.errors import InputError, MilliflowError
 from milliflow.frames import Fault, Reading
-from milliflow.outputs.recorder import Recorder
+from milliflow.recording.recorder import Recorder
 from milliflow.sensors.source import timed
 from milliflow.streams import Feed
 

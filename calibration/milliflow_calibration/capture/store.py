@@ -17,11 +17,11 @@ from mcap.writer import Writer
 from pydantic import Field
 
 from milliflow.arrays import Bools, Floats, Ints
+from milliflow.body.skeleton import JOINTS
 from milliflow.bundle import PlainName
 from milliflow.errors import InputError
 from milliflow.files import atomic_file, sync
-from milliflow.outputs.sealed import SealedFile
-from milliflow.people.skeleton import JOINTS
+from milliflow.recording.sealed import SealedFile
 from milliflow.schema import Strict, read_manifest
 from milliflow_calibration.capture.script import Step
 

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 from milliflow.radar.calibration import read_versioned
 from milliflow.schema import Strict, validate
 from milliflow_calibration.capture.store import Manifest
-from milliflow_calibration.rig.geometry import Doubt, Fit, Rig
+from milliflow_calibration.rig.geometry import Covariance, Fit, Rig
 from milliflow_calibration.stored import write_toml
 
 FORMAT_VERSION = 1
@@ -95,8 +95,8 @@ class CameraCalibration(Strict):
         return Rig(matrix, np.array(self.translation_m), self.time_offset_s or 0.0)
 
     @property
-    def doubt(self) -> Doubt:
-        return Doubt(np.array(self.uncertainty.covariance), np.array(self.uncertainty.pivot_m))
+    def doubt(self) -> Covariance:
+        return Covariance(np.array(self.uncertainty.covariance), np.array(self.uncertainty.pivot_m))
 
     def summary(self) -> list[str]:
         unsure, (x, y, z) = self.uncertainty, self.translation_m

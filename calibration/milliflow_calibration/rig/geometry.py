@@ -46,14 +46,14 @@ def procrustes(camera: Floats, radar: Floats, weight: Floats, *, mirrored: bool)
     return Rig(matrix, means[1] - matrix @ means[0])
 
 
-def lever(arm_m: Floats) -> Floats:
+def point_jacobian(arm_m: Floats) -> Floats:
     """(..., 3, 6): how a place at `arm_m` from the pivot moves with a small turn and a shift."""
     turning = np.cross(np.eye(3), arm_m[..., None, :]).swapaxes(-1, -2)
     return np.concatenate([turning, np.broadcast_to(np.eye(3), turning.shape)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
-class Doubt:
+class Covariance:
     """A rig's uncertainty. Each figure is a root-mean-square error."""
 
     covariance: Floats
@@ -66,14 +66,14 @@ class Doubt:
 
     def at(self, xyz: Floats) -> Floats:
         """In where the rig puts these places, (..., 3) in the radar's axes."""
-        moves = lever(xyz - self.pivot_m)
+        moves = point_jacobian(xyz - self.pivot_m)
         return np.asarray(np.sqrt(np.einsum("...ij,jk,...ik->...", moves, self.covariance, moves)))
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     rig: Rig
-    doubt: Doubt
+    doubt: Covariance
     offset_doubt_s: float | None
     """None where nothing moved, so that the offset is unknown."""
     residual_m: float

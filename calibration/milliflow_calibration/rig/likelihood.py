@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from milliflow.arrays import Bools, Floats, Ints
+from milliflow.body.skeleton import BONES
 from milliflow.jit import kernel
-from milliflow.people.skeleton import BONES
 
 _GUESS_FOCUS = 0.5
 

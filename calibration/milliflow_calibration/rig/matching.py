@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from milliflow.arrays import Bools, Floats, Ints
+from milliflow.body.skeleton import BONES, JOINTS
 from milliflow.frames import Frame
-from milliflow.people.skeleton import BONES, JOINTS
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.geometry import Rig
 from milliflow_calibration.rig.likelihood import Blur, Evidence, sight_axes, weigh
@@ -78,7 +78,7 @@ class Matching:
         self.resample(rig.offset_s)
         return float(self.evidence(rig, blur).log_likelihood.sum()) / len(self.xyz)
 
-    def climb(self, rig: Rig, blur: Blur, steps: int, *, only_time: bool = False) -> Rig:
+    def optimise(self, rig: Rig, blur: Blur, steps: int, *, only_time: bool = False) -> Rig:
         def cost(step: Floats) -> tuple[float, Floats]:
             evidence = self.evidence(rig.nudged(step * UNITS, self.pivot_m), blur)
             pull, turn = evidence.pull.sum(axis=0), step[:3] * UNITS[:3]

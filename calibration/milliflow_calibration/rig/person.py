@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from milliflow.arrays import Floats, Ints
 from milliflow.errors import InputError
 from milliflow_calibration.clouds import Clouds
-from milliflow_calibration.rig.geometry import Doubt, Fit, Rig, procrustes
+from milliflow_calibration.rig.geometry import Covariance, Fit, Rig, procrustes
 from milliflow_calibration.rig.likelihood import Blur
 from milliflow_calibration.rig.matching import UNITS, Matching, completed, has_trunk
 from milliflow_calibration.skeletons import TRUNK, Skeletons, distances_to_bones
@@ -40,7 +40,7 @@ def fit_person(clouds: Clouds, skeletons: Skeletons, max_offset_s: float = MAX_O
     for mirrored in (settled[0].mirrored, not settled[0].mirrored):
         rig = next(rig for rig in settled if rig.mirrored == mirrored)
         rig = coarse.best_offset(rig, Blur.even(0.1), np.r_[offsets_s, rig.offset_s])
-        rivals.append(coarse.climb(rig, Blur.even(0.1), 20))
+        rivals.append(coarse.optimise(rig, Blur.even(0.1), 20))
     rivals.sort(key=lambda rig: -coarse.score(rig, Blur.even(0.1)))
     usable = _usable(clouds, skeletons, rivals[0].offset_s)
     fine = Matching(clouds, skeletons, usable, frames=1500, points=40_000)
@@ -57,7 +57,7 @@ def fit_person(clouds: Clouds, skeletons: Skeletons, max_offset_s: float = MAX_O
         raise InputError(f"the person moves too little to fix the time offset. {_REMEDY}")
     if not body_doubt_m <= MAX_BODY_DOUBT_M:
         raise InputError(f"this motion leaves the camera's place unsure. {_REMEDY}")
-    _check_mirror(fine, rig, fine.climb(rivals[1], blur, 15), blur)
+    _check_mirror(fine, rig, fine.optimise(rivals[1], blur, 15), blur)
     distances = distances_to_bones(fine.xyz, joints[fine.frame])
     residual_m = float(np.median(distances[np.isfinite(distances)]))
     return Fit(rig, doubt, offset_doubt_s, residual_m, body_doubt_m, upright(fine.joints(rig)))
@@ -79,11 +79,11 @@ def fit_offset(clouds: Clouds, skeletons: Skeletons, rig: Rig, max_offset_s: flo
     return rig
 
 
-def check_rig(clouds: Clouds, skeletons: Skeletons, rig: Rig, doubt: Doubt) -> None:
+def check_rig(clouds: Clouds, skeletons: Skeletons, rig: Rig, doubt: Covariance) -> None:
     """Raise if this capture's own points would put the body well away from where `rig` does."""
     usable = _usable(clouds, skeletons, rig.offset_s, least_s=1)
     matching = Matching(clouds, skeletons, usable, frames=300, points=6000)
-    better, _ = _polish(matching, matching.climb(rig, Blur.even(0.2), 12), rounds=1)
+    better, _ = _polish(matching, matching.optimise(rig, Blur.even(0.2), 12), rounds=1)
     before, after = (
         matching.joints(replace(one, offset_s=better.offset_s)) for one in (rig, better)
     )
@@ -160,7 +160,7 @@ def _align(offset_s: float, seen: Floats, heard: Floats, *, mirrored: bool) -> R
 
 def _settle(matching: Matching, rig: Rig) -> Rig:
     for sigma_m in (0.3, 0.12):
-        rig = matching.climb(rig, Blur.even(sigma_m), 12)
+        rig = matching.optimise(rig, Blur.even(sigma_m), 12)
     return rig
 
 
@@ -168,7 +168,7 @@ def _polish(matching: Matching, rig: Rig, rounds: int, only_time: bool = False) 
     blur = Blur.even(0.08)
     for _ in range(rounds):
         blur = matching.refit_blur(rig, blur)
-        rig = matching.climb(rig, blur, 15, only_time=only_time)
+        rig = matching.optimise(rig, blur, 15, only_time=only_time)
     matching.resample(rig.offset_s)
     return rig, blur
 
@@ -190,13 +190,13 @@ def _per_frame(matching: Matching, rig: Rig, blur: Blur) -> Floats:
 
 def _moves_along(matching: Matching, rig: Rig, blur: Blur) -> bool:
     """Whether the skeletons explain the points better than they do at the wrong time."""
-    ours, leads = _per_frame(matching, rig, blur), []
+    ours, is_main = _per_frame(matching, rig, blur), []
     for shift_s in (-0.4, 0.4):
         theirs = _per_frame(matching, replace(rig, offset_s=rig.offset_s + shift_s), blur)
         whole = has_trunk(matching.known)
-        leads.append(_lead(ours[whole], theirs[whole], max(_BLOCKS, int(whole.sum()) // 20)))
+        is_main.append(_lead(ours[whole], theirs[whole], max(_BLOCKS, int(whole.sum()) // 20)))
     matching.resample(rig.offset_s)
-    return min(leads) >= _SURE
+    return min(is_main) >= _SURE
 
 
 def _check_mirror(matching: Matching, rig: Rig, rival: Rig, blur: Blur) -> None:
@@ -207,7 +207,7 @@ def _check_mirror(matching: Matching, rig: Rig, rival: Rig, blur: Blur) -> None:
         )
 
 
-def _doubt(matching: Matching, rig: Rig, blur: Blur) -> tuple[Doubt, float]:
+def _doubt(matching: Matching, rig: Rig, blur: Blur) -> tuple[Covariance, float]:
     """Chance, from how stretches of time disagree, plus the model's own fault.
 
     However long the capture, each bone's echoes lie a little to one side of it. Only moving about
@@ -227,4 +227,4 @@ def _doubt(matching: Matching, rig: Rig, blur: Blur) -> tuple[Doubt, float]:
     biases = (coupling * _BONE_BIAS * blur.sigma_m.mean()).reshape(7, -1)
     errors = np.linalg.solve(curvature, np.hstack([pulls.T, biases]))
     covariance = errors @ errors.T
-    return Doubt(covariance[:6, :6], matching.pivot_m), float(np.sqrt(covariance[6, 6]))
+    return Covariance(covariance[:6, :6], matching.pivot_m), float(np.sqrt(covariance[6, 6]))

@@ -15,7 +15,7 @@ from milliflow.radar import Preprocessor
 from milliflow.streams import Feed
 from milliflow_calibration.capture.store import RADAR, Capture
 from milliflow_calibration.channels import Average
-from milliflow_calibration.rig.geometry import Doubt, Fit, Rig, lever, procrustes
+from milliflow_calibration.rig.geometry import Covariance, Fit, Rig, point_jacobian, procrustes
 
 MIN_PLACES = 5
 AGREE_M = 0.12
@@ -67,8 +67,8 @@ def fit_places(camera: Floats, radar: Floats) -> Fit:
         )
     variance = max((gaps[kept] ** 2).sum() / (3 * kept.sum() - 6), _LEAST_ERROR_M**2)
     pivot_m = radar[kept].mean(axis=0)
-    moves = lever(radar[kept] - pivot_m).reshape(-1, 6)
-    doubt = Doubt(variance * np.linalg.inv(moves.T @ moves + 1e-9 * np.eye(6)), pivot_m)
+    moves = point_jacobian(radar[kept] - pivot_m).reshape(-1, 6)
+    doubt = Covariance(variance * np.linalg.inv(moves.T @ moves + 1e-9 * np.eye(6)), pivot_m)
     if doubt.rotation_rad > _MAX_ROTATION_DOUBT_RAD:
         raise InputError(f"the places lie too near one line to fix the rotation. {_REMEDY}")
     if _cost(rival_gaps) - _cost(gaps) < min(25 * variance, AGREE_M**2):

@@ -62,11 +62,11 @@ def listen(source: str, settings: dict[str, Any]) -> dict[str, Any]:
 
 def greet_broker(settings: dict[str, Any]) -> str:
     """Log in and leave, under a client id that cannot displace the service. Gives its topics."""
-    from milliflow.outputs.mqtt.access import Access
     from milliflow.outputs.mqtt.connection import Connection
+    from milliflow.outputs.mqtt.credentials import Credentials
     from milliflow.outputs.mqtt.names import Topics
 
     mqtt = Config.model_validate(settings).mqtt
-    with closing(Connection(Access.of(mqtt), f"milliflow-doctor-{os.getpid()}")) as link:
+    with closing(Connection(Credentials.of(mqtt), f"milliflow-doctor-{os.getpid()}")) as link:
         link.leave()
     return Topics.of(mqtt).root

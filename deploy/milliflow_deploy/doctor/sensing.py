@@ -7,7 +7,7 @@ from serial.tools.list_ports import comports
 
 from milliflow.bundle import Bundle
 from milliflow.errors import MilliflowError
-from milliflow.people.features import MAX_STEP_S
+from milliflow.inference.features import MAX_STEP_S
 from milliflow_deploy import isolation
 from milliflow_deploy.doctor import probes
 from milliflow_deploy.doctor.finding import Finding

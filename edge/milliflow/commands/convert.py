@@ -62,7 +62,7 @@ def _write(feed: "Feed", file: BinaryIO, path: Path) -> None:
     items = to_frames(timed(feed, 1 / rate_hz, always=True) if rate_hz else feed, feed.config)
     frames = (item for item in items if isinstance(item, Frame))
     if path.suffix.lower() == ".mcap":
-        from milliflow.outputs.mcap import write_readings
+        from milliflow.recording.writer import write_readings
 
         write_readings(items, file, feed)
     elif path.suffix.lower() == ".csv":

@@ -44,8 +44,8 @@ def plan_outputs(
             check_target(path, source, force=force or append)
             outputs.append(ResultLines(path, "w" if force else "a" if append else "x"))
         elif path.suffix.lower() == ".mcap":
-            from milliflow.outputs.recorder import Recorder
-            from milliflow.sensors.recording.series import Series
+            from milliflow.recording.recorder import Recorder
+            from milliflow.recording.series import Series
 
             check_target(path, source, force=force or append)
             for part in Series(path).own_files():
@@ -64,7 +64,7 @@ def check_target(path: Path, source: str | Path, *, force: bool) -> None:
     if path.exists() and origin.exists():
         parts = list(origin.iterdir()) if origin.is_dir() else [origin]
         if origin.suffix.lower() == ".mcap":
-            from milliflow.sensors.recording.series import rest_of_run
+            from milliflow.recording.series import rest_of_run
 
             parts += rest_of_run(origin)
         if any(part.exists() and path.samefile(part) for part in parts):

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from milliflow.errors import InputError, MilliflowError
 from milliflow.frames import Fault, Frame, Reading, Sweep
+from milliflow.sensors.frame_queue import FrameQueue
 from milliflow.sensors.freeze import FreezeCheck
-from milliflow.sensors.mailbox import Mailbox
 from milliflow.sensors.sensor import EndOfStream, Sensor, SensorError
 from milliflow.sensors.source import Readings, Source
 
@@ -33,7 +33,7 @@ class _Runner:
     def __init__(self, sensor: Sensor, wait: bool) -> None:
         self._sensor, self._wait = sensor, wait
         size = sensor.settings.queue_frames
-        self._mailbox = Mailbox(size, sensor.losses, reserve=min(8 * size, 64))
+        self._frame_queue = FrameQueue(size, sensor.losses, reserve=min(8 * size, 64))
         self._freeze = FreezeCheck()
         self._thread = threading.Thread(target=self._run, name="sensor", daemon=True)
         self._stopping = False  # Not an Event, whose lock a signal handler must not take.
@@ -62,7 +62,7 @@ class _Runner:
         try:
             while True:
                 ended = self._stopping or not self._thread.is_alive()
-                reading = self._mailbox.get(0 if ended else TURN_S)
+                reading = self._frame_queue.get(0 if ended else TURN_S)
                 if ended and reading is None:
                     break
                 idle_turns = idle_turns + 1 if reading is None else 0
@@ -141,7 +141,7 @@ class _Runner:
                 self._sensor.losses.reconnects += 1
                 self._cause = None
             if not self._stopping:
-                self._mailbox.put(reading if self._sensor.relays else self._stamped(reading))
+                self._frame_queue.put(reading if self._sensor.relays else self._stamped(reading))
             self._count += 1
 
     def _stamped(self, reading: Frame | Sweep) -> Frame | Sweep:
@@ -160,4 +160,4 @@ class _Runner:
                 return
             logger.warning("Fault: %s", cause)
             self._cause = cause
-            self._mailbox.put(Fault(self._now_s() if time_s is None else time_s, cause))
+            self._frame_queue.put(Fault(self._now_s() if time_s is None else time_s, cause))

@@ -10,8 +10,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.sensors.recording.clouds import Field, read_columns
-from milliflow.sensors.recording.topics import POINTS, SENSOR_FRAME
+from milliflow.recording.clouds import Field, read_columns
+from milliflow.recording.topics import POINTS, SENSOR_FRAME
 from milliflow.sensors.ros_text import from_ros_axes
 
 _CLOUD = "sensor_msgs/msg/PointCloud2"

@@ -8,7 +8,7 @@ import numpy as np
 from milliflow.arrays import Floats
 from milliflow.errors import InputError
 from milliflow.frames import MAX_POINTS, Frame
-from milliflow.sensors.source import Losses, Source
+from milliflow.sensors.source import DropCounts, Source
 
 _KEYS = (b"point_id", b"secs", b"nsecs", b"x", b"y", b"z", b"velocity", b"intensity")
 _LONGEST_LINE = 1024
@@ -21,11 +21,11 @@ def from_ros_axes(xyz: Floats) -> Floats:
 
 def open_echo(path: Path) -> Source:
     """Each record is a point. Frames have times but no numbers, and empty ones were never sent."""
-    losses = Losses()
+    losses = DropCounts()
     return Source("ti", _frames(path, losses), losses=losses)
 
 
-def _frames(path: Path, losses: Losses) -> Generator[Frame, None, None]:
+def _frames(path: Path, losses: DropCounts) -> Generator[Frame, None, None]:
     rows: list[list[float]] = []
     for row in _records(path, losses):
         if rows and row[0] <= rows[-1][0]:
@@ -47,7 +47,7 @@ def _frame(rows: list[list[float]]) -> Frame:
         return Frame(time_s or None, from_ros_axes(table[:, 3:6]), table[:, 7], table[:, 6])
 
 
-def _records(path: Path, losses: Losses) -> Iterator[list[float]]:
+def _records(path: Path, losses: DropCounts) -> Iterator[list[float]]:
     record: dict[bytes, bytes] = {}
     size = 0
     with path.open("rb") as file:

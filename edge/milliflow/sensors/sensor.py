@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from milliflow.config.sensor import SensorSettings
 from milliflow.errors import InputError, MilliflowError
 from milliflow.frames import Reading
-from milliflow.sensors.source import Losses
+from milliflow.sensors.source import DropCounts
 
 
 class SensorError(MilliflowError):
@@ -39,7 +39,7 @@ class Sensor(ABC):
         self.address, self.settings = address, settings
         self.name = address or type(self).__name__
         self.silence_s = settings.silence_s
-        self.losses = Losses()
+        self.losses = DropCounts()
         self.description: Mapping[str, Any] = {}
         """The sensor's own configuration, as plain JSON values, for recordings."""
 

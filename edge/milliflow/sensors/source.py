@@ -12,7 +12,7 @@ Readings = Generator[Reading | None, None, None]
 
 
 @dataclass
-class Losses:
+class DropCounts:
     """What went wrong before the readings reached their consumer."""
 
     overflowed: int = 0
@@ -38,7 +38,7 @@ class Source:
     readings: Readings
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What is known of the sensor's own configuration, as plain JSON values."""
-    losses: Losses = field(default_factory=Losses)
+    losses: DropCounts = field(default_factory=DropCounts)
     config: Config | None = None
     """For a recording: its own settings, under those that the user gave."""
     unbroken: bool = False

@@ -27,13 +27,13 @@ class WireError(Exception):
     """A note, or the arrays after it, make no sense."""
 
 
-class SensorNote(Strict):
+class SensorHeader(Strict):
     type: Literal["sensor"]
     kind: PlainName | None
     settings: dict[str, Any]
 
 
-class FrameNote(Strict):
+class FrameHeader(Strict):
     type: Literal["frame"]
     time_s: _Time | None
     number: _Number | None
@@ -42,22 +42,22 @@ class FrameNote(Strict):
     doppler: bool
 
 
-class LayoutNote(Strict):
+class LayoutHeader(Strict):
     freqs_hz: list[float]
     tx_xyz_m: list[tuple[float, float, float]]
     rx_xyz_m: list[tuple[float, float, float]]
 
 
-class SweepNote(Strict):
+class SweepHeader(Strict):
     type: Literal["sweep"]
     time_s: _Time | None
     number: _Number | None
     bits: Literal[32, 64]
-    layout: LayoutNote | None = None
+    layout: LayoutHeader | None = None
     """Given only when it changes."""
 
 
-class FaultNote(Strict):
+class FaultHeader(Strict):
     type: Literal["fault"]
     time_s: _Time
     cause: Annotated[str, Field(max_length=_MAX_CAUSE)]
@@ -66,12 +66,12 @@ class FaultNote(Strict):
         return Fault(self.time_s, printable(self.cause))
 
 
-class SignalNote(Strict):
+class SignalHeader(Strict):
     type: Literal["idle", "end"]
 
 
-Note = SensorNote | FrameNote | SweepNote | FaultNote | SignalNote
-_NOTE: TypeAdapter[Note] = TypeAdapter(Annotated[Note, Field(discriminator="type")])
+Header = SensorHeader | FrameHeader | SweepHeader | FaultHeader | SignalHeader
+_NOTE: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="type")])
 
 
 def printable(text: str) -> str:
@@ -79,7 +79,7 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def read_note(data: bytes) -> Note:
+def read_note(data: bytes) -> Header:
     try:
         return _NOTE.validate_json(data)
     except ValidationError as error:
@@ -94,7 +94,7 @@ def samples(sweep: Sweep) -> bytes:
     return np.ascontiguousarray(sweep.iq, f"<c{sample_bits(sweep) // 4}").tobytes()
 
 
-class NoteWriter:
+class HeaderWriter:
     """Describes one stream's readings, saying what does not change only once."""
 
     def __init__(self) -> None:
@@ -130,10 +130,10 @@ class SweepReader:
     """Rebuilds one stream's sweeps. A layout that is stated again stays the same object."""
 
     def __init__(self) -> None:
-        self._note: LayoutNote | None = None
+        self._note: LayoutHeader | None = None
         self._layout: SweepLayout | None = None
 
-    def sweep(self, note: SweepNote, data: bytes | memoryview) -> Sweep:
+    def sweep(self, note: SweepHeader, data: bytes | memoryview) -> Sweep:
         if note.layout is not None and note.layout != self._note:
             self._layout, self._note = _layout(note.layout), note.layout
         if (layout := self._layout) is None:
@@ -145,7 +145,7 @@ class SweepReader:
         return Sweep(note.time_s, iq, layout, note.number)
 
 
-def _layout(note: LayoutNote) -> SweepLayout:
+def _layout(note: LayoutHeader) -> SweepLayout:
     from milliflow.radar.layout import check_layout
 
     layout = SweepLayout(*map(np.array, (note.freqs_hz, note.tx_xyz_m, note.rx_xyz_m)))

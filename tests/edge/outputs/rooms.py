@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from milliflow.people.skeleton import JOINTS, PARTS
+from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow.results import Person, Result
 
 AWKWARD = ("a/b #1 +", 'it\'s "{{ 7 * 7 }}" {% x', "<img src=x onerror=window.ran=1>", "Küche")

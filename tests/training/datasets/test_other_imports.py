@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from milliflow.people.skeleton import PARTS
+from milliflow.body.skeleton import PARTS
 from milliflow_training.datasets.store import Dataset
-from milliflow_training.fitting.corpus import as_seen
+from milliflow_training.train.corpus import as_seen
 from tests.training import exercise
 
 RECORD = "header:\n  stamp:\n    secs: 5\n    nsecs: 0\npoint_id: {}\nx: {}\ny: 0.5\nz: 0.0\n"

@@ -6,9 +6,9 @@ import pytest
 
 from milliflow.bundle import SHIPPED, Bundle, shipped_models
 from milliflow_training.export import graphs
-from milliflow_training.fitting.recipe import read_recipe
-from milliflow_training.fitting.team import Team
-from milliflow_training.fitting.trainer import train
+from milliflow_training.train.distributed import Distributed
+from milliflow_training.train.recipe import read_recipe
+from milliflow_training.train.trainer import train
 from tests.scenes import stream, write_csv
 from tests.training import exercise
 
@@ -16,7 +16,7 @@ from tests.training import exercise
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
-    train(read_recipe(exercise.write(folder, steps=2)), folder / "run", Team())
+    train(read_recipe(exercise.write(folder, steps=2)), folder / "run", Distributed())
     return folder
 
 

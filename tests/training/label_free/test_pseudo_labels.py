@@ -6,10 +6,10 @@ from milliflow.config import Config, load_config
 from milliflow.errors import InputError
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import Dataset, write_dataset
-from milliflow_training.fitting.checkpoint import Checkpoint
 from milliflow_training.label_free.body_field import BodySettings
 from milliflow_training.label_free.pseudo_labels import pseudo_flow, pseudo_labelled
 from milliflow_training.label_free.recordings import label_recordings
+from milliflow_training.train.checkpoint import Checkpoint
 from tests.training import exercise
 from tests.training.label_free.street import error
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from milliflow.people import features
+from milliflow.inference import features
 from milliflow_training.export.parity import probe_inputs, reference_outputs
 from milliflow_training.networks.edge import EdgeConfig, EdgeNetwork
 from milliflow_training.networks.stepper import EdgeStepper

@@ -7,8 +7,8 @@ import torch
 from milliflow import InputError
 from milliflow.config import Mount
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
-from milliflow.people.inference import PaperPersonNetwork
-from milliflow.people.tracker import Sighting
+from milliflow.inference.network import PaperPersonNetwork
+from milliflow.tracking.tracker import TrackedPerson
 from milliflow_training.export import graphs
 from milliflow_training.networks.paper.clips import Clips
 from milliflow_training.networks.paper.config import PaperConfig
@@ -42,7 +42,7 @@ def test_the_exported_graph_is_too_and_a_new_track_starts_afresh(tmp_path, chang
     network, clip = settled(PaperConfig(**SMALL, **changes)), clouds(COUNTS)
     (tmp_path / "a.onnx").write_bytes(graphs.finish(graphs.trace(PaperStepper(network), 1), "fp32"))
     runtime = PaperPersonNetwork(OnnxRuntimeEngine(tmp_path / "a.onnx"), Mount())
-    person = Sighting(1, False, np.zeros(3), np.zeros(3), None)
+    person = TrackedPerson(1, False, np.zeros(3), np.zeros(3), None)
     for _ in range(2):
         runtime.show(clip[0], person, None, 0.1, paired=False)
         assert runtime.run().flow is None

@@ -6,9 +6,9 @@ from milliflow.radar import Preprocessor
 from milliflow.sensors.sweep_file import read_sweeps
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.selection import for_testing
-from milliflow_training.fitting.corpus import Corpus
-from milliflow_training.fitting.recipe import EdgeRecipe
 from milliflow_training.simulator.motion_names import MOTIONS
+from milliflow_training.train.corpus import Corpus
+from milliflow_training.train.recipe import EdgeRecipe
 from tests.training import exercise
 
 SHORT = ("--seconds", 1, "--rate", 4)

@@ -4,19 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.radar_accuracy import echoes
+from milliflow.body.skeleton import BONES, JOINTS
 from milliflow.config.radar import RadarSettings
 from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.people.skeleton import BONES, JOINTS
 from milliflow.radar import Preprocessor, vtrig
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.simulator.antennas import Board
 from milliflow_training.simulator.body import Build, Limb, Pose, place, skeleton
 from milliflow_training.simulator.motion_names import MOTIONS
+from milliflow_training.simulator.recording import SimulatedRecording
 from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.room import Room
 from milliflow_training.simulator.surface import SHADOW, Surface
-from milliflow_training.simulator.take import Take
 from milliflow_training.simulator.writing import as_sequence
 
 PAPER = vtrig.paper_layout()
@@ -71,7 +71,7 @@ def test_a_limb_glints_only_while_it_is_square_to_the_radar():
 
 @given(st.integers(0, 10**6), st.permutations(MOTIONS[:-1]), st.floats(1, 6), st.floats(4, 30))
 def test_any_routine_is_one_whole_body_on_the_floor(person, motions, seconds, rate):
-    take = Take.scripted(person, motions[:3], seconds, rate)
+    take = SimulatedRecording.scripted(person, motions[:3], seconds, rate)
     joints = take.joints
     assert len(joints) == len(take.activities) == 3 * round(seconds * rate)
     assert np.ptp(bone_lengths(joints), axis=0).max() < 0.02
@@ -97,7 +97,7 @@ def test_any_routine_is_one_whole_body_on_the_floor(person, motions, seconds, ra
     ],
 )
 def test_a_motion_moves_the_joints_that_it_names(motion, moving, resting):
-    joints = Take.scripted(1, [motion], 8, 13.2).joints
+    joints = SimulatedRecording.scripted(1, [motion], 8, 13.2).joints
     speeds = 13.2 * np.linalg.norm(np.diff(joints, axis=0), axis=2).mean(axis=0)
     speed = dict(zip(JOINTS, speeds, strict=True))
     assert all(speed[name] > 0.15 for name in moving)
@@ -110,7 +110,7 @@ def test_a_motion_moves_the_joints_that_it_names(motion, moving, resting):
 
 
 def test_a_walker_faces_the_way_they_go_with_their_left_on_the_left():
-    joints = Take.scripted(2, ["walk"], 20, 13.2).joints[10:-10]
+    joints = SimulatedRecording.scripted(2, ["walk"], 20, 13.2).joints[10:-10]
     left = joint(joints, "left_hip") - joint(joints, "right_hip")
     ahead = np.gradient(joint(joints, "left_hip") + joint(joints, "right_hip"), axis=0)
     assert (np.cross(ahead, left)[:, 2] > 0).all()
@@ -121,7 +121,7 @@ def test_a_number_fixes_a_person_and_their_sweeps():
         return next(take.sweeps(PAPER)).iq
 
     one, again, bowing, other = (
-        Take.scripted(person, [motion], 1, 4)
+        SimulatedRecording.scripted(person, [motion], 1, 4)
         for person, motion in ((1, "wave"), (1, "wave"), (1, "bow"), (2, "wave"))
     )
     np.testing.assert_array_equal(first_sweep(one), first_sweep(again))
@@ -132,7 +132,7 @@ def test_a_number_fixes_a_person_and_their_sweeps():
 @pytest.mark.parametrize("rate", [4, 13.2])
 def test_a_body_gives_about_a_hundred_points_on_it_and_some_ghosts(rate):
     preprocessor = Preprocessor(PAPER, RadarSettings())
-    takes = [Take.scripted(person, ["arm_leg_swing"], 2, rate) for person in range(6)]
+    takes = [SimulatedRecording.scripted(person, ["arm_leg_swing"], 2, rate) for person in range(6)]
     sequences = [as_sequence("a", take, preprocessor) for take in takes]
     assert 70 < np.median([len(sequence.xyz) / len(sequence) for sequence in sequences]) < 160
     parts = np.concatenate([sequence.part for sequence in sequences])
@@ -141,7 +141,7 @@ def test_a_body_gives_about_a_hundred_points_on_it_and_some_ghosts(rate):
 
 
 def test_the_empty_room_has_echoes_but_no_points():
-    take = Take.scripted(0, ["empty"], 3, 13.2)
+    take = SimulatedRecording.scripted(0, ["empty"], 3, 13.2)
     assert len(as_sequence("a", take, Preprocessor(PAPER, RadarSettings())).xyz) == 0
     assert len(as_sequence("a", take, Preprocessor(PAPER, RadarSettings(clutter="off"))).xyz) > 0
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from milliflow_training.fitting.recipe import read_recipe
 from milliflow_training.study.table import TableRecipe
+from milliflow_training.train.recipe import read_recipe
 from tests.scenes import stream, write_csv
 from tests.training import exercise
 

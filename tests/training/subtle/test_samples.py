@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from milliflow.subtle import Window
 from milliflow.subtle.grid import Grid
-from milliflow_training.fitting.team import Team
 from milliflow_training.subtle.losses import motion_losses, occupancy_loss
 from milliflow_training.subtle.samples import PROBES, sample
+from milliflow_training.train.distributed import Distributed
 from tests.edge.subtle.drives import flat
 
 GRID = Grid(cells=(112, 24, 12))
@@ -44,7 +44,7 @@ def test_a_varied_samples_flow_still_agrees_with_its_voxels(seed):
 def test_the_motion_losses_have_their_worked_values_and_ignore_a_static_objects_flow():
     true = torch.tensor([[[0.09, 0, 0]], [[0.0, 0, 0]]])
     flow = torch.tensor([[[0, 0.12, 0]], [[5.0, 5, 5]]])
-    losses = motion_losses(torch.zeros(2), flow, torch.tensor([1.0, 0]), true, Team())
+    losses = motion_losses(torch.zeros(2), flow, torch.tensor([1.0, 0]), true, Distributed())
     expected = {"moving": np.log(2), "epe": 0.21, "relative": 0.15 / 0.1, "angle": np.pi / 2}
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected)
 
@@ -53,10 +53,12 @@ def test_the_motion_losses_have_their_worked_values_and_ignore_a_static_objects_
 def test_the_gradient_is_finite_for_no_flow_the_true_flow_and_its_opposite(share):
     true = torch.tensor([[[0.1, 0, 0], [0, 0, 0]]])
     flow = (share * true).requires_grad_()
-    sum(motion_losses(torch.zeros(1), flow, torch.ones(1), true, Team()).values()).backward()
+    sum(motion_losses(torch.zeros(1), flow, torch.ones(1), true, Distributed()).values()).backward()
     assert flow.grad.isfinite().all()
 
 
 def test_the_occupancy_loss_ignores_unknown_voxels():
     logits, known = torch.tensor([[2.0, -2, -9, 9]]), torch.tensor([[1.0, 1, 0, 0]])
-    assert occupancy_loss(logits, known, Team()).item() == pytest.approx(np.log1p(np.exp(-2)))
+    assert occupancy_loss(logits, known, Distributed()).item() == pytest.approx(
+        np.log1p(np.exp(-2))
+    )

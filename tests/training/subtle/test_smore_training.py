@@ -4,21 +4,21 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from tests.training.fitting.test_team import torchrun
 
 from milliflow.subtle import SubtleModel
 from milliflow.subtle.store import write_windows
-from milliflow_training.fitting.checkpoint import Checkpoint
-from milliflow_training.fitting.recipe import read_recipe
-from milliflow_training.fitting.team import Team
-from milliflow_training.fitting.trainer import train
 from milliflow_training.networks.smore import SmoreNetwork
-from milliflow_training.subtle import course
+from milliflow_training.subtle import task as course
 from milliflow_training.subtle.corpus import WindowCorpus, read_data
 from milliflow_training.subtle.recipe import WindowData
 from milliflow_training.subtle.samples import sample
 from milliflow_training.subtle.simulator import ABOUT, simulate
+from milliflow_training.train.checkpoint import Checkpoint
+from milliflow_training.train.distributed import Distributed
+from milliflow_training.train.recipe import read_recipe
+from milliflow_training.train.trainer import train
 from tests.edge.subtle.drives import vehicle, write_argoverse, write_kitti
-from tests.training.fitting.test_team import torchrun
 
 RECIPE = """
 name = "tiny"
@@ -67,13 +67,13 @@ def test_batches_are_balanced_however_the_data_is(path, monkeypatch):
     recipe, drawn = read_recipe(path), []
     corpus = WindowCorpus(([vehicle(0.0)] * 99, [vehicle(0.15)]), ([], []), "lidar", [])
     monkeypatch.setattr(course, "sample", lambda *a, **k: drawn.append(a[0]) or sample(*a, **k))
-    next(course.SmoreCourse(recipe, corpus, None, Team()).round(0))
+    next(course.SmoreTask(recipe, corpus, None, Distributed()).round(0))
     assert drawn.count(vehicle(0.15)) == drawn.count(vehicle(0.0)) == 2
 
 
 def test_the_loss_is_the_plain_sum_of_five_and_falls(path, tmp_path):
     recipe = scheduled(path, steps=60, checkpoint_steps=20, learning_rate=0.01)
-    first, _, last = train(recipe, tmp_path, Team()).history
+    first, _, last = train(recipe, tmp_path, Distributed()).history
     terms = ("occupancy", "moving", "epe", "relative", "angle")
     assert last["validation_loss"] == pytest.approx(sum(last[f"validation_{t}"] for t in terms))
     assert last["validation_occupancy"] < first["validation_occupancy"]
@@ -90,7 +90,7 @@ def test_which_network_learns_when(path, tmp_path, monkeypatch, first_stage, exp
         saved.append({name: item.clone() for name, item in checkpoint.groups["network"].items()})
 
     monkeypatch.setattr(Checkpoint, "save", keep)
-    train(scheduled(path, first_stage=first_stage), tmp_path, Team())
+    train(scheduled(path, first_stage=first_stage), tmp_path, Distributed())
     assert expected == [
         {name.partition(".")[0] for name in old if not old[name].equal(new[name])}
         for old, new in pairwise(saved)
@@ -104,11 +104,11 @@ def test_an_interrupted_run_ends_with_the_same_weights(path, tmp_path, monkeypat
         save(checkpoint, run)
         raise KeyboardInterrupt
 
-    train(recipe, tmp_path / "whole", Team())
+    train(recipe, tmp_path / "whole", Distributed())
     monkeypatch.setattr(Checkpoint, "save", interrupt)
     for _ in range(4):
         with pytest.raises(KeyboardInterrupt):
-            train(recipe, tmp_path / "cut", Team())
+            train(recipe, tmp_path / "cut", Distributed())
     whole, cut = (Checkpoint.load(tmp_path / name).groups["network"] for name in ("whole", "cut"))
     torch.testing.assert_close(cut, whole, rtol=0, atol=0)
 

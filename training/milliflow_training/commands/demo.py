@@ -57,7 +57,7 @@ class Demo:
         from milliflow.pipeline import Pipeline
         from milliflow.radar import Preprocessor, vtrig
         from milliflow_training.demo.moments import play
-        from milliflow_training.simulator.take import Take
+        from milliflow_training.simulator.recording import SimulatedRecording
 
         self._check()
         if self.save is not None:  # Imported now, so that a missing extra is reported at once.
@@ -68,7 +68,7 @@ class Demo:
                 self.rate,
                 pipeline.bundle.manifest.name,
             )
-            take = Take.scripted(self.seed, self.motions, self.seconds, self.rate)
+            take = SimulatedRecording.scripted(self.seed, self.motions, self.seconds, self.rate)
             preprocessor = Preprocessor(vtrig.paper_layout(), RadarSettings())
             moments = list(self._show(play(take, preprocessor, pipeline)))
         if self.save is not None:

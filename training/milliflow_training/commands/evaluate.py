@@ -114,7 +114,7 @@ class Evaluate:
         logger.info("The report is %s", index)
 
     def _vary(self, sequence: "Sequence") -> "Sequence":
-        from milliflow.people.features import MAX_STEP_S
+        from milliflow.inference.features import MAX_STEP_S
         from milliflow_training.evaluation import conditions
 
         if (self.carry or self.every > 1) and sequence.has_only_point_labels:

@@ -26,7 +26,7 @@ class Export:
 
     def run(self) -> None:
         from milliflow_training.export.bundling import export
-        from milliflow_training.fitting.checkpoint import Checkpoint
+        from milliflow_training.train.checkpoint import Checkpoint
 
         checkpoint = Checkpoint.load(self.folder)
         if not checkpoint.progress.finished:

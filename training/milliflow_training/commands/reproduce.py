@@ -35,11 +35,11 @@ class Reproduce:
     def run(self) -> None:
         from milliflow_training.evaluation.page import Block, write_page
         from milliflow_training.evaluation.tables import Table
-        from milliflow_training.fitting.recipe import read_recipe
-        from milliflow_training.fitting.team import assemble
-        from milliflow_training.study.lab import Lab
+        from milliflow_training.study.ablation import AblationRunner
         from milliflow_training.study.table import TableRecipe, make_table
         from milliflow_training.subtle.recipe import SmoreRecipe
+        from milliflow_training.train.distributed import assemble
+        from milliflow_training.train.recipe import read_recipe
 
         if not self.tables:
             raise InputError("name some tables, such as training/recipes/tables/*.toml")
@@ -51,10 +51,10 @@ class Reproduce:
             raise InputError("S'More's tables come from `python -m benchmarks.subtle comparisons`")
         out = self.out or Path("runs", f"{base.name}-tables")
         refuse_existing(out / "report", force=self.force)
-        with assemble(self.device) as team:
-            if team.size > 1:
+        with assemble(self.device) as distributed:
+            if distributed.size > 1:
                 raise InputError("reproduce runs in one process. Start it without torchrun")
-            lab, numbers = Lab(base, out, team), {}
+            lab, numbers = AblationRunner(base, out, distributed), {}
             for change in (change for table in tables for change in table.rows.values()):
                 lab.vary(change)  # A bad row is refused now, not after hours of training.
             about = lab.dataset.about

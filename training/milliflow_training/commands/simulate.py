@@ -15,8 +15,8 @@ from milliflow_training.simulator.motion_names import MOTIONS, Motion
 if TYPE_CHECKING:
     from milliflow_training.datasets.sequence import Sequence
     from milliflow_training.datasets.store import About
+    from milliflow_training.simulator.recording import SimulatedRecording
     from milliflow_training.simulator.replay import Repertoire
-    from milliflow_training.simulator.take import Take
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class Simulate:
         from milliflow.config.radar import RadarSettings
         from milliflow.radar import Preprocessor, vtrig
         from milliflow_training.datasets.store import write_dataset
-        from milliflow_training.simulator.take import Take
+        from milliflow_training.simulator.recording import SimulatedRecording
         from milliflow_training.simulator.writing import as_sequence, describe
 
         source, repertoire = self._repertoire()
@@ -128,14 +128,17 @@ class Simulate:
         motions = dict.fromkeys(self._motions)
         clips = range((self.clips or 10) if repertoire else 0)
 
-        def takes() -> Iterator[tuple[str, Take]]:
+        def takes() -> Iterator[tuple[str, SimulatedRecording]]:
             timing = (self.seconds, self.rate)
             for person in people:
                 for motion in motions:
-                    yield f"person{person}-{motion}", Take.scripted(person, [motion], *timing)
+                    yield (
+                        f"person{person}-{motion}",
+                        SimulatedRecording.scripted(person, [motion], *timing),
+                    )
                 for clip in clips:
                     assert repertoire is not None
-                    take = Take.replayed(person, repertoire, clip, *timing)
+                    take = SimulatedRecording.replayed(person, repertoire, clip, *timing)
                     yield f"person{person}-clip{clip}", take
 
         preprocessor = Preprocessor(vtrig.paper_layout(), RadarSettings())
@@ -192,8 +195,8 @@ class Simulate:
         write_sweeps(self.out, take, layout, _tracked(take.sweeps(layout), len(take.joints)))
         logger.info("Wrote %d sweeps to %s", len(take.joints), self.out)
 
-    def _single_take(self) -> "Take":
-        from milliflow_training.simulator.take import Take
+    def _single_take(self) -> "SimulatedRecording":
+        from milliflow_training.simulator.recording import SimulatedRecording
 
         if (self.people or 1) > 1 or (self.clips or 1) > 1 or (self.replay and self.motions):
             raise InputError(
@@ -202,8 +205,8 @@ class Simulate:
             )
         _, repertoire = self._repertoire()
         if repertoire is None:
-            return Take.scripted(self.seed, self._motions, self.seconds, self.rate)
-        return Take.replayed(self.seed, repertoire, 0, self.seconds, self.rate)
+            return SimulatedRecording.scripted(self.seed, self._motions, self.seconds, self.rate)
+        return SimulatedRecording.replayed(self.seed, repertoire, 0, self.seconds, self.rate)
 
 
 def _tracked(items: Iterable[_Item], total: int) -> Iterable[_Item]:

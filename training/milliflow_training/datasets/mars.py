@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.body.skeleton import JOINTS
 from milliflow.errors import InputError
-from milliflow.people.skeleton import JOINTS
 from milliflow.sensors.mars import PERIOD_S, read_mars
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import About

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.body.skeleton import PARTS
 from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.people.skeleton import PARTS
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo, Split
 from milliflow_training.datasets.store import About
 from milliflow_training.labels import NO_PART

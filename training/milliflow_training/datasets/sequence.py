@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from milliflow.arrays import Bools, Floats, Ints
+from milliflow.body.skeleton import JOINTS
 from milliflow.bundle import PlainName
 from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.people.skeleton import JOINTS
 from milliflow.schema import Strict
 from milliflow_training.labels import label_points
 
@@ -101,7 +101,7 @@ class Sequence:
 
     @property
     def cloud(self) -> Floats:
-        """(points, 5), as in `milliflow.points`."""
+        """(points, 5), as in `milliflow.preprocess.points`."""
         return np.column_stack([self.xyz, self.doppler, self.intensity])
 
     def points_of(self, index: int) -> slice:

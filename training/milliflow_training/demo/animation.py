@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from milliflow.arrays import Floats
+from milliflow.body.skeleton import BONES, PARTS
 from milliflow.files import atomic_file
-from milliflow.people.skeleton import BONES, PARTS
 from milliflow_training.demo.moments import Moment
 
 ARROW_S = 0.25

@@ -11,7 +11,7 @@ from milliflow.pipeline import Pipeline
 from milliflow.radar import Preprocessor
 from milliflow.results import Result
 from milliflow_training.labels import label_points
-from milliflow_training.simulator.take import Take
+from milliflow_training.simulator.recording import SimulatedRecording
 from milliflow_training.simulator.writing import REACH_M
 
 EMPTY = "empty"
@@ -35,7 +35,9 @@ class Moment:
         return (people[0].activity or "unknown") if people else EMPTY
 
 
-def play(take: Take, preprocessor: Preprocessor, pipeline: Pipeline) -> Iterator[Moment]:
+def play(
+    take: SimulatedRecording, preprocessor: Preprocessor, pipeline: Pipeline
+) -> Iterator[Moment]:
     """Yield each result as it comes. The simulator's own time is not counted."""
     for sweep in take.sweeps(preprocessor.layout):
         start = time.perf_counter()
@@ -49,7 +51,7 @@ def play(take: Take, preprocessor: Preprocessor, pipeline: Pipeline) -> Iterator
             yield Moment(result, activity, joints, speeds, middle - start, end - middle)
 
 
-def _speeds(result: Result, take: Take) -> tuple[float, float, float] | None:
+def _speeds(result: Result, take: SimulatedRecording) -> tuple[float, float, float] | None:
     assert result.frame is not None and result.dt_s is not None
     following = result.frame + round(result.dt_s / take.period_s)
     if following >= len(take.joints):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.body.rigid import fit_rigid
+from milliflow.inference.neighbours import nearest
 from milliflow.jit import kernel
-from milliflow.people.neighbours import nearest
-from milliflow.people.rigid import fit_rigid
-from milliflow.points import DOPPLER
+from milliflow.preprocess.points import DOPPLER
 
 _ICP_ROUNDS = 20
 _ICP_REACH_M = 0.3

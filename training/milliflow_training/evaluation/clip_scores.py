@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from milliflow.people.skeleton import PARTS
+from milliflow.body.skeleton import PARTS
 from milliflow_training.evaluation.metrics import mean_iou, part_counts
-from milliflow_training.fitting.paper_loss import frame_means, paper_loss
-from milliflow_training.fitting.recipe import PaperLoss
-from milliflow_training.fitting.team import Team
-from milliflow_training.fitting.tracks import Clip, batch_of
 from milliflow_training.networks.paper.downstream import PaperNetwork
 from milliflow_training.networks.paper.layers import folded
+from milliflow_training.train.distributed import Distributed
+from milliflow_training.train.paper_loss import frame_means, paper_loss
+from milliflow_training.train.recipe import PaperLoss
+from milliflow_training.train.tracks import Clip, batch_of
 
 _FRAMES_PER_BATCH = 80
 
@@ -26,7 +26,9 @@ def score_clips(
     for first in range(0, len(clips), size):
         inputs, labels = batch_of(clips[first : first + size], length, device)
         outputs, frames = network(inputs), inputs.sources
-        found = {"loss": paper_loss(outputs, labels, frames, weights, Team()).expand(inputs.count)}
+        found = {
+            "loss": paper_loss(outputs, labels, frames, weights, Distributed()).expand(inputs.count)
+        }
         if network.config.task == "flow":
             valid, true = labels.flow[:, 0].isfinite(), labels.flow.nan_to_num()
             found["epe_m"] = frame_means((outputs.flow - true).norm(dim=1), valid, frames)

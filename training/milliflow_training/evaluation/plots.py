@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from milliflow.people.skeleton import BONES
+from milliflow.body.skeleton import BONES
 from milliflow_training.evaluation.scores import Confusion, Summary
 from milliflow_training.evaluation.scoring import Example
-from milliflow_training.fitting.checkpoint import Figures
+from milliflow_training.train.checkpoint import Figures
 
 _MAX_EXAMPLES = 15
 _TRUE, _MODEL = "#d55e00", "#0072b2"

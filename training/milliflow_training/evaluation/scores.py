@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.people.skeleton import PARTS
+from milliflow.body.skeleton import PARTS
 from milliflow_training.evaluation.metrics import Means, mean_iou
 
 NOBODY = "nobody"

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milliflow.arrays import Floats, Ints
-from milliflow.people.skeleton import PARTS
+from milliflow.body.skeleton import PARTS
 from milliflow.pipeline import Pipeline
 from milliflow.results import UNKNOWN_ACTIVITY, Result
 from milliflow.streams import to_results
@@ -21,7 +21,7 @@ from milliflow_training.evaluation.baselines import BASELINES
 from milliflow_training.evaluation.metrics import flow_scores, mean_iou, part_counts
 from milliflow_training.evaluation.scores import NOBODY, Scores
 from milliflow_training.evaluation.tracking import tracking_errors
-from milliflow_training.fitting.naming import SETTLING_S
+from milliflow_training.train.activity_calibration import SETTLING_S
 
 END_S = 10.0
 """Joint error is also given for this long at each end of a recording's skeletons."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.people.bones import carry
-from milliflow.people.skeleton import JOINTS
+from milliflow.body.bones import propagate_joints
+from milliflow.body.skeleton import JOINTS
 from milliflow_training.datasets.sequence import Sequence
 
 LENGTHS = (1, 2, 3, 4)
@@ -36,7 +36,7 @@ def tracking_errors(
         still: dict[str, float] = {}
         for length in LENGTHS:
             if start + length - 1 in flows:
-                joints = carry(joints, *flows[start + length - 1], 0.0)
+                joints = propagate_joints(joints, *flows[start + length - 1], 0.0)
             for scores, guess in ((tracked, joints), (still, true[0])):
                 errors = np.linalg.norm(guess - true[length], axis=1)
                 scores |= {

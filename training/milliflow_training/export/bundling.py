@@ -13,8 +13,6 @@ from milliflow.errors import InputError, MilliflowError
 from milliflow.files import atomic_folder, sha256
 from milliflow.schema import validate
 from milliflow_training.export import graphs, parity
-from milliflow_training.fitting.checkpoint import Checkpoint
-from milliflow_training.fitting.recipe import EdgeRecipe
 from milliflow_training.networks.edge import EdgeNetwork
 from milliflow_training.networks.paper.downstream import PaperNetwork
 from milliflow_training.networks.paper.stepper import PaperStepper
@@ -22,6 +20,8 @@ from milliflow_training.networks.smore import SmoreNetwork
 from milliflow_training.networks.stepper import EdgeStepper, Stepper
 from milliflow_training.subtle.probes import GOLDEN_WINDOWS, probe_windows
 from milliflow_training.subtle.recipe import SmoreRecipe
+from milliflow_training.train.checkpoint import Checkpoint
+from milliflow_training.train.recipe import EdgeRecipe
 
 PARITY_STEPS = 200
 _GOLDEN_STEPS = 10
@@ -68,12 +68,12 @@ def export(
     return bundle.Bundle.open(out, subtle=None)
 
 
-def _naming(checkpoint: Checkpoint) -> bundle.Naming:
+def _naming(checkpoint: Checkpoint) -> bundle.ActivityCalibration:
     if (fitted := checkpoint.groups["best"].get("naming")) is None:
-        return bundle.Naming()
+        return bundle.ActivityCalibration()
     *thresholds, sharpness = (round(value, 3) for value in fitted.tolist())
     by_class = dict(zip(checkpoint.progress.classes, thresholds, strict=False))
-    return bundle.Naming(thresholds=by_class, sharpness=sharpness)
+    return bundle.ActivityCalibration(thresholds=by_class, sharpness=sharpness)
 
 
 def _stepper(checkpoint: Checkpoint) -> tuple[Stepper, dict[str, torch.Tensor]]:

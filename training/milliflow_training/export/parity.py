@@ -12,9 +12,9 @@ from milliflow.arrays import Floats
 from milliflow.config import Mount
 from milliflow.engines.engine import Engine
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
-from milliflow.people.inference import PaperPersonNetwork, PersonNetwork
-from milliflow.people.tracker import Sighting
-from milliflow.points import DOPPLER, INTENSITY
+from milliflow.inference.network import PaperPersonNetwork, PersonNetwork
+from milliflow.preprocess.points import DOPPLER, INTENSITY
+from milliflow.tracking.tracker import TrackedPerson
 from milliflow_training.networks.paper.stepper import PaperStepper
 from milliflow_training.networks.stepper import Stepper
 
@@ -43,7 +43,7 @@ def probe_inputs(stepper: Stepper, steps: int, period_s: float) -> Steps:
         if step % 100 > 80:
             cloud[:, DOPPLER : None if kind is PersonNetwork else INTENSITY] = np.nan
         velocity = np.zeros(3) if before is None else (origin - before.position) / period_s
-        now = Sighting(1, step % 150 == 0, origin, velocity, np.ones(count, np.bool_))
+        now = TrackedPerson(1, step % 150 == 0, origin, velocity, np.ones(count, np.bool_))
         network.show(cloud, now, before, period_s, paired=step % 23 != 4)
         rows.append({name: values.copy() for name, values in tape.inputs.items()})
         before = now

@@ -5,7 +5,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from milliflow.arrays import Bools, Floats, Ints
-from milliflow.people.rigid import fit_rigid
+from milliflow.body.rigid import fit_rigid
 from milliflow_training.label_free.ground import find_ground
 from milliflow_training.label_free.registration import spread_out
 from milliflow_training.lidar.drive import transform

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 
 from milliflow.arrays import Floats
-from milliflow.points import COLUMNS, DOPPLER, thin
+from milliflow.preprocess.points import COLUMNS, DOPPLER, subsample
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.label_free.body_field import Batch, BodyFields, BodySettings
 from milliflow_training.label_free.progress import progress_bar
@@ -41,7 +41,7 @@ def pseudo_flow(sequence: Sequence, settings: BodySettings, *, progress: bool = 
     # The last row stays empty, and stands for a frame that is missing.
     padded = np.full((len(sequence) + 1, _SLOTS, COLUMNS), np.nan, np.float32)
     for index in range(len(sequence)):
-        rows = thin(cloud, np.arange(*sequence.offsets[index : index + 2]), _SLOTS)
+        rows = subsample(cloud, np.arange(*sequence.offsets[index : index + 2]), _SLOTS)
         padded[index, : len(rows)] = cloud[rows]
     ticks = np.setdiff1d(np.arange(-settings.window, settings.window + 1), 0)
     ticks = ticks * max(1, round(_SPACING_S / period_s)) if settings.window else np.array([1])

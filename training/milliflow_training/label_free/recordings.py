@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from milliflow.cadence import Cadence
 from milliflow.commands.running import conclude
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.people.features import MAX_STEP_S
-from milliflow.points import DOPPLER, INTENSITY, PointFilter
+from milliflow.inference.features import MAX_STEP_S
+from milliflow.preprocess.clock import FrameClock
+from milliflow.preprocess.points import DOPPLER, INTENSITY, PointFilter
 from milliflow.streams import Feed, to_frames
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import About, Dataset, write_dataset
@@ -88,7 +88,7 @@ def _stretches(feed: Feed, path: Path) -> Iterator[tuple[list[Frame], float]]:
     They are levelled by the mount and cut to the region, with the radar still at the origin.
     """
     config = feed.config
-    cadence = Cadence(_FIRST_GUESS_S, MAX_STEP_S, config.rate_hz)
+    cadence = FrameClock(_FIRST_GUESS_S, MAX_STEP_S, config.rate_hz)
     points_of, number = PointFilter(config.mount, config.region), 0
     frames: list[Frame] = []
     periods_s: list[float] = []

@@ -17,8 +17,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from milliflow.people import features as layout
-from milliflow.people.skeleton import BONES, JOINTS, PARTS
+from milliflow.body.skeleton import BONES, JOINTS, PARTS
+from milliflow.inference import features as layout
 from milliflow.schema import Strict
 from milliflow_training.networks.layers import Neighbours, mlp, pool
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from milliflow.people import features as layout
+from milliflow.inference import features as layout
 from milliflow_training.networks.edge import Cloud, EdgeNetwork
 
 

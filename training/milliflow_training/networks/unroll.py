@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from milliflow.people import features as layout
+from milliflow.inference import features as layout
 from milliflow_training.networks.edge import Body, Cloud, EdgeNetwork
 
 _BUCKETS = 8

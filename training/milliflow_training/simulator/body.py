@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.people.skeleton import JOINTS
+from milliflow.body.skeleton import JOINTS
 
 SIDES = {"right": -1.0, "left": 1.0}
 HIPS = [JOINTS.index(f"{side}_hip") for side in SIDES]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.people.skeleton import JOINTS
+from milliflow.body.skeleton import JOINTS
 from milliflow_training.simulator.body import SIDES, Build, Limb, Pose, place, skeleton
 from milliflow_training.simulator.motion_names import Motion
 from milliflow_training.simulator.poses import POSES, WORKOUT_POSES, swinging

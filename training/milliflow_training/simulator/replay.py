@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.body.skeleton import JOINTS
 from milliflow.errors import InputError
-from milliflow.people.skeleton import JOINTS
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.simulator.body import ANKLES, HIPS, Build, place
 from milliflow_training.simulator.motions import Stance

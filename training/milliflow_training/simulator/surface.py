@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from milliflow.arrays import Complexes, Floats
+from milliflow.body.skeleton import JOINTS
 from milliflow.jit import kernel
-from milliflow.people.skeleton import JOINTS
 from milliflow_training.simulator.body import SIDES, Build
 
 SCATTERERS_PER_M2 = 220

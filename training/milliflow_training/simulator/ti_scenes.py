@@ -9,10 +9,10 @@ from milliflow.arrays import Floats
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.simulator.body import Build
 from milliflow_training.simulator.motion_names import Motion
+from milliflow_training.simulator.recording import SimulatedRecording, build_of, generator
 from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.room import MIRRORED, Room
 from milliflow_training.simulator.surface import Surface
-from milliflow_training.simulator.take import Take, build_of, generator
 from milliflow_training.simulator.tempo import Tempo
 from milliflow_training.simulator.ti_radar import Echoes, Profile, detect, joined
 from milliflow_training.simulator.writing import info_of
@@ -33,10 +33,12 @@ def sequences_of(
     """One person through a radar of their own: each motion, then a clip of each repertoire."""
     profile = Profile.random(generator(person, "profile"))
     for index, motion in enumerate(motions):
-        take = Take.scripted(person, [motion], seconds, POSE_HZ, workout=True, repeat=index)
+        take = SimulatedRecording.scripted(
+            person, [motion], seconds, POSE_HZ, workout=True, repeat=index
+        )
         yield _observe(f"person{person}-{index}-{motion}", take, profile)
     for clip, (activity, repertoire) in enumerate(repertoires.items()):
-        take = Take.replayed(person, repertoire, clip, seconds, POSE_HZ, workout=True)
+        take = SimulatedRecording.replayed(person, repertoire, clip, seconds, POSE_HZ, workout=True)
         yield _observe(f"person{person}-clip{clip}", replace(take, activities=(activity,)), profile)
 
 
@@ -78,7 +80,7 @@ def _ghost(real: Echoes, velocity: Floats, axis: int, at: float, reflection: flo
     return Echoes(seen_at, reflection * real.amplitudes, radial_mps)
 
 
-def _observe(name: str, take: Take, profile: Profile) -> Sequence:
+def _observe(name: str, take: SimulatedRecording, profile: Profile) -> Sequence:
     rng, every = np.random.default_rng(take.seed), round(POSE_HZ / profile.rate_hz)
     # A script is smoother than any body, and a radar that drops static echoes would show it.
     tempo = Tempo(np.arange(len(take.joints)) / POSE_HZ, 1.0, rng)

@@ -11,7 +11,7 @@ from milliflow.frames import Sweep, SweepLayout
 from milliflow.radar import Preprocessor
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import About
-from milliflow_training.simulator.take import Take
+from milliflow_training.simulator.recording import SimulatedRecording
 
 REACH_M = 0.5
 """A point farther than this from every bone is a ghost or clutter, and gets no label."""
@@ -25,7 +25,7 @@ def describe(replayed: About | None, sensor: str) -> About:
     return About(name="simulated", sensor=sensor, simulated=True, credit=credit, replayed=people)
 
 
-def info_of(name: str, take: Take) -> SequenceInfo:
+def info_of(name: str, take: SimulatedRecording) -> SequenceInfo:
     return SequenceInfo(
         name=name,
         subject=str(take.person),
@@ -36,14 +36,16 @@ def info_of(name: str, take: Take) -> SequenceInfo:
     )
 
 
-def as_sequence(name: str, take: Take, preprocessor: Preprocessor) -> Sequence:
+def as_sequence(name: str, take: SimulatedRecording, preprocessor: Preprocessor) -> Sequence:
     """Run a take of one activity through the preprocessor, and label its points."""
     preprocessor.reset()
     frames = map(preprocessor.process, take.sweeps(preprocessor.layout))
     return Sequence.labelled(info_of(name, take), frames, take.joints)
 
 
-def write_sweeps(path: Path, take: Take, layout: SweepLayout, sweeps: Iterable[Sweep]) -> None:
+def write_sweeps(
+    path: Path, take: SimulatedRecording, layout: SweepLayout, sweeps: Iterable[Sweep]
+) -> None:
     """Write a sweep file with the truth in it, holding one sweep in memory at a time."""
     frames = len(take.joints)
     arrays = {

@@ -12,7 +12,7 @@ from milliflow_training.evaluation import plots, tables
 from milliflow_training.evaluation.page import Block
 from milliflow_training.evaluation.report import grouped
 from milliflow_training.evaluation.scores import Scores, Summary
-from milliflow_training.study.lab import Lab
+from milliflow_training.study.ablation import AblationRunner
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,9 @@ class TableRecipe(Strict):
         return validate(cls, read_toml(path), path)
 
 
-def make_table(table: TableRecipe, lab: Lab, stem: str) -> tuple[list[Block], dict[str, Summary]]:
+def make_table(
+    table: TableRecipe, lab: AblationRunner, stem: str
+) -> tuple[list[Block], dict[str, Summary]]:
     """What to show, and each row's numbers."""
     if table.kind == "baselines":
         summary = lab.summary(lab.base)
@@ -62,7 +64,7 @@ def make_table(table: TableRecipe, lab: Lab, stem: str) -> tuple[list[Block], di
     return [*blocks, (f"{stem}-learning", plots.learning_curves(histories))], rows
 
 
-def _new_activities(lab: Lab) -> dict[str, Summary]:
+def _new_activities(lab: AblationRunner) -> dict[str, Summary]:
     """The test data's own new activities or else the last few, withheld from training."""
     recipe, infos, others = lab.base, lab.novel, {}
     if not infos:
@@ -79,7 +81,7 @@ def _new_activities(lab: Lab) -> dict[str, Summary]:
     return grouped(scored, "activity") | {"All": total} | others
 
 
-def _fewer_subjects(lab: Lab) -> dict[str, dict[str, Any]]:
+def _fewer_subjects(lab: AblationRunner) -> dict[str, dict[str, Any]]:
     changes: dict[str, dict[str, Any]] = {
         f"{count} of {len(lab.subjects)}": lab.with_less_data({"subjects": lab.subjects[:count]})
         for count in range(1, len(lab.subjects))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from milliflow.arrays import Floats
-from milliflow.people.rigid import fit_rigid
+from milliflow.body.rigid import fit_rigid
 from milliflow.subtle.window import FRAMES, PERIOD_S, Window
 from milliflow_training.evaluation.baselines import rigid_icp
 

@@ -10,10 +10,10 @@ from milliflow.subtle.model import MIN_POINTS
 from milliflow.subtle.store import read_windows
 from milliflow.subtle.window import PERIOD_S, Window
 from milliflow_training.datasets.store import MANIFEST, Dataset
-from milliflow_training.fitting.corpus import as_seen
 from milliflow_training.subtle import drives
 from milliflow_training.subtle.bodies import body_windows
 from milliflow_training.subtle.recipe import SmoreRecipe, WindowData
+from milliflow_training.train.corpus import as_seen
 
 Classes = tuple[list[Window], list[Window]]
 """The static windows, and the moving ones."""

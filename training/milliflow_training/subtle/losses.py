@@ -4,21 +4,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from milliflow_training.fitting.team import Team
+from milliflow_training.train.distributed import Distributed
 
 _SMALL_M = 0.01
 _MAX_COSINE = 1 - 1e-4
 
 
-def occupancy_loss(logits: Tensor, known: Tensor, team: Team) -> Tensor:
+def occupancy_loss(logits: Tensor, known: Tensor, distributed: Distributed) -> Tensor:
     """On probes, (batch, probes), that are occupied and empty in turn."""
     occupied = 1.0 - torch.arange(logits.shape[1], device=logits.device) % 2
     total = cross_entropy(logits.float(), occupied.expand_as(logits), known, reduction="sum")
-    return team.ratio(total, known.sum())
+    return distributed.ratio(total, known.sum())
 
 
 def motion_losses(
-    logit: Tensor, flow: Tensor, moving: Tensor, true: Tensor, team: Team
+    logit: Tensor, flow: Tensor, moving: Tensor, true: Tensor, distributed: Distributed
 ) -> dict[str, Tensor]:
     """Flow, (batch, points, 3), counts on moving objects only."""
     flow, length = flow.float(), true.norm(dim=-1)
@@ -29,6 +29,7 @@ def motion_losses(
         "angle": cosine.clamp(-_MAX_COSINE, _MAX_COSINE).acos(),
     }
     wrong = cross_entropy(logit.float(), moving, reduction="sum")
-    return {"moving": team.ratio(wrong, torch.ones_like(moving).sum())} | {
-        name: team.ratio(error.mean(1) @ moving, moving.sum()) for name, error in errors.items()
+    return {"moving": distributed.ratio(wrong, torch.ones_like(moving).sum())} | {
+        name: distributed.ratio(error.mean(1) @ moving, moving.sum())
+        for name, error in errors.items()
     }

@@ -16,7 +16,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from milliflow.errors import MilliflowError
-from milliflow.outputs.mqtt.access import Access
+from milliflow.outputs.mqtt.credentials import Credentials
 
 KEEPALIVE_S = 10
 """The broker sends the will after one and a half times this much silence."""
@@ -34,7 +34,7 @@ class Connection:
 
     def __init__(
         self,
-        access: Access,
+        access: Credentials,
         client_id: str,
         will: tuple[str, str] | None = None,
         given_up: Callable[[], bool] = lambda: False,

@@ -10,11 +10,11 @@ from contextlib import ExitStack, closing
 
 from milliflow.config import Config
 from milliflow.frames import Reading
-from milliflow.outputs.mqtt.access import Access
 from milliflow.outputs.mqtt.connection import BrokerError, Connection
-from milliflow.outputs.mqtt.conversation import OFFLINE, Conversation, Device
+from milliflow.outputs.mqtt.credentials import Credentials
 from milliflow.outputs.mqtt.names import Topics, claim, zone_key
 from milliflow.outputs.mqtt.outbox import Outbox
+from milliflow.outputs.mqtt.session import OFFLINE, Device, MqttSession
 from milliflow.results import Event, Result
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Publisher:
     ) -> None:
         self.failure: str | None = None
         self.topics = Topics.of(config.mqtt)
-        self._access = Access.of(config.mqtt)
+        self._access = Credentials.of(config.mqtt)
         zones = {name: zone_key(name) for name in config.room.zones}
         self._device = Device(config.mqtt, self.topics, zones, secrets.token_hex(6), classes)
         self._outbox = Outbox(config.sensor.silence_s + GRACE_S)
@@ -111,7 +111,7 @@ class Publisher:
             self._connections += 1
             self._connected, self.failure = True, None
             self._tell(logging.INFO, f"publishing to {self._access.url} under {self.topics.root}")
-            conversation = Conversation(link, self._device, self._outbox)
+            conversation = MqttSession(link, self._device, self._outbox)
             while not self._closing.is_set():
                 conversation.catch_up()
                 if link.refusal:

@@ -1,6 +1,6 @@
 """The colours that the scene and the panel share."""
 
-from milliflow.people.skeleton import PARTS
+from milliflow.body.skeleton import PARTS
 
 Colour = tuple[int, int, int]
 

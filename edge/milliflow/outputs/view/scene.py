@@ -11,10 +11,10 @@ import viser
 from numpy.typing import NDArray
 
 from milliflow.arrays import Floats, Ints
+from milliflow.body.skeleton import BONES, JOINTS
 from milliflow.config import Config
 from milliflow.outputs.view import palette
 from milliflow.outputs.view.floor import Floor
-from milliflow.people.skeleton import BONES, JOINTS
 from milliflow.results import Person, Result
 
 Colours = NDArray[np.uint8]

@@ -58,9 +58,9 @@ class BridgeClient(Sensor):
         self._heard_s = time.monotonic()
         try:
             for item in self._decoder.feed(data):
-                if isinstance(item, wire.SensorNote):
+                if isinstance(item, wire.SensorHeader):
                     self.kind, self.description = item.kind, item.settings
-                elif not isinstance(item, wire.SignalNote):
+                elif not isinstance(item, wire.SignalHeader):
                     yield item
                 elif item.type == "end":
                     raise EndOfStream

@@ -38,7 +38,7 @@ class Encoder:
     """One connection's readings, as bytes."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._notes = source, wire.NoteWriter()
+        self._source, self._notes = source, wire.HeaderWriter()
 
     def encode(self, reading: Reading) -> bytes:
         sensor = self._notes.sensor(self._source.sensor, self._source.settings)
@@ -58,7 +58,7 @@ class Decoder:
         self._buffer = bytearray()
         self._sweeps = wire.SweepReader()
 
-    def feed(self, data: bytes) -> Iterator[Reading | wire.SensorNote | wire.SignalNote]:
+    def feed(self, data: bytes) -> Iterator[Reading | wire.SensorHeader | wire.SignalHeader]:
         self._buffer += data
         while len(self._buffer) >= _LENGTHS.size:
             note_bytes, array_bytes = _LENGTHS.unpack_from(self._buffer)
@@ -70,15 +70,15 @@ class Decoder:
             note = wire.read_note(bytes(self._buffer[_LENGTHS.size : middle]))
             arrays = bytes(self._buffer[middle : middle + array_bytes])
             del self._buffer[: middle + array_bytes]
-            if isinstance(note, wire.FrameNote):
+            if isinstance(note, wire.FrameHeader):
                 yield _frame(note, arrays)
-            elif isinstance(note, wire.SweepNote):
+            elif isinstance(note, wire.SweepHeader):
                 yield self._sweeps.sweep(note, arrays)
             else:
-                yield note.fault() if isinstance(note, wire.FaultNote) else note
+                yield note.fault() if isinstance(note, wire.FaultHeader) else note
 
 
-def _frame(note: wire.FrameNote, data: bytes) -> Frame:
+def _frame(note: wire.FrameHeader, data: bytes) -> Frame:
     count = note.points
     if len(data) != 4 * count * (3 + note.intensity + note.doppler):
         raise wire.WireError(f"{len(data)} bytes for {count} points")

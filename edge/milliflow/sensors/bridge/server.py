@@ -13,7 +13,7 @@ from milliflow.errors import InputError, MilliflowError
 from milliflow.frames import Fault, Reading
 from milliflow.sensors.bridge import protocol
 from milliflow.sensors.bridge.security import open_link, tls_context
-from milliflow.sensors.mailbox import Mailbox
+from milliflow.sensors.frame_queue import FrameQueue
 from milliflow.sensors.source import Source
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Server:
         """Set before closing, to tell readers that the stream has ended for good."""
         self._closing = False
         self._fault: Fault | None = None
-        self._mailboxes: list[Mailbox] = []
+        self._mailboxes: list[FrameQueue] = []
         self._changed = threading.Condition()
         self._complained_s = -_QUIET_S
         self._threads: list[threading.Thread] = []
@@ -53,8 +53,8 @@ class Server:
         protocol.check_size(reading)
         with self._changed:
             self._fault = reading if isinstance(reading, Fault) else None
-            for mailbox in self._mailboxes:
-                mailbox.put(reading)
+            for frame_queue in self._mailboxes:
+                frame_queue.put(reading)
 
     def close(self) -> None:
         """Let readers have what is queued for them, then hang up."""
@@ -91,26 +91,26 @@ class Server:
                 self._complain(peer, str(error))
                 return
             logger.info("%s is reading", peer)
-            mailbox = Mailbox(self._queue_frames, self._source.losses)
+            frame_queue = FrameQueue(self._queue_frames, self._source.losses)
             with self._changed:
                 if self._fault is not None:
-                    mailbox.put(self._fault)
-                self._mailboxes.append(mailbox)
+                    frame_queue.put(self._fault)
+                self._mailboxes.append(frame_queue)
                 self._changed.notify_all()
             try:
-                self._send(link, mailbox)
+                self._send(link, frame_queue)
             except OSError as error:
                 logger.info("%s has gone: %s", peer, error.strerror or error)
             finally:
                 with self._changed:
-                    self._mailboxes.remove(mailbox)
+                    self._mailboxes.remove(frame_queue)
 
-    def _send(self, link: socket.socket, mailbox: Mailbox) -> None:
+    def _send(self, link: socket.socket, frame_queue: FrameQueue) -> None:
         link.settimeout(_SEND_S)
         encoder = protocol.Encoder(self._source)
         while True:
             closing = self._closing
-            reading = mailbox.get(0 if closing else protocol.HEARTBEAT_S)
+            reading = frame_queue.get(0 if closing else protocol.HEARTBEAT_S)
             if closing and reading is None:
                 break
             link.sendall(protocol.IDLE if reading is None else encoder.encode(reading))

@@ -4,7 +4,7 @@ import logging
 
 from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.sensors.source import Losses
+from milliflow.sensors.source import DropCounts
 from milliflow.sensors.ti.packets import (
     MAGIC,
     PREFIX,
@@ -24,8 +24,10 @@ _MAGIC_STARTS = tuple(MAGIC[:size] for size in range(1, len(MAGIC)))
 class Decoder:
     """Bytes in, frames out. The frames do not depend on how the bytes are split."""
 
-    def __init__(self, doppler_bin_mps: float | None = None, losses: Losses | None = None) -> None:
-        self.losses = losses or Losses()
+    def __init__(
+        self, doppler_bin_mps: float | None = None, losses: DropCounts | None = None
+    ) -> None:
+        self.losses = losses or DropCounts()
         self._doppler_bin_mps = doppler_bin_mps
         self._buffer = bytearray()
         self._searched = 1

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import pytest
 
-from milliflow.outputs.mqtt import conversation
+from milliflow.outputs.mqtt import session as conversation
 from milliflow.results import Result
 from tests.edge.outputs.broker import HomeAssistant, Listener
 from tests.edge.outputs.mqtt.entities import SENSED, shows

@@ -5,9 +5,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from milliflow.outputs.mqtt import conversation, outbox, publisher
-from milliflow.people.events import EventLog
+from milliflow.outputs.mqtt import outbox, publisher
+from milliflow.outputs.mqtt import session as conversation
 from milliflow.results import Event, Result
+from milliflow.room.events import EventLog
 from tests.edge.outputs.broker import HomeAssistant, Listener
 from tests.edge.outputs.mqtt.entities import shows
 from tests.edge.outputs.rooms import person, result, until

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from milliflow.arrays import Floats
-from milliflow.people import neighbours
+from milliflow.inference import neighbours
 from milliflow_training.networks.paper.config import CLIP_FRAMES
 from milliflow_training.networks.paper.layout import Packed, PackedPairs
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from milliflow.people.skeleton import PARTS
+from milliflow.body.skeleton import PARTS
 from milliflow_training.networks.paper.clips import Clips
 from milliflow_training.networks.paper.config import PaperConfig
 from milliflow_training.networks.paper.flow import LIMIT_M, FlowNetwork, PointInputs

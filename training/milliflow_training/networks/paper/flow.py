@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from milliflow.points import DOPPLER, INTENSITY
+from milliflow.preprocess.points import DOPPLER, INTENSITY
 from milliflow_training.networks.paper.clips import Clips
 from milliflow_training.networks.paper.config import PaperConfig
 from milliflow_training.networks.paper.layers import (

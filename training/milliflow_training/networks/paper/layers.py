@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from milliflow.people.neighbours import RADII_M
+from milliflow.inference.neighbours import RADII_M
 from milliflow_training.networks.paper.config import PaperConfig
 from milliflow_training.networks.paper.layout import Frames, Pairs
 

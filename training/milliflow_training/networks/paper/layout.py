@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from milliflow.people.neighbours import PATCH, SAMPLES
+from milliflow.inference.neighbours import PATCH, SAMPLES
 
 _EXCLUDED = -1e4
 
@@ -36,7 +36,7 @@ class Frames(Protocol):
     """Points, each in one frame."""
 
     cloud: Tensor
-    """The columns of `milliflow.points`, with 0 for what is absent."""
+    """The columns of `milliflow.preprocess.points`, with 0 for what is absent."""
 
     @property
     def balls(self) -> list[Pairs]: ...

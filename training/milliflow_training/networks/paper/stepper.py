@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from milliflow.people.features import CONTEXT_FEATURES, CONTINUES, PAIRED
-from milliflow.people.neighbours import OWN_COLUMNS, PATCH
-from milliflow.points import COLUMNS
+from milliflow.inference.features import CONTEXT_FEATURES, CONTINUES, PAIRED
+from milliflow.inference.neighbours import OWN_COLUMNS, PATCH
+from milliflow.preprocess.points import COLUMNS
 from milliflow_training.networks.paper.config import CLIP_FRAMES
 from milliflow_training.networks.paper.flow import FlowNetwork
 from milliflow_training.networks.paper.layers import Features, folded

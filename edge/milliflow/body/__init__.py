@@ -1,0 +1,1 @@
+"""What one person's body is doing: skeleton, activity, speed and repetitions."""

@@ -1,0 +1,1 @@
+"""A person's points to network inputs and outputs, batched over people."""

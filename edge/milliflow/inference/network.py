@@ -1,0 +1,150 @@
+"""A network's step for one person, in the room's axes."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.bundle import Manifest
+from milliflow.config import Mount
+from milliflow.engines.engine import Engine
+from milliflow.errors import EngineError, InputError
+from milliflow.inference import features, neighbours
+from milliflow.jit import kernel
+from milliflow.preprocess.points import COLUMNS, DOPPLER, INTENSITY
+from milliflow.tracking.tracker import TrackedPerson
+
+_SCALE_LIMIT = 4
+_SCALE_POINTS = 1000
+
+
+class Estimate(NamedTuple):
+    """What a network says of the frame before the one it was last shown. `paper` has only flow."""
+
+    flow: Floats | None
+    """(slots, 3), or None where the two frames are not a pair."""
+    part: Floats | None
+    """(slots, 6): probabilities."""
+    joints: Floats | None
+    """(14, 3), from the person's position."""
+    activity: Floats | None
+    """(classes,): probabilities."""
+
+
+class PersonNetwork:
+    """Fills an `edge` engine's inputs and reads its outputs.
+
+    Models learn people who face the radar, so the network sees level points with the mount's yaw
+    taken out, and its outputs are turned back.
+    """
+
+    def __init__(self, engine: Engine, mount: Mount) -> None:
+        self.bind(engine, 0)
+        self.slots = len(self._mask)
+        self._sensor = np.array(mount.position_m)
+        yaw = Mount(yaw_rad=mount.yaw_rad).room_from_sensor[:, :3].astype(np.float32)
+        self._yaw = yaw if mount.yaw_rad else None
+
+    def bind(self, engine: Engine, row: int) -> None:
+        """Use this row of this engine's batch."""
+        self._engine, self._row = engine, row
+        self._points, self._mask, self._context = (
+            engine.inputs[name][row] for name in ("points", "mask", "context")
+        )
+
+    def show(
+        self,
+        cloud: Floats,
+        now: TrackedPerson | None,
+        before: TrackedPerson | None,
+        step_s: float,
+        *,
+        paired: bool,
+    ) -> None:
+        """Set the inputs. `cloud` is the person's points, at most `slots` of them."""
+        self._write_points(cloud, self._sensor if now is None else now.position)
+        features.write_context(self._context, now, before, step_s, paired=paired)
+        if self._yaw is not None:
+            for columns in (features.SHIFT, features.VELOCITY):
+                self._context[columns] = self._context[columns] @ self._yaw
+
+    def run(self) -> Estimate:
+        return self.read(self._engine.run())
+
+    def read(self, outputs: Mapping[str, Floats]) -> Estimate:
+        flow, part, joints, activity = [
+            outputs[name][self._row] if name in outputs else None for name in Estimate._fields
+        ]
+        assert flow is not None
+        if not (_finite(flow) and (activity is None or _finite(activity))):
+            raise EngineError(f"{self._engine.name} gave an output that is not finite")
+        if self._yaw is not None:
+            flow, joints = flow @ self._yaw.T, None if joints is None else joints @ self._yaw.T
+        return Estimate(flow if self._context[features.PAIRED] else None, part, joints, activity)
+
+    def _write_points(self, cloud: Floats, origin: Floats) -> None:
+        features.write_points(self._points, self._mask, cloud, origin, self._sensor)
+        if self._yaw is not None:
+            for columns in (features.POSITION, features.RADIAL_VELOCITY):
+                self._points[:, columns] = self._points[:, columns] @ self._yaw
+
+
+class PaperPersonNetwork(PersonNetwork):
+    """The same for `paper`, which takes the points as they are, and tables of their neighbours."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        mount: Mount,
+        *,
+        doppler: bool = False,
+        intensity_mean: float | None = None,
+    ) -> None:
+        super().__init__(engine, mount)
+        self._needs = {"intensity": INTENSITY} | ({"Doppler": DOPPLER} if doppler else {})
+        self._intensity_mean, self._intensity_total, self._seen = intensity_mean, 0.0, 0
+        self._previous: Floats = np.empty((0, COLUMNS), np.float32)
+
+    def _write_points(self, cloud: Floats, origin: Floats) -> None:
+        for name, column in self._needs.items():
+            if len(cloud) and np.isnan(cloud[:, column]).all():
+                raise InputError(f"this paper model needs {name}, which the source lacks")
+        cloud = np.nan_to_num(cloud)
+        self._check_scale(cloud[:, INTENSITY])
+        if self._yaw is not None:
+            cloud[:, :3] = cloud[:, :3] @ self._yaw
+        self._points[: len(cloud)] = cloud
+        self._mask[:] = np.arange(self.slots) < len(cloud)
+        neighbours.write_own(self._engine.inputs["own"][self._row], cloud)
+        neighbours.write_ahead(self._engine.inputs["ahead"][self._row], self._previous, cloud)
+        self._previous = cloud
+
+    def _check_scale(self, intensity: Floats) -> None:
+        self._intensity_total += float(np.abs(intensity).sum())
+        self._seen += len(intensity)
+        if self._intensity_mean is None or self._seen < _SCALE_POINTS:
+            return
+        mean = self._intensity_total / self._seen
+        if not 1 / _SCALE_LIMIT <= mean / self._intensity_mean <= _SCALE_LIMIT:
+            raise InputError(
+                f"the source's intensity averages {mean:.3g}, and this paper model learnt from "
+                f"{self._intensity_mean:.3g}. Train it on this radar, or use an edge model"
+            )
+
+
+@kernel()
+def _finite(values: Floats) -> bool:
+    return math.isfinite(values.sum())
+
+
+def open_network(engine: Engine, mount: Mount, manifest: Manifest) -> PersonNetwork:
+    kind, doppler = manifest.network.get("kind"), bool(manifest.network.get("doppler"))
+    if kind == "edge":
+        return PersonNetwork(engine, mount)
+    if kind == "paper":
+        return PaperPersonNetwork(
+            engine, mount, doppler=doppler, intensity_mean=manifest.intensity_mean
+        )
+    raise InputError(f"{manifest.name} has a network of kind {kind!r}. Upgrade milliflow")

@@ -1,0 +1,1 @@
+"""The front end: mount, region, frame clock, merging and subsampling."""

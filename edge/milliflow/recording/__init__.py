@@ -1,0 +1,1 @@
+"""The MCAP format: writing, rotation and replay."""

@@ -1,0 +1,179 @@
+"""The few standard ROS 2 messages that a recording holds, in little-endian CDR."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.recording.clouds import DATATYPES, Field, read_columns
+
+_LITTLE_ENDIAN = b"\0\1\0\0"
+_DATATYPE_FROM_CODE = {code: number for number, code in DATATYPES.items()}
+
+_FIELDS_FROM_TYPE = {
+    "builtin_interfaces/Time": "int32 sec; uint32 nanosec",
+    "std_msgs/Header": "builtin_interfaces/Time stamp; string frame_id",
+    "std_msgs/String": "string data",
+    "std_msgs/MultiArrayDimension": "string label; uint32 size; uint32 stride",
+    "std_msgs/MultiArrayLayout": "std_msgs/MultiArrayDimension[] dim; uint32 data_offset",
+    "std_msgs/Float32MultiArray": "std_msgs/MultiArrayLayout layout; float32[] data",
+    "std_msgs/Float64MultiArray": "std_msgs/MultiArrayLayout layout; float64[] data",
+    "sensor_msgs/PointField": "uint8 INT8=1; uint8 UINT8=2; uint8 INT16=3; uint8 UINT16=4; "
+    "uint8 INT32=5; uint8 UINT32=6; uint8 FLOAT32=7; uint8 FLOAT64=8; "
+    "string name; uint32 offset; uint8 datatype; uint32 count",
+    "sensor_msgs/PointCloud2": "std_msgs/Header header; uint32 height; uint32 width; "
+    "sensor_msgs/PointField[] fields; bool is_bigendian; uint32 point_step; uint32 row_step; "
+    "uint8[] data; bool is_dense",
+    "geometry_msgs/Vector3": "float64 x; float64 y; float64 z",
+    "geometry_msgs/Quaternion": "float64 x; float64 y; float64 z; float64 w",
+    "geometry_msgs/Transform": "geometry_msgs/Vector3 translation; "
+    "geometry_msgs/Quaternion rotation",
+    "geometry_msgs/TransformStamped": "std_msgs/Header header; string child_frame_id; "
+    "geometry_msgs/Transform transform",
+    "tf2_msgs/TFMessage": "geometry_msgs/TransformStamped[] transforms",
+}
+
+
+class Message(NamedTuple):
+    type: str
+    data: bytes
+
+
+def definition(name: str) -> str:
+    """A type's `ros2msg` schema: its fields, then those of every type that it uses."""
+    names = [name]
+    for each in names:
+        used = [field.split()[0].removesuffix("[]") for field in _FIELDS_FROM_TYPE[each].split(";")]
+        names += [other for other in dict.fromkeys(used) if "/" in other and other not in names]
+    texts = [_FIELDS_FROM_TYPE[each].replace("; ", "\n") + "\n" for each in names]
+    return texts[0] + "".join(
+        f"{'=' * 80}\nMSG: {each}\n{text}" for each, text in zip(names[1:], texts[1:], strict=True)
+    )
+
+
+class _Packer:
+    """Each value is aligned to its own size."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def put(self, code: str, *values: float) -> None:
+        self.align(struct.calcsize(code))
+        self._data += struct.pack(f"<{len(values)}{code}", *values)
+
+    def align(self, size: int) -> None:
+        self._data += bytes(-len(self._data) % size)
+
+    def sequence(self, data: bytes, item_bytes: int = 1) -> None:
+        self.put("I", len(data) // item_bytes)
+        self.align(item_bytes)
+        self._data += data
+
+    def string(self, text: str) -> None:
+        self.sequence(text.encode() + b"\0")
+
+    def header(self, stamp_ns: int, frame: str) -> None:
+        self.put("I", *divmod(stamp_ns, 10**9))
+        self.string(frame)
+
+    def message(self, name: str) -> Message:
+        return Message(name, _LITTLE_ENDIAN + self._data)
+
+
+class _Unpacker:
+    def __init__(self, data: bytes) -> None:
+        self._data, self._at = memoryview(data)[len(_LITTLE_ENDIAN) :], 0
+
+    def take(self, code: str) -> int:
+        size = struct.calcsize(code)
+        self._at += -self._at % size + size
+        return int(struct.unpack_from(f"<{code}", self._data, self._at - size)[0])
+
+    def sequence(self, item_bytes: int = 1) -> memoryview:
+        size = self.take("I") * item_bytes
+        self._at += -self._at % item_bytes + size
+        return self._data[self._at - size : self._at]
+
+    def string(self) -> bytes:
+        return bytes(self.sequence()[:-1])
+
+
+def string(text: bytes) -> Message:
+    packer = _Packer()
+    packer.sequence(text + b"\0")
+    return packer.message("std_msgs/String")
+
+
+def read_string(data: bytes) -> bytes:
+    return _Unpacker(data).string()
+
+
+def cloud(stamp_ns: int, frame: str, columns: dict[str, np.ndarray[Any, Any]]) -> Message:
+    """A PointCloud2 of one row, whose fields are `columns`."""
+    dtype = np.dtype([(name, values.dtype) for name, values in columns.items()], align=True)
+    table = np.zeros(len(columns["x"]), dtype)
+    packer = _Packer()
+    packer.header(stamp_ns, frame)
+    packer.put("I", 1, len(table), len(columns))
+    for name, values in columns.items():
+        table[name] = values
+        packer.string(name)
+        packer.put("I", cast(Any, dtype.fields)[name][1])
+        packer.put("B", _DATATYPE_FROM_CODE[values.dtype.str[1:]])
+        packer.put("I", 1)
+    packer.put("B", False)
+    packer.put("I", dtype.itemsize, table.nbytes)
+    packer.sequence(table.tobytes())
+    packer.put("B", all(np.isfinite(columns[axis]).all() for axis in "xyz"))
+    return packer.message("sensor_msgs/PointCloud2")
+
+
+def read_cloud(data: bytes) -> tuple[Floats, Floats | None, Floats | None]:
+    """xyz, intensity and Doppler."""
+    unpacker = _Unpacker(data)
+    unpacker.take("Q")  # The stamp.
+    unpacker.string()
+    height, width, count = map(unpacker.take, "III")
+    fields = []
+    for _ in range(count):
+        name = unpacker.string().decode()
+        offset, datatype, _ = map(unpacker.take, "IBI")
+        fields.append(Field(name, offset, datatype))
+    _, point_step, row_step = map(unpacker.take, "BII")
+    return read_columns(unpacker.sequence(), fields, (height, width), (row_step, point_step))
+
+
+def array(data: bytes, bits: int, size_from_axis: dict[str, int]) -> Message:
+    """A Float32MultiArray or a Float64MultiArray."""
+    packer = _Packer()
+    packer.put("I", len(size_from_axis))
+    stride = len(data) * 8 // bits
+    for label, size in size_from_axis.items():
+        packer.string(label)
+        packer.put("I", size, stride)
+        stride //= size
+    packer.put("I", 0)
+    packer.sequence(data, bits // 8)
+    return packer.message(f"std_msgs/Float{bits}MultiArray")
+
+
+def read_array(data: bytes, bits: int) -> memoryview:
+    unpacker = _Unpacker(data)
+    for _ in range(unpacker.take("I")):
+        unpacker.string()
+        unpacker.take("I")
+        unpacker.take("I")
+    unpacker.take("I")
+    return unpacker.sequence(bits // 8)
+
+
+def transform(stamp_ns: int, parent: str, child: str, pose: Sequence[float]) -> Message:
+    """A TFMessage. `pose` is a translation and then a quaternion, w last."""
+    packer = _Packer()
+    packer.put("I", 1)
+    packer.header(stamp_ns, parent)
+    packer.string(child)
+    packer.put("d", *pose)
+    return packer.message("tf2_msgs/TFMessage")

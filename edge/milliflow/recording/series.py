@@ -1,0 +1,106 @@
+"""What a recording's file says about itself, and how its files are named.
+
+`walk.mcap` goes on in `walk.0001.mcap`, `walk.0002.mcap` and so on.
+"""
+
+import itertools
+import json
+import re
+import struct
+from pathlib import Path
+from typing import Any
+
+from mcap.exceptions import McapError
+from mcap.records import Metadata
+from mcap.stream_reader import StreamReader
+
+from milliflow.bundle import PlainName
+from milliflow.errors import InputError
+from milliflow.recording.topics import METADATA
+from milliflow.schema import Strict, validate
+
+FORMAT_VERSION = 1
+
+
+class About(Strict):
+    """The metadata at the start of each file."""
+
+    format_version: int = FORMAT_VERSION
+    run: str
+    """The same in all the files of one unbroken run."""
+    name: str
+    """The name under which the file was written."""
+    part: int
+    live: bool
+    sensor: PlainName | None
+    sensor_settings: dict[str, Any]
+    settings: dict[str, Any]
+    """The settings that shape results, which replay takes up."""
+
+
+def read_about(path: Path) -> About | None:
+    """None for a file that is not one of our recordings."""
+    try:
+        with path.open("rb") as file:
+            reader = StreamReader(file, emit_chunks=True, record_size_limit=1 << 22)
+            _, record = itertools.islice(reader.records, 2)
+        if not isinstance(record, Metadata) or record.name != METADATA:
+            return None
+        values = json.loads(record.metadata["about"])
+        version = int(values["format_version"])
+    except (McapError, struct.error, ValueError, KeyError, TypeError):
+        return None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but this milliflow reads up to "
+            f"{FORMAT_VERSION}. Upgrade milliflow"
+        )
+    return validate(About, values, f"{path} is damaged")
+
+
+class Series:
+    """The files that follow from one name."""
+
+    def __init__(self, first: Path) -> None:
+        self.first = first
+
+    def path(self, part: int) -> Path:
+        return self.first.with_stem(f"{self.first.stem}.{part:04d}") if part else self.first
+
+    def named_alike(self) -> dict[int, Path]:
+        """Whatever bears one of the series' names, by part, in order."""
+        stem, suffix = map(re.escape, (self.first.stem, self.first.suffix))
+        pattern = re.compile(rf"{stem}(?:\.(\d{{4,}}))?{suffix}")
+        entries = self.first.parent.iterdir() if self.first.parent.is_dir() else ()
+        matches = ((pattern.fullmatch(path.name), path) for path in entries)
+        return dict(sorted((int(match[1] or 0), path) for match, path in matches if match))
+
+    def own_files(self) -> list[Path]:
+        return [path for part, path in self.named_alike().items() if is_own(path, part)]
+
+
+def is_own(path: Path, part: int | None = None) -> bool:
+    """Whether we recorded `path` under the name that it still has. Nothing else is ever pruned."""
+    about = None if path.is_symlink() else _about_or_none(path)
+    return about is not None and about.name == path.name and part in (None, about.part)
+
+
+def rest_of_run(path: Path) -> list[Path]:
+    """The files in which the run that `path` holds went on."""
+    if (about := _about_or_none(path)) is None:
+        return []
+    first = path.with_stem(re.sub(r"(?<=.)\.\d{4,}$", "", path.stem)) if about.part else path
+    return [
+        other
+        for part, other in Series(first).named_alike().items()
+        if part > about.part
+        and (later := _about_or_none(other))
+        and (later.run, later.part) == (about.run, part)
+    ]
+
+
+def _about_or_none(path: Path) -> About | None:
+    try:
+        return read_about(path) if path.is_file() else None
+    except (OSError, InputError):
+        return None

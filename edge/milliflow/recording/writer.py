@@ -1,0 +1,160 @@
+"""Readings and results as the messages of one MCAP file, in the ROS 2 profile."""
+
+import json
+import math
+import secrets
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from mcap.writer import Writer
+
+from milliflow.body.skeleton import PARTS
+from milliflow.bundle import shipped_models
+from milliflow.config import Mount
+from milliflow.errors import InputError
+from milliflow.frames import Fault, Frame, Reading
+from milliflow.recording import cdr, topics
+from milliflow.recording.replay import REMEMBERED
+from milliflow.recording.series import About
+from milliflow.results import Result
+from milliflow.sensors import wire
+from milliflow.streams import Feed
+
+_LATEST_S = 2**31 - 1
+_USUAL_RATE_HZ = 10.0
+_NUMBER_FROM_PART = {None: -1} | {name: number for number, name in enumerate(PARTS)}
+
+
+class Run:
+    """What the files of one run share: its settings and its clock."""
+
+    def __init__(self, feed: Feed) -> None:
+        config = feed.config
+        self.source, self.id = feed.source, secrets.token_hex(8)
+        self.pose = _pose(config.mount)
+        self.settings = config.model_dump(mode="json", include=set(REMEMBERED))
+        if config.model and config.model not in shipped_models():
+            self.settings["model"] = str(Path(config.model).resolve())
+        path = self.settings["radar"].pop("calibration")
+        try:
+            self.calibration = Path(path).read_bytes() if path else None
+        except OSError as error:
+            raise InputError(f"cannot read radar.calibration, {path}: {error.strerror}") from None
+        self.stamp_ns = 0
+        """The latest reading's place on the file's time line, which never runs backwards."""
+        self._rate_hz = config.rate_hz
+        self._last_s: float | None = None
+        self._started = False
+
+    def advance(self, time_s: float | None) -> None:
+        step_s = 1 / (self._rate_hz or _USUAL_RATE_HZ) if self._started else 0.0
+        if time_s is not None and not 0 <= time_s < _LATEST_S:
+            time_s = None
+        if time_s is not None and round(time_s * 1e9) >= self.stamp_ns:
+            self.stamp_ns = round(time_s * 1e9)
+        else:
+            if time_s is not None and self._last_s is not None:
+                step_s = max(time_s - self._last_s, 0)
+            self.stamp_ns = min(self.stamp_ns + round(step_s * 1e9), _LATEST_S * 10**9)
+        self._last_s, self._started = time_s, True
+
+
+class McapFile:
+    """Writes to `stream`, which it leaves open."""
+
+    def __init__(self, stream: IO[bytes], run: Run, name: str, part: int = 0) -> None:
+        self._run, self._notes = run, wire.HeaderWriter()
+        self._writer = Writer(stream)
+        self._schemas: dict[str, int] = {}
+        self._channels: dict[str, int] = {}
+        self.message_bytes = 0
+        """Before compression."""
+        about = About(
+            run=run.id,
+            name=name,
+            part=part,
+            live=run.source.unbroken,
+            sensor=run.source.sensor,
+            sensor_settings=dict(run.source.settings),
+            settings=run.settings,
+        )
+        self._writer.start("ros2", f"milliflow/{version('milliflow')}")
+        self._writer.add_metadata(topics.METADATA, {"about": about.model_dump_json()})
+        if run.calibration:
+            kind = "application/octet-stream"
+            self._writer.add_attachment(0, 0, topics.CALIBRATION, kind, run.calibration)
+
+    def write_reading(self, reading: Reading) -> None:
+        run = self._run
+        run.advance(reading.time_s)
+        if note := self._notes.sensor(run.source.sensor, run.source.settings):
+            self._add(topics.READING, cdr.string(note))
+        self._add(topics.READING, cdr.string(self._notes.reading(reading)))
+        if isinstance(reading, Fault):
+            return
+        frames = (topics.ROOM_FRAME, topics.SENSOR_FRAME)
+        self._add(topics.TRANSFORM, cdr.transform(run.stamp_ns, *frames, run.pose))
+        if isinstance(reading, Frame):
+            extras = {"intensity": reading.intensity, "doppler": reading.doppler}
+            columns = _named(reading.xyz) | {k: v for k, v in extras.items() if v is not None}
+            self._add(topics.POINTS, cdr.cloud(run.stamp_ns, topics.SENSOR_FRAME, columns))
+        else:
+            bits = wire.sample_bits(reading)
+            axes = dict(zip(("tx", "rx", "tone", "iq"), (*reading.iq.shape, 2), strict=True))
+            topic = topics.SWEEP if bits == 32 else topics.SWEEP64
+            self._add(topic, cdr.array(wire.samples(reading), bits, axes))
+
+    def write_result(self, result: Result) -> None:
+        columns = _named(result.points) | _named(result.flow, "flow_")
+        columns["person"] = np.array([-1 if id_ is None else id_ for id_ in result.person], "i4")
+        columns["part"] = np.array([_NUMBER_FROM_PART[part] for part in result.part], "i1")
+        stamp_ns = round(min(max(result.time_s, 0), _LATEST_S) * 1e9)
+        self._add(topics.RESULT_POINTS, cdr.cloud(stamp_ns, topics.ROOM_FRAME, columns))
+        per_point = ("points", "flow", "part", "person")
+        state = {key: value for key, value in result.as_json().items() if key not in per_point}
+        self._add(topics.RESULT_STATE, cdr.string(json.dumps(state).encode()))
+
+    def flush(self) -> None:
+        """Hand everything so far to the stream, ending on a whole record."""
+        self._writer.flush()  # type: ignore[no-untyped-call]
+
+    def finish(self) -> None:
+        self._writer.finish()  # type: ignore[no-untyped-call]
+
+    def _add(self, topic: str, message: cdr.Message) -> None:
+        if message.type not in self._schemas:
+            self._schemas[message.type] = self._writer.register_schema(
+                message.type.replace("/", "/msg/"), "ros2msg", cdr.definition(message.type).encode()
+            )
+        if topic not in self._channels:
+            schema = self._schemas[message.type]
+            self._channels[topic] = self._writer.register_channel(topic, "cdr", schema)
+        time_ns = self._run.stamp_ns
+        self._writer.add_message(self._channels[topic], time_ns, message.data, time_ns)
+        self.message_bytes += len(message.data)
+
+
+def write_readings(readings: Iterable[Reading], stream: IO[bytes], feed: Feed) -> None:
+    """Write one finished file, which belongs to no series and so is never pruned."""
+    file = McapFile(stream, Run(feed), name="")
+    for reading in readings:
+        file.write_reading(reading)
+    file.finish()
+
+
+def _named(vectors: Any, prefix: str = "") -> dict[str, Any]:
+    return {prefix + axis: vectors[:, i].astype(np.float32) for i, axis in enumerate("xyz")}
+
+
+def _pose(mount: Mount) -> tuple[float, ...]:
+    """The mount as a translation and a quaternion, which cannot express its mirror."""
+    halves = (mount.yaw_rad / 2, -mount.tilt_rad / 2, mount.roll_rad / 2)
+    (cz, cx, cy), (sz, sx, sy) = map(math.cos, halves), map(math.sin, halves)
+    x, y = cz * sx * cy - sz * cx * sy, cz * cx * sy + sz * sx * cy
+    z, w = sz * cx * cy + cz * sx * sy, cz * cx * cy - sz * sx * sy
+    if mount.x_forward:  # A quarter turn to the left comes first.
+        x, y, z, w = (value / math.sqrt(2) for value in (x + y, y - x, z + w, w - z))
+    return (*mount.position_m, x, y, z, w)

@@ -1,1 +1,0 @@
-"""The format of our MCAP recordings, and their replay."""

@@ -1,0 +1,1 @@
+"""Finding people in a cloud, and following them from frame to frame."""

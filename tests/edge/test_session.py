@@ -1,0 +1,217 @@
+"""What every live source gets: the queue, the clock, faults, turns and a clean stop."""
+
+import itertools
+import json
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+
+import milliflow
+from milliflow.bundle import MANIFEST, SHIPPED
+from milliflow.config import Config, load_config
+from milliflow.errors import InputError
+from milliflow.frames import Fault, Frame, Sweep
+from milliflow.radar import vtrig
+from milliflow.sensors.frame_queue import FrameQueue
+from milliflow.sensors.freeze import FreezeCheck
+from milliflow.sensors.source import DropCounts
+from milliflow.session import Session
+from milliflow.streams import Feed, to_frames
+from tests.edge.sensors import peers
+from tests.edge.sensors.packets import echo, person
+from tests.edge.sensors.peers import Board, take, until
+
+
+def finish(session, results):
+    session.stop()
+    return [result for result in results if result]
+
+
+def test_a_full_queue_drops_its_oldest_frames_but_no_fault():
+    losses = DropCounts()
+    frame_queue, fault = FrameQueue(2, losses), Fault(0, "gone")
+    frames = [Frame(None, [], number=n) for n in range(5)]
+    for reading in (frames[0], fault, *frames[1:]):
+        frame_queue.put(reading)
+    assert [frame_queue.get(0) for _ in range(4)] == [fault, frames[3], frames[4], None]
+    assert losses.overflowed == 3
+
+
+def test_the_queue_is_longer_only_while_its_consumer_warms_up():
+    losses = DropCounts()
+    frame_queue = FrameQueue(2, losses, reserve=10)
+    for expected in (range(10), range(8, 10)):
+        for number in range(10):
+            frame_queue.put(Frame(None, [], number=number))
+        assert [frame.number for frame in iter(lambda: frame_queue.get(0), None)] == list(expected)
+        for _ in range(2):
+            frame_queue.put(Frame(None, []))
+            frame_queue.get(0)
+    assert losses.overflowed == 8
+
+
+@pytest.mark.parametrize(
+    ("points", "doppler", "numbers", "frozen"),
+    [
+        (0, 0, range(100), False),
+        (0, 0, [None] * 100, False),
+        (3, 0, range(100), False),
+        (0, 0, [7] * 100, True),
+        (3, 0, [None] * 100, True),
+        (3, 1, range(100), True),
+        (30, 0, range(100), True),
+    ],
+)
+def test_an_idle_room_is_not_a_frozen_stream(points, doppler, numbers, frozen):
+    rows, check = person(0)[:points], FreezeCheck()
+    frames = [Frame(None, rows[:, :3], rows[:, 4], rows[:, 3] * doppler, n) for n in numbers]
+    assert [check.repeats(frame, i / 10) for i, frame in enumerate(frames)][-1] == frozen
+
+
+def test_no_real_capture_looks_frozen(data):
+    for path in [*data.glob("ti-uart/sdk*/*.dat"), *data.glob("ti-uart/tracking*/*.bin")]:
+        check = FreezeCheck()
+        assert not any(check.repeats(f, i * 0.3) for i, f in enumerate(milliflow.read(path)))
+
+
+def test_a_missing_sensor_is_an_error_unless_waited_for(tmp_path, cli):
+    source = f"ti:{tmp_path / 'data'}"
+    status, out, err = cli("run", source)
+    assert (status, out) == (2, "")
+    assert "Plug the board in" in err
+    with Session(source, wait=True) as session:
+        results = iter(session)
+        (fault,) = take(results, 1)
+        assert (fault.state, "Plug the board in" in fault.cause) == ("fault", True)
+        assert list(itertools.islice(results, 2)) == [None, None]
+        with Board(tmp_path, configured=True):
+            until(results, lambda result: result.people)
+    assert session.counts.reconnects == 1
+
+
+def test_a_live_run_with_lag_slowness_and_a_fault_replays_exactly(tmp_path, cli):
+    settings = {"mount.tilt_rad": 0.1, "region.x_m": [-0.3, 1], "sensor.queue_frames": 2}
+    out = [tmp_path / "live.jsonl", tmp_path / "live.mcap"]
+    with (
+        Board(tmp_path, period_s=0.35) as board,
+        Session(board.source, board.config(**settings), out) as session,
+    ):
+        results = iter(session)
+        until(results, lambda result: "apart" in (result.cause or ""))
+        board.period_s = 0.05
+        until(results, lambda result: result.people)
+        time.sleep(1)
+        board.trouble = "unplugged"
+        until(results, lambda result: result.state == "fault")
+        board.trouble = None
+        until(results, lambda result: result.people)
+        finish(session, results)
+    counts = session.counts
+    assert counts.overflowed > 0
+    assert counts.frames == session.feed.frames == counts.results + counts.merged + counts.dropped
+    assert cli("run", out[1])[:2] == (0, out[0].read_text())
+
+
+def test_times_do_not_follow_the_wall_clock(tmp_path, monkeypatch):
+    with Board(tmp_path, configured=True) as board, Session(board.source) as session:
+        results = iter(session)
+        (before,) = take(results, 1)
+        monkeypatch.setattr(time, "time", lambda: 0.0)
+        assert 0 < take(results, 12)[-1].time_s - before.time_s < 60
+
+
+def test_a_model_for_another_kind_of_sensor_is_pointed_out_once(capture, tmp_path, cli, caplog):
+    def warnings(source):
+        caplog.clear()
+        assert cli("run", source, "--model", other)[0] == 0
+        return caplog.text.count("trained for a vayyar sensor, but this source is a ti one")
+
+    other = shutil.copytree(SHIPPED / "ti", tmp_path / "other")
+    manifest = json.loads((other / MANIFEST).read_text())
+    (other / MANIFEST).write_text(json.dumps(manifest | {"sensor": "vayyar"}))
+    cli("convert", capture, tmp_path / "any.csv")
+    cli("record", capture, tmp_path / "ti.mcap")
+    cli("run", tmp_path / "any.csv", "--out", tmp_path / "any.mcap")
+    cli("run", capture)
+    assert "trained for" not in caplog.text
+    assert warnings(capture) == warnings(tmp_path / "ti.mcap") == 1
+    assert warnings(tmp_path / "any.csv") == warnings(tmp_path / "any.mcap") == 0
+
+
+def test_the_ti_model_is_pointed_out_on_a_vayyar_behind_a_bridge(caplog):
+    with (
+        peers.Engine() as engine,
+        peers.Bridge(engine.source) as bridge,
+        Session(bridge.source, Config(model="ti")) as session,
+    ):
+        take(session, 3)
+    assert caplog.text.count("trained for a ti sensor, but this source is a vayyar one") == 1
+
+
+def test_a_slow_file_is_still_refused(capture):
+    (capture.parent / "walk.cfg").write_text("frameCfg 0 1 16 0 500 1 0")
+    with Session(capture) as session, pytest.raises(InputError, match="apart"):
+        list(session)
+
+
+def test_the_background_is_learnt_again_after_a_fault():
+    layout = vtrig.layout(np.linspace(62e9, 63e9, 48), range(1, 9), range(21, 29))
+    noise = np.random.default_rng(0).normal(0, 0.01, (12, 8, 8, 48))
+    places = [(0, 2, 0)] * 6 + [(0.5, 3, 0)] * 6
+    sweeps = [Sweep(0, echo(layout, *at) + noise[i], layout) for i, at in enumerate(places)]
+    config = load_config(None, {"radar.clutter": "empty_room", "radar.empty_sweeps": 3})
+
+    def sees_furniture(readings):
+        return list(to_frames(readings, config))[-1].intensity.max(initial=0) > 30
+
+    assert sees_furniture(sweeps)
+    assert not sees_furniture([*sweeps[:6], Fault(0, "gone"), *sweeps[6:]])
+
+
+@pytest.mark.parametrize(
+    ("command", "number"), [("run", signal.SIGTERM), ("record", signal.SIGINT)]
+)
+def test_a_signal_drains_and_finishes_the_recording(command, number, tmp_path):
+    path = tmp_path / "o.mcap"
+    out = [path] if command == "record" else ["--out", path, "--out", "-"]
+    with Board(tmp_path, configured=True) as board:
+        process = peers.milliflow(command, board.source, *out, stdout=subprocess.PIPE)
+        while process.poll() is None and not (path.exists() and path.stat().st_size > 8000):
+            time.sleep(0.05)
+        process.send_signal(number)
+        out, err = process.communicate(timeout=20)
+    assert process.returncode == 0
+    with path.open("rb") as file:
+        assert make_reader(file).get_summary() is not None
+    assert len(list(milliflow.read(path))) == int(re.search(r"(\d+) frames(:| rec)", err)[1])
+    if command == "run":
+        assert not any(json.loads(out.splitlines()[-1])["flow"])
+
+
+def test_paced_replay_keeps_time_and_gives_the_same_results(capture, cli):
+    began_s = time.monotonic()
+    paced = cli("run", capture, "--rate", 30, "--paced")
+    assert time.monotonic() - began_s > 39 / 30
+    assert paced[:2] == cli("run", capture, "--rate", 30)[:2]
+
+
+def test_the_driver_in_the_docs_works(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/sensors.md").read_text()
+    (tmp_path / "acme.py").write_text(re.search(r"```python\n(# acme.py.*?)```", page, re.S)[1])
+    (info := tmp_path / "acme-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[milliflow.sensors]\nacme = acme:Acme\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    lines = b"".join(b"[[0.1, 2, %d]]\n" % n for n in range(20_000))
+    with Board(tmp_path, capture=lines, configured=True) as board:
+        feed = Feed(board.source.replace("ti:", "acme:"), Config())
+        frame = until(feed, lambda reading: isinstance(reading, Frame))[-1]
+        feed.close()
+    assert frame.xyz[0, 1] == 2

@@ -1,0 +1,137 @@
+"""How S'More learns: batches that are half static and half moving, in one stage or two."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from milliflow.subtle.window import FRAMES, Window
+from milliflow_training.networks.smore import SmoreNetwork
+from milliflow_training.subtle.corpus import WindowCorpus
+from milliflow_training.subtle.losses import motion_losses, occupancy_loss
+from milliflow_training.subtle.recipe import SmoreRecipe
+from milliflow_training.subtle.samples import Sample, sample
+from milliflow_training.train.checkpoint import Figures
+from milliflow_training.train.distributed import Distributed
+from milliflow_training.train.optimizer import muon
+from milliflow_training.train.pretrained import Parent
+
+_MAX_VALIDATION = 400
+"""Windows of each class."""
+
+Batch = dict[str, Tensor]
+
+
+class SmoreTask:
+    def __init__(
+        self,
+        recipe: SmoreRecipe,
+        corpus: WindowCorpus,
+        parent: Parent | None,
+        distributed: Distributed,
+    ) -> None:
+        self._recipe, self._corpus, self._distributed = recipe, corpus, distributed
+        schedule = recipe.schedule
+        self.kept = network = SmoreNetwork(recipe.network)
+        if parent is not None:
+            parent.load_pretrained(network)
+        network.to(distributed.device)
+        # Wrapped apart, because a stage may train only one of them.
+        self._completion = network.completion and distributed.wrap(network.completion)
+        self._motion = distributed.wrap(network.motion)
+        self.networks: dict[str, nn.Module] = {"network": network}
+        self.optimizer = muon(network, schedule.weight_decay)
+        self.steps, self.checkpoint_steps = schedule.steps, schedule.checkpoint_steps
+        self.patience: int | None = None
+        self.samples_per_step = schedule.clips
+        self._first_steps = int(schedule.first_stage * schedule.steps)
+
+    def round(self, step: int) -> Iterator[Tensor]:
+        rows = []
+        for clip in self._distributed.share(self._recipe.schedule.clips):
+            rng, moving = np.random.default_rng([self._recipe.seed, step, clip]), clip % 2
+            windows = self._corpus.training[moving]
+            rows.append(self._row(windows[rng.integers(len(windows))], moving, rng, vary=True))
+        batch, first = self._stack(rows), step < self._first_steps
+        completion = self._completion if first or not self._first_steps else self.kept.completion
+        yield self._total(self._losses(batch, completion, None if first else self._motion)[0])
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        nn.utils.clip_grad_norm_(self.kept.parameters(), 1.0)
+        first = self._first_steps
+        start, end = (0, first) if step <= first else (first, self.steps)
+        done = (step - start - 0.5) / (end - start)
+        shape = min(done / 0.03, 1.0, (1 - done) / 0.7)
+        self.optimizer.step(self._recipe.schedule.learning_rate * shape)
+
+    def validate(self) -> Figures:
+        rng, network = np.random.default_rng(0), self.kept
+        chosen = [
+            (window, moving)
+            for moving, windows in enumerate(self._corpus.validation)
+            for window in windows[:: len(windows) // (_MAX_VALIDATION + 1) + 1]
+        ]
+        order, size = rng.permutation(len(chosen)), self._recipe.schedule.clips
+        terms, right = [], 0
+        for part in np.array_split(order, -(-len(order) // size)):
+            batch = self._stack([self._row(*chosen[i], rng, vary=False) for i in map(int, part)])
+            losses, logit = self._losses(batch, network.completion, network.motion, Distributed())
+            terms.append(losses | {"loss": self._total(losses)})
+            right += int(((logit > 0) == batch["moving"]).sum())
+        means = {name: np.mean([item[name].item() for item in terms]) for name in terms[0]}
+        figures: Figures = {f"validation_{name}": float(mean) for name, mean in means.items()}
+        return figures | {"validation_accuracy": right / len(chosen)}
+
+    def _losses(
+        self,
+        batch: Batch,
+        completion: nn.Module | None,
+        motion: nn.Module | None,
+        distributed: Distributed | None = None,
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """The terms, and the logits of motion. After a first stage, completion is frozen."""
+        config, distributed, halved = (
+            self._recipe.network,
+            distributed or self._distributed,
+            self._recipe.schedule.bfloat16,
+        )
+        device, losses = self._distributed.device, {}
+        occupancy = seen = config.fold(batch["occupancy"]).to(
+            torch.bfloat16 if halved else torch.float
+        )
+        with torch.autocast(device.type, torch.bfloat16, halved):
+            if completion is not None:
+                frozen = self._first_steps > 0 and motion is not None
+                with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
+                    logits = completion(seen)
+                pixel, place = config.locate(batch["probes"][..., 1:])
+                probes = (pixel * FRAMES + batch["probes"][..., 0]) * config.voxels + place
+                probed = logits.flatten(1).gather(1, probes)
+                losses["occupancy"] = occupancy_loss(probed, batch["known"], distributed)
+                occupancy = logits.sigmoid()
+            if motion is None:
+                return losses, torch.empty(0)
+            pixel, place = config.locate(batch["voxels"])
+            logit, flow = motion(occupancy, seen, batch["stretch"], pixel)
+        flow = flow.take_along_dim(place[..., None, None], 2)[:, :, 0]
+        return losses | motion_losses(
+            logit, flow, batch["moving"], batch["flow"], distributed
+        ), logit
+
+    def _total(self, losses: dict[str, Tensor]) -> Tensor:
+        weights = self._recipe.loss
+        return torch.stack([getattr(weights, name) * loss for name, loss in losses.items()]).sum()
+
+    def _row(
+        self, window: Window, moving: int, rng: np.random.Generator, *, vary: bool
+    ) -> tuple[object, ...]:
+        return *sample(window, self._recipe.network.grid, rng, vary=vary), float(moving)
+
+    def _stack(self, rows: list[tuple[object, ...]]) -> Batch:
+        batch = {}
+        for name, column in zip((*Sample._fields, "moving"), zip(*rows, strict=True), strict=True):
+            tensor = torch.from_numpy(np.stack(column)).to(self._distributed.device)
+            batch[name] = tensor.float() if tensor.is_floating_point() else tensor
+        return batch

@@ -1,0 +1,122 @@
+"""The data that a recipe names, as the runtime would see it, split for training and validation."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median_high
+from typing import Any
+
+import numpy as np
+
+from milliflow.config import Region
+from milliflow.errors import InputError
+from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
+from milliflow_training.datasets.sequence import Sequence, SequenceInfo
+from milliflow_training.datasets.store import Dataset
+from milliflow_training.train.recipe import Data, Recipe
+
+_MIN_FRAMES = 10
+
+
+@dataclass(frozen=True)
+class Corpus:
+    groups: list[list[Sequence]]
+    """Each dataset's training sequences."""
+    validation: list[Sequence]
+    sensor: str
+    period_s: float
+    sources: list[dict[str, Any]]
+    """Each dataset's name, credit, subjects and content hash."""
+
+    @classmethod
+    def load(cls, recipe: Recipe) -> "Corpus":
+        datasets = [Dataset.open(Path(data.path)) for data in recipe.data]
+        sensors = sorted({dataset.about.sensor for dataset in datasets})
+        if len(sensors) > 1:
+            raise InputError(f"a model serves one kind of sensor, not {' and '.join(sensors)}")
+        chosen = list(map(_choose, datasets, recipe.data))
+        slowest_s = max(median_high(info.period_s for info in infos) for infos in chosen)
+        period_s = recipe.period_s or slowest_s * int(np.ceil(MIN_STEP_S / slowest_s - 1e-6))
+        if not MIN_STEP_S - 1e-6 <= period_s <= MAX_STEP_S:
+            raise InputError(
+                f"the frame period is {period_s:.3f} s, and a network takes "
+                f"{MIN_STEP_S} to {MAX_STEP_S} s"
+            )
+        groups, validation, sources = [], [], []
+        for dataset, data, infos in zip(datasets, recipe.data, chosen, strict=True):
+            sequences = [as_seen(dataset.load(info), period_s) for info in infos]
+            training, held_back = _split(sequences, data)
+            if dataset.about.simulated and not all(item.about.simulated for item in datasets):
+                training, held_back = sequences, []  # Beside real data, only that may judge.
+            groups.append(training)
+            validation += held_back
+            sources.append(_describe(dataset, sequences))
+        return cls(groups, validation, sensors[0], period_s, sources)
+
+    @property
+    def training(self) -> list[Sequence]:
+        return [sequence for group in self.groups for sequence in group]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        names = (sequence.info.activity for sequence in self.training)
+        return tuple(dict.fromkeys(name for name in names if name is not None))
+
+
+def as_seen(sequence: Sequence, period_s: float) -> Sequence:
+    """Without the antenna leakage that the default region drops, and merged towards a period."""
+    near_m, far_m = Region().range_m
+    range_m = np.linalg.norm(sequence.xyz, axis=1)
+    sequence = sequence.with_points((range_m >= near_m) & (range_m <= far_m))
+    return sequence.merged(max(1, round(period_s / sequence.info.period_s)))
+
+
+def _choose(dataset: Dataset, data: Data) -> list[SequenceInfo]:
+    splits = defaultdict(set)
+    for info in dataset.sequences:
+        if info.subject is not None:
+            splits[info.subject].add(info.split)
+    shared = sorted(subject for subject, sides in splits.items() if len(sides) > 1)
+    if shared and not data.allow_shared_subjects:
+        raise InputError(
+            f"{data.path} has subjects {', '.join(shared)} in more than one split, which would "
+            "flatter the scores. To go on, set allow_shared_subjects = true under [[data]]"
+        )
+    if unknown := set(data.exclude_activities) - {info.activity for info in dataset.sequences}:
+        raise InputError(f"{data.path} has no activity {', '.join(sorted(unknown))} to exclude")
+    wanted = dataset.of(data.subjects)
+    infos = [
+        info
+        for info in dataset.sequences
+        if info.activity not in data.exclude_activities
+        and (info.split == "val" or (info.split != "test" and info in wanted))
+    ]
+    if all(info.split == "val" for info in infos):
+        raise InputError(f"the recipe leaves nothing of {data.path} to train on")
+    return infos
+
+
+def _split(sequences: list[Sequence], data: Data) -> tuple[list[Sequence], list[Sequence]]:
+    usable = [sequence for sequence in sequences if len(sequence) >= _MIN_FRAMES]
+    training = [sequence for sequence in usable if sequence.info.split != "val"]
+    if not training:
+        raise InputError(f"{data.path} has no training sequence of {_MIN_FRAMES} frames or more")
+    if len(training) < len(usable):
+        return training, [sequence for sequence in usable if sequence.info.split == "val"]
+    cuts = [
+        (item, max(2, min(round(len(item) * (1 - data.validation_share)), len(item) - 2)))
+        for item in training
+    ]
+    return [item.cut(0, at) for item, at in cuts], [item.cut(at, len(item)) for item, at in cuts]
+
+
+def _describe(dataset: Dataset, sequences: list[Sequence]) -> dict[str, Any]:
+    digest = hashlib.sha256()
+    for sequence in sequences:
+        digest.update(dataset.sha256[f"{sequence.info.name}.npz"].encode())
+    return dataset.about.model_dump(mode="json", exclude_defaults=True) | {
+        "subjects": sorted({s.info.subject for s in sequences if s.info.subject is not None}),
+        "frames": sum(map(len, sequences)),
+        "sha256": digest.hexdigest(),
+    }
