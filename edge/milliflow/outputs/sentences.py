@@ -1,0 +1,42 @@
+"""Events as plain sentences, in which a person's id cannot be mistaken for a count."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_SEEN = {
+    "entered": "{who} entered the room",
+    "left": "{who} left the room",
+    "zone_entered": "{who} entered “{zone}”",
+    "zone_left": "{who} left “{zone}”",
+    "activity_started": "{who} started “{activity}”",
+    "activity_ended": "{who} finished “{activity}”{count}",
+    "fall": "{who} fell",
+    "got_up": "{who} got up",
+}
+_NOT_SEEN = {
+    "left": "{who} was lost from view {why}",
+    "zone_left": "{who} was lost from “{zone}” {why}",
+    "activity_ended": "{who}'s “{activity}” was cut off{count} {why}",
+    "got_up": "{who}'s fall was closed {why}",
+}
+_CAUSES = {
+    "gap": "at a gap in the data",
+    "fault": "when the sensor failed",
+    "stop": "when sensing stopped",
+    "timeout": "after a long time with no motion",
+    "cleared": "by a user",
+}
+
+
+def describe_event(event: Mapping[str, Any]) -> str:
+    """One sentence, as plain text with no full stop, for an event as `Event.as_json` gives it."""
+    cause, repetitions = event.get("cause"), event.get("repetitions")
+    template = (cause and _NOT_SEEN.get(event["type"])) or _SEEN[event["type"]]
+    plural = "" if repetitions == 1 else "s"
+    return template.format(
+        who=f"Person {event['person']}",
+        zone=event.get("zone"),
+        activity=(event.get("activity") or "").replace("_", " "),
+        count=f" after {repetitions} repetition{plural}" if repetitions else "",
+        why=_CAUSES.get(cause or "", f"({cause})"),
+    )
