@@ -1,4 +1,4 @@
-"""One person's recording with whatever labels it has."""
+"""One recording's points, with whatever labels it has."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from pydantic import Field
 from milliflow.arrays import Bools, Floats, Ints
 from milliflow.body.skeleton import JOINTS
 from milliflow.bundle import PlainName
+from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.schema import Strict
@@ -33,7 +34,16 @@ class SequenceInfo(Strict):
     reach_m: float | None = None
     """Points farther than this from every bone are on nobody. None labels them all."""
     split: Split | None = None
-    """The side that its publisher put it on."""
+    """The split that its publisher put it in."""
+    people: Annotated[int, Field(ge=0)] | None = 1
+    """How many people it shows. None is unknown."""
+    mount: Mount | None = None
+    """The radar's pose, where known. It has not been applied to the points."""
+    distance_m: float | None = None
+    """From the radar to the subject, where known."""
+    file: str | None = None
+    """The recording that it was imported from, within the folder of clips."""
+    note: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,8 @@ from milliflow.files import atomic_folder, sha256
 from milliflow.schema import Strict, read_manifest
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""Sequences of earlier versions each show one person, and have no mount."""
 MANIFEST = "dataset.json"
 
 _ARRAYS = tuple(field.name for field in fields(Sequence) if field.name != "info")
