@@ -37,7 +37,7 @@ def main():
     person = TrackedPerson(1, False, np.zeros(3), np.zeros(3), np.ones(128, bool))
 
     def step(cloud, before):
-        runtime.show(cloud, person, before, 0.1, paired=True)
+        runtime.set_inputs(cloud, person, before, 0.1, paired=True)
         return np.copy(runtime.run().flow)
 
     methods = {

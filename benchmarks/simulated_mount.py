@@ -13,8 +13,8 @@ import numpy as np
 from milliflow.config import Config, Mount
 from milliflow.errors import InputError
 from milliflow.frames import Sweep
+from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
-from milliflow.streams import to_frames
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.mount import fit_mount, searching_widely
 from milliflow_training.simulator import ti_radar, ti_scenes

@@ -11,7 +11,8 @@ from milliflow.arrays import Bools, Floats, Ints
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame
-from milliflow.streams import Feed, to_frames
+from milliflow.preprocess.sweeps import to_frames
+from milliflow.streams import Feed
 from milliflow_calibration.timing import period_of, steadied
 
 MIN_FRAMES = 20

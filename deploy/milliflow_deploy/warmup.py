@@ -10,7 +10,7 @@ from milliflow.config.radar import RadarSettings
 from milliflow.engines.golden import check_golden
 from milliflow.errors import EngineError, InputError
 from milliflow.pipeline import Pipeline
-from milliflow.streams import to_frames
+from milliflow.preprocess.sweeps import to_frames
 from milliflow_deploy.workload import swaying_body, walking_body
 
 _FRAMES = 30

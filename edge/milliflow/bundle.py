@@ -1,5 +1,7 @@
 """A model bundle: a folder with a manifest, ONNX graphs, weights and a golden sequence."""
 
+import functools
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,18 +12,15 @@ from pydantic import AfterValidator, Field
 from milliflow.config import Precision
 from milliflow.errors import InputError
 from milliflow.files import sha256
+from milliflow.roles import PERSON_MODEL, Role, role_of
 from milliflow.schema import Strict, read_manifest
 
 FORMAT_VERSION = 2
-"""Version 1 has no `naming` and no S'More models."""
+"""Version 2 added `naming` and S'More models. Some manifests with `naming` say 1, and are read."""
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 GOLDEN = "golden.npz"
-BATCH_SIZES = (1, 4)
-PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16")
 SHIPPED = Path(__file__).parent / "models"
-SUBTLE = "subtle"
-"""The shipped S'More model, which `milliflow subtle` runs and the radar pipeline cannot."""
 
 
 def _plain(name: str) -> str:
@@ -38,7 +37,7 @@ class ActivityCalibration(Strict):
 
     thresholds: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
     sharpness: Annotated[float, Field(ge=0.1, le=10)] = 1.0
-    """The reciprocal of a temperature."""
+    """The inverse temperature."""
 
 
 class Manifest(Strict):
@@ -64,14 +63,26 @@ class Manifest(Strict):
     sha256: dict[PlainName, str]
     """Every other file of the bundle."""
 
+    @property
+    def role(self) -> Role:
+        return role_of(self.network.get("kind"))
+
 
 def graph_name(precision: Precision, batch: int) -> str:
     return f"{precision}-batch{batch}.onnx"
 
 
-def shipped_models() -> list[str]:
-    """Those for radars."""
-    return sorted({path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}")} - {SUBTLE})
+def shipped_models(role: Role = PERSON_MODEL) -> list[str]:
+    """The names of the shipped bundles that have this role."""
+    return [name for name, its_role in _shipped_roles().items() if its_role == role]
+
+
+@functools.cache
+def _shipped_roles() -> dict[str, Role]:
+    return {
+        path.parent.name: read_manifest(Manifest, path, FORMAT_VERSION).role
+        for path in sorted(SHIPPED.glob(f"*/{MANIFEST}"))
+    }
 
 
 @dataclass(frozen=True)
@@ -82,35 +93,30 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(cls, model: str | Path, *, subtle: bool | None = False) -> "Bundle":
+    def open(cls, model: str | Path, role: Role | None = PERSON_MODEL) -> "Bundle":
         """Open a shipped model by name, or a bundle's folder, and verify every file.
 
-        `subtle` says whether it must be an S'More model or must not be. None takes either.
+        A bundle whose network has another role than `role` is refused. None accepts any.
         """
-        folder = SHIPPED / model if model in (*shipped_models(), SUBTLE) else Path(model)
+        folder = SHIPPED / model if model in _shipped_roles() else Path(model)
+        shipped = shipped_models(role) if role else list(_shipped_roles())
         if not (folder / MANIFEST).is_file():
-            names = [SUBTLE] if subtle else shipped_models()
             raise InputError(
-                f"{model} is neither a shipped model ({', '.join(names)}) nor a folder "
+                f"{model} is neither a shipped model ({', '.join(shipped)}) nor a folder "
                 f"with a {MANIFEST}. `milliflow export` makes one from a training run"
             )
-        manifest = read_manifest(Manifest, folder / MANIFEST, FORMAT_VERSION)
-        if subtle is not None and subtle != (manifest.network.get("kind") == "smore"):
+        bundle = cls(folder, read_manifest(Manifest, folder / MANIFEST, FORMAT_VERSION))
+        if role is not None and role != bundle.role:
             raise InputError(
-                f"{model} is a radar model, for `milliflow run`, and not an S'More model"
-                if subtle
-                else f"{model} is an S'More model, for `milliflow subtle`, and not a radar model "
-                f"such as {' or '.join(shipped_models())}"
+                f"{model} is {bundle.role.description}, for {bundle.role.use}, and not "
+                f"{role.description}" + f" such as {' or '.join(shipped)}" * bool(shipped)
             )
-        graphs = [graph_name(precision, batch) for precision in PRECISIONS for batch in BATCH_SIZES]
-        for name in sorted({*graphs, WEIGHTS, GOLDEN, *manifest.sha256}):
-            path = folder / name
-            if not path.is_file() or sha256(path) != manifest.sha256.get(name):
-                problem = "does not match its checksum" if path.is_file() else "is missing"
-                raise InputError(
-                    f"the bundle {folder} is damaged: {name} {problem}. Copy or export it again"
-                )
-        return cls(folder, manifest)
+        bundle._verify_files()
+        return bundle
+
+    @property
+    def role(self) -> Role:
+        return self.manifest.role
 
     def graph(self, precision: Precision, batch: int) -> Path:
         """The self-contained ONNX file for a precision and a batch size."""
@@ -120,3 +126,15 @@ class Bundle:
     def golden(self) -> Path:
         """An `.npz` of `in.NAME` and `out.NAME` arrays, with steps in place of the batch axis."""
         return self.folder / GOLDEN
+
+    def _verify_files(self) -> None:
+        graphs = itertools.product(self.role.precisions, self.role.batch_sizes)
+        required = {*itertools.starmap(graph_name, graphs), WEIGHTS, GOLDEN}
+        for name in sorted({*required, *self.manifest.sha256}):
+            path = self.folder / name
+            if not path.is_file() or sha256(path) != self.manifest.sha256.get(name):
+                problem = "does not match its checksum" if path.is_file() else "is missing"
+                raise InputError(
+                    f"the bundle {self.folder} is damaged: {name} {problem}. "
+                    "Copy or export it again"
+                )

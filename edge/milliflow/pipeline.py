@@ -5,63 +5,32 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from milliflow.arrays import Floats, Ints
-from milliflow.body.skeleton import PARTS
-from milliflow.body.state import PersonState
-from milliflow.bundle import BATCH_SIZES, Bundle
+from milliflow.body.bodies import Bodies, BodyOutputs
+from milliflow.bundle import Bundle
 from milliflow.config import Config
 from milliflow.engines import open_engine
 from milliflow.engines.engine import Engine
 from milliflow.frames import Frame
-from milliflow.inference import features
-from milliflow.inference.batch import BatchedInference, PersonInput
+from milliflow.inference.batch import BatchedInference
+from milliflow.inference.features import MAX_STEP_S
+from milliflow.inference.inputs import TrackedFrame, select_points
 from milliflow.inference.network import Estimate
-from milliflow.preprocess.clock import FrameClock
-from milliflow.preprocess.merging import Merged, Merger
-from milliflow.preprocess.points import Elevation, PointFilter, subsample
-from milliflow.results import Result, State
+from milliflow.preprocess.front_end import FrontEnd, InputCounts
+from milliflow.preprocess.merging import Merged
+from milliflow.results import Event, Person, Result, State
 from milliflow.room.events import EventLog
 from milliflow.room.zones import Zones
-from milliflow.tracking.tracker import TrackedPerson
 from milliflow.tracking.whole_scene import tracker_for
-
-MAX_OTHER_POINTS = 256
-"""The most points kept in a result that belong to nobody."""
 
 STAGES = ("points", "people", "features", "network")
 
-_PART_NAMES = np.array(PARTS, dtype=object)
-
 
 @dataclass
-class Counts:
+class Counts(InputCounts):
     """After a flush, `frames` equals `results + merged + dropped`."""
 
-    frames: int = 0
     results: int = 0
-    """Faults aside."""
-    merged: int = 0
-    """Frames whose points went into an earlier frame's result."""
-    dropped: int = 0
-    """Frames that were still waiting at a fault, or were too few to merge at a flush."""
-    points: int = 0
-    outside_points: int = 0
-    """Points dropped by the region or the intensity threshold."""
-    invalid_points: int = 0
-    """Points dropped for being NaN or infinite."""
-
-
-@dataclass(frozen=True)
-class _Pending:
-    """A frame that waits for the next, which its flow needs."""
-
-    frame: Merged
-    points: Floats
-    people: Sequence[tuple[TrackedPerson, Ints]]
-    """Each with the rows of `points` that are theirs."""
-    has_elevation: bool
+    """Not counting the results that report a fault."""
 
 
 class Pipeline:
@@ -72,25 +41,22 @@ class Pipeline:
         self.bundle, self.engines, self.counts = bundle, tuple(engines), Counts()
         self.engine = engines[0]
         self.on_stage: Callable[[str], None] = lambda _: None
-        """Called as each of `STAGES` ends, for whoever holds a clock."""
+        """Called as each of `STAGES` ends, so that a caller can time them."""
         config.room.check_reach(config.mount, config.region)
-        period_s = bundle.manifest.period_s
-        self._clock = FrameClock(period_s, features.MAX_STEP_S, config.rate_hz)
-        self._filter = PointFilter(config.mount, config.region)
-        self._merger = Merger(period_s)
-        self._seats = BatchedInference(engines, config.mount, bundle.manifest)
+        manifest = bundle.manifest
+        self._front_end = FrontEnd(config, manifest.period_s, MAX_STEP_S, self.counts)
+        self._inference = BatchedInference(engines, config.mount, manifest)
         room = config.room.model_copy(
-            update={"max_people": min(config.room.max_people, self._seats.count)}
+            update={"max_people": min(config.room.max_people, self._inference.max_people)}
         )
         self._tracker = tracker_for(
-            config.model_copy(update={"room": room}), whole_scene=bundle.manifest.whole_scene
+            config.model_copy(update={"room": room}), whole_scene=manifest.whole_scene
         )
+        self._bodies = Bodies(manifest, config.mount)
         self._zones, self.events = Zones(room.zones), EventLog()
-        self._profiles: dict[int, PersonState] = {}
-        self._sensor_up = config.mount.room_from_sensor[:, 2].astype(np.float32)
-        self._pending: _Pending | None = None
-        self._time_s, self._ended = 0.0, True
-        self._elevation, self._has_elevation = Elevation(), False
+        self._previous: TrackedFrame | None = None
+        """The frame whose result waits for the next frame, which its flow needs."""
+        self._time_s, self._flushed = 0.0, True
 
     @classmethod
     def load(cls, model: str | Path, config: Config | None = None) -> "Pipeline":
@@ -103,7 +69,7 @@ class Pipeline:
                 stack.enter_context(
                     closing(open_engine(bundle, config.engine, config.precision, batch))
                 )
-                for batch in BATCH_SIZES[: 1 + several]
+                for batch in bundle.role.batch_sizes[: 1 + several]
             ]
             pipeline = cls(bundle, engines, config)
             stack.pop_all()
@@ -111,42 +77,50 @@ class Pipeline:
 
     def step(self, frame: Frame) -> Result | None:
         """Take the next frame. The result, once there is one, is that of the frame before."""
-        beat = self._clock.place(frame.time_s, frame.number)
-        cloud, invalid = self._filter(frame)
-        self.counts.frames += 1
-        self.counts.invalid_points += invalid
-        self.counts.points += len(frame.xyz)
-        self.counts.outside_points += len(frame.xyz) - len(cloud) - invalid
-        if beat.restart:
-            self._elevation = Elevation()
-        self._has_elevation = self._elevation.update(frame.xyz)
-        merged = self._merger.add(beat, cloud)
+        # Frame clock, mount, region and merging. A fast stream often completes no merged frame.
+        merged_frames = self._front_end.add(frame)
         self.on_stage("points")
         result = None
-        for item in merged:
-            result = self._advance(item)
+        for merged in merged_frames:
+            # Who is in the room, and which points are theirs.
+            current = self._track(merged)
+            previous, self._previous = self._previous, current
+
+            # Flow, parts, joints and activity, from the previous frame to this one.
+            estimates, step_s = self._infer(previous, current)
+            if previous is None:
+                continue
+
+            # Skeleton, speed, activity and repetitions, filtered over time.
+            bodies = self._bodies.update(previous, estimates, step_s)
+
+            # Zones, and what began or ended.
+            people = self._zones.update(bodies.people)
+            events = self._detect_events(previous, people)
+            result = self._result(previous, step_s, bodies, people, events)
         return result
 
     def flush(self) -> Result | None:
         """End the stream, and give the last frame's result, which has no flow."""
-        rest = self._merger.take()
-        if rest is not None and self._pending is None:
-            self._advance(rest)
-        elif rest is not None:
-            self.counts.dropped += rest.frames
-        pending, self._pending = self._pending, None
-        self._clock.end_stream()
-        self._ended = True
-        return None if pending is None else self._finish(pending, None, [])
+        last, self._previous = self._previous, None
+        # A stream too short for one whole merged frame still gives a result.
+        if (partial := self._front_end.end_stream(keep_partial=last is None)) is not None:
+            last = self._track(partial)
+            self._infer(None, last)
+        self._flushed = True
+        if last is None:
+            return None
+        estimates, step_s = self._infer(last, None)
+        bodies = self._bodies.update(last, estimates, step_s)
+        people = self._zones.update(bodies.people)
+        return self._result(last, step_s, bodies, people, self._detect_events(last, people))
 
     def fault(self, time_s: float, cause: str) -> Result:
         """Report a dead sensor, which ends every track. Flush first to keep its last frame."""
-        self.counts.dropped += self._merger.waiting + (self._pending is not None)
-        self._merger.take()
-        self._pending = None
-        self._clock.end_stream()
-        self._seats.clear()
-        self._ended = False
+        self._front_end.end_stream()
+        self.counts.dropped += self._previous is not None
+        self._previous, self._flushed = None, False
+        self._inference.clear()
         return replace(Result.fault(time_s, cause), events=self.events.update(time_s, (), "fault"))
 
     def close(self) -> None:
@@ -159,80 +133,69 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _advance(self, frame: Merged) -> Result | None:
-        self.counts.merged += frame.frames - 1
-        outage_s, self._time_s = frame.first.time_s - self._time_s, frame.first.time_s
-        if frame.first.restart and not self._ended and outage_s > 0:
-            self._tracker.resume(max(outage_s - frame.step_s, 0.0))
-        elif frame.first.restart:
+    def _track(self, merged: Merged) -> TrackedFrame:
+        """Still people stay present across a long gap or `fault()`. `flush()` clears them."""
+        timing = merged.first
+        outage_s, self._time_s = timing.time_s - self._time_s, timing.time_s
+        if timing.restart and not self._flushed and outage_s > 0:
+            self._tracker.resume(max(outage_s - merged.step_s, 0.0))
+        elif timing.restart:
             self._tracker.reset()
-        self._ended = False
-        cloud = frame.cloud
-        sightings = self._tracker.update(
-            cloud, frame.step_s if frame.first.restart else frame.elapsed_s
-        )
+        self._flushed = False
+        elapsed_s = merged.step_s if timing.restart else merged.elapsed_s
+        people = self._tracker.update(merged.cloud, elapsed_s)
         self.on_stage("people")
-        unclaimed, chosen = np.ones(len(cloud), np.bool_), []
-        for tracked in sightings:
-            unclaimed ^= tracked.members
-            chosen.append(subsample(cloud, tracked.members.nonzero()[0], self._seats.slots))
-        kept = np.concatenate([*chosen, subsample(cloud, unclaimed.nonzero()[0], MAX_OTHER_POINTS)])
-        kept.sort()
-        people = [(s, kept.searchsorted(own)) for s, own in zip(sightings, chosen, strict=True)]
-        shown = [
-            PersonInput(s, cloud.take(own, 0)) for s, own in zip(sightings, chosen, strict=True)
-        ]
-        previous = self._pending
-        self._pending = _Pending(frame, cloud[:, :3].take(kept, 0), people, self._has_elevation)
-        if previous is not None:
-            return self._finish(previous, frame, shown)
-        self._infer(shown, frame.step_s, paired=False)
-        return None
+        return select_points(
+            merged, people, self._inference.slots, has_elevation=self._front_end.has_elevation
+        )
 
     def _infer(
-        self, shown: list[PersonInput], step_s: float, *, paired: bool
-    ) -> dict[int, Estimate]:
-        if not self._seats.show(shown, step_s, paired=paired):
-            return {}
-        self.on_stage("features")
-        estimates = self._seats.run()
-        self.on_stage("network")
-        return estimates
+        self, previous: TrackedFrame | None, current: TrackedFrame | None
+    ) -> tuple[dict[int, Estimate], float]:
+        """The estimates for the people of `previous`, by id, and the seconds that they span.
 
-    def _finish(self, pending: _Pending, frame: Merged | None, shown: list[PersonInput]) -> Result:
-        """Run the network on the step from `pending` to `frame`, whose people are `shown`."""
-        follows = frame is not None and frame.follows
-        step_s = frame.elapsed_s if frame is not None and follows else pending.frame.step_s
-        estimates = self._infer(shown, step_s, paired=follows)
-        count, upright = len(pending.points), pending.has_elevation
-        flow = np.full((count, 3), np.nan, np.float32)
-        part, person = np.empty(count, object), np.empty(count, object)
-        people, known, self._profiles = [], self._profiles, {}
-        for tracked, rows in pending.people:
-            estimate, moved, parts = estimates[tracked.id], None, None
-            if estimate.flow is not None:
-                moved = estimate.flow[: len(rows)]
-                if not upright:
-                    moved = moved - np.outer(moved @ self._sensor_up, self._sensor_up)
-                flow[rows] = moved
-            if upright and estimate.part is not None:
-                parts = estimate.part[: len(rows)].argmax(1)
-                part[rows] = _PART_NAMES[parts]
-            person[rows] = tracked.id
-            profile = known.get(tracked.id) or PersonState(
-                self.bundle.manifest, self._zones, tracked.idle_s
-            )
-            self._profiles[tracked.id] = profile
-            points, body = pending.points.take(rows, 0), estimate if upright else None
-            people.append(profile.update(tracked, points, moved, parts, body, step_s))
+        `previous` is None at the start of a stream, and `current` at its end.
+        """
+        if previous is not None and current is not None and current.merged.follows:
+            paired, step_s = True, current.merged.elapsed_s
+        else:
+            only = previous or current
+            assert only is not None
+            paired, step_s = False, only.merged.step_s
+        if not self._inference.set_inputs(current.people if current else (), step_s, paired=paired):
+            return {}, step_s
+        self.on_stage("features")
+        estimates = self._inference.run()
+        self.on_stage("network")
+        return estimates, step_s
+
+    def _detect_events(self, frame: TrackedFrame, people: Sequence[Person]) -> tuple[Event, ...]:
+        timing = frame.merged.first
+        return self.events.update(timing.time_s, people, "gap" if timing.restart else None)
+
+    def _result(
+        self,
+        frame: TrackedFrame,
+        step_s: float,
+        bodies: BodyOutputs,
+        people: tuple[Person, ...],
+        events: tuple[Event, ...],
+    ) -> Result:
+        self.counts.results += 1
         state: State = "empty"
         if people:
-            state = "active" if any(one.state == "active" for one in people) else "still"
-        self.counts.results += 1
-        first = pending.frame.first
+            state = "active" if any(person.state == "active" for person in people) else "still"
+        timing = frame.merged.first
         return Result(
-            first.number, first.time_s, step_s, state, pending.points, flow, part, person,
-            tuple(people),
-            rate_assumed=first.assumed,
-            events=self.events.update(first.time_s, people, "gap" if first.restart else None),
-        )  # fmt: skip
+            frame=timing.number,
+            time_s=timing.time_s,
+            dt_s=step_s,
+            state=state,
+            points=frame.points,
+            flow=bodies.flow,
+            part=bodies.part,
+            person=bodies.person,
+            people=people,
+            rate_assumed=timing.assumed,
+            events=events,
+        )

@@ -45,16 +45,22 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def read_manifest(model: type[_Model], path: Path, newest_version: int) -> _Model:
-    """Read a JSON manifest, refusing a `format_version` above `newest_version`."""
-    try:
-        values = json.loads(path.read_bytes())
-        version = int(values["format_version"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged. Restore it from a copy, or make it again") from None
-    if version > newest_version:
+def check_format_version(values: Mapping[str, Any], newest_version: int, path: Path) -> None:
+    """Refuse a file from a later release. Call it first, since such a file may have new keys."""
+    version = values.get("format_version")
+    if isinstance(version, int) and version > newest_version:
         raise InputError(
             f"{path} has format version {version}, but this milliflow reads up to "
             f"{newest_version}. Upgrade milliflow"
         )
+
+
+def read_manifest(model: type[_Model], path: Path, newest_version: int) -> _Model:
+    """Read a JSON manifest, refusing a `format_version` above `newest_version`."""
+    try:
+        values = json.loads(path.read_bytes())
+        values["format_version"] = int(values["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Restore it from a copy, or make it again") from None
+    check_format_version(values, newest_version, path)
     return validate(model, values, f"{path} is damaged")

@@ -16,9 +16,10 @@ from milliflow.inference.features import MAX_STEP_S
 from milliflow.outputs.output import Output, plan_outputs
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.pipeline import Pipeline
+from milliflow.preprocess.sweeps import Framer
 from milliflow.results import Event, Result
 from milliflow.sensors.source import DropCounts
-from milliflow.streams import Feed, Framer
+from milliflow.streams import Feed
 
 if TYPE_CHECKING:
     from milliflow.outputs.metrics import Metrics

@@ -9,21 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milliflow.config import Config
-from milliflow.frames import Fault, Frame, Reading, Sweep
+from milliflow.frames import Frame, Reading, Sweep
+from milliflow.preprocess.elevation import ElevationCheck
+from milliflow.preprocess.sweeps import to_frames
 from milliflow.results import Result
 from milliflow.sensors.registry import open_source
 from milliflow.sensors.source import Readings
 
 if TYPE_CHECKING:
     from milliflow.pipeline import Pipeline
-    from milliflow.radar import Preprocessor
 
 logger = logging.getLogger(__name__)
 
-_TURN_S = 0.2
+_POLL_S = 0.2
 _LONGEST_PAUSE_S = 5.0
-_USUAL_RATE_HZ = 10.0
-_FLAT_EVIDENCE = 40
+_DEFAULT_RATE_HZ = 10.0
+_FLAT_POINTS_TO_WARN = 40
 
 
 def read(source: str | Path, config: Config | None = None) -> Generator[Frame, None, None]:
@@ -49,7 +50,9 @@ class Feed:
         self.frames = 0
         self.stopped = False
         self._paced = paced and not self.live
-        self._flat_points: int | None = 0
+        self._elevation: ElevationCheck | None = ElevationCheck()
+        """None once it is known whether the source has elevation."""
+        self._flat_points = 0
 
     def __iter__(self) -> Iterator[Reading | None]:
         readings = self.source.readings
@@ -58,7 +61,7 @@ class Feed:
                 return
             self.frames += isinstance(reading, Frame | Sweep)
             if isinstance(reading, Frame):
-                self._notice_flatness(reading)
+                self._warn_if_flat(reading)
             yield reading
 
     def stop(self) -> None:
@@ -70,15 +73,15 @@ class Feed:
     def close(self) -> None:
         self.source.readings.close()
 
-    def _notice_flatness(self, frame: Frame) -> None:
-        if self._flat_points is None or frame.xyz[:, 2].any():
-            self._flat_points = None
+    def _warn_if_flat(self, frame: Frame) -> None:
+        if self._elevation is None or self._elevation.update(frame.xyz):
+            self._elevation = None
             return
         self._flat_points += len(frame.xyz)
-        if self._flat_points >= _FLAT_EVIDENCE:
-            self._flat_points = None
+        if self._flat_points >= _FLAT_POINTS_TO_WARN:
+            self._elevation = None
             logger.warning(
-                "This stream is 2D only: z is always 0. Body parts, joints and activity need "
+                "This stream is 2D only: z never varies. Body parts, joints and activity need "
                 "elevation; on a TI board, enable all three transmitters"
             )
 
@@ -91,40 +94,15 @@ def _paced(readings: Iterable[Reading | None], rate_hz: float | None) -> Reading
         time_s = None if rate_hz else reading.time_s
         step_s = math.nan if time_s is None or last_s is None else time_s - last_s
         if math.isnan(step_s):
-            step_s = 1 / (rate_hz or _USUAL_RATE_HZ)
-        # A consumer that has stalled is not then flooded.
-        due_s = max(due_s + min(max(step_s, 0), _LONGEST_PAUSE_S), time.monotonic() - _TURN_S)
+            step_s = 1 / (rate_hz or _DEFAULT_RATE_HZ)
+        # After the consumer stalls, carry on from now instead of catching up in a burst.
+        due_s = max(due_s + min(max(step_s, 0), _LONGEST_PAUSE_S), time.monotonic() - _POLL_S)
         last_s = time_s
-        while (left_s := due_s - time.monotonic()) > _TURN_S:
-            time.sleep(_TURN_S)
+        while (left_s := due_s - time.monotonic()) > _POLL_S:
+            time.sleep(_POLL_S)
             yield None
         time.sleep(max(left_s, 0))
         yield reading
-
-
-class Framer:
-    """Turns raw sweeps into points, and lets other readings through."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._preprocessor: Preprocessor | None = None
-
-    def __call__(self, reading: Reading) -> Frame | Fault:
-        if not isinstance(reading, Sweep):
-            # The room, and the radar's own phases, may have changed while it was away.
-            if isinstance(reading, Fault) and self._preprocessor is not None:
-                self._preprocessor.reset()
-            return reading
-        if self._preprocessor is None or reading.layout is not self._preprocessor.layout:
-            from milliflow import radar
-
-            self._preprocessor = radar.Preprocessor.from_config(reading.layout, self._config)
-        return self._preprocessor.process(reading)
-
-
-def to_frames(readings: Iterable[Reading | None], config: Config) -> Iterator[Frame | Fault]:
-    """Turn any raw sweeps among `readings` into points."""
-    return map(Framer(config), filter(None, readings))
 
 
 def to_results(frames: Iterable[Frame], pipeline: "Pipeline") -> Iterator[Result]:

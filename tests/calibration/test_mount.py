@@ -6,8 +6,8 @@ import pytest
 from benchmarks.simulated_mount import Scene
 from milliflow.config import Config, Mount, load_config
 from milliflow.errors import InputError
+from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
-from milliflow.streams import to_frames
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.mount import fit_mount, searching_widely
 from tests.calibration.captures import write_sweeps

@@ -5,6 +5,7 @@ import pytest
 
 from milliflow import InputError
 from milliflow.bundle import SHIPPED, Bundle, shipped_models
+from milliflow.roles import DETECTOR
 
 
 @pytest.fixture
@@ -46,4 +47,30 @@ def test_a_manifest_that_cannot_be_used(folder, change, message):
     path = folder / "manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=message):
+        Bundle.open(folder)
+
+
+def amend(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_manifest_that_says_version_1_keeps_its_activity_calibration(folder):
+    shipped = Bundle.open("ti").manifest
+    assert shipped.format_version == 2 and shipped.naming.thresholds
+    amend(folder, format_version=1)
+    assert Bundle.open(folder).manifest.naming == shipped.naming
+
+
+def test_the_kind_of_network_decides_the_graphs_and_the_use(folder):
+    hashes = Bundle.open(folder).manifest.sha256
+    for path in folder.glob("*batch4.onnx"):
+        path.unlink()
+        del hashes[path.name]
+    amend(folder, sha256=hashes)
+    with pytest.raises(InputError, match=r"batch4\.onnx is missing"):
+        Bundle.open(folder)
+    amend(folder, network={"kind": "detector"})
+    assert Bundle.open(folder, DETECTOR).role == Bundle.open(folder, role=None).role == DETECTOR
+    with pytest.raises(InputError, match=r"is a person detector, .* not a radar model such as ti"):
         Bundle.open(folder)

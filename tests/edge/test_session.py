@@ -18,12 +18,13 @@ from milliflow.bundle import MANIFEST, SHIPPED
 from milliflow.config import Config, load_config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Sweep
+from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
 from milliflow.sensors.frame_queue import FrameQueue
 from milliflow.sensors.freeze import FreezeCheck
 from milliflow.sensors.source import DropCounts
 from milliflow.session import Session
-from milliflow.streams import Feed, to_frames
+from milliflow.streams import Feed
 from tests.edge.sensors import peers
 from tests.edge.sensors.packets import echo, person
 from tests.edge.sensors.peers import Board, take, until

@@ -129,7 +129,8 @@ class Mount(_Writing):
     """How long to watch a live radar."""
 
     def run(self) -> None:
-        from milliflow.streams import Feed, to_frames
+        from milliflow.preprocess.sweeps import to_frames
+        from milliflow.streams import Feed
         from milliflow_calibration.capture.store import MANIFEST, RADAR
         from milliflow_calibration.clouds import Clouds
         from milliflow_calibration.mount import check_measurable, fit_mount, searching_widely

@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from html import escape
 
+from milliflow.outputs import html
 from milliflow_deploy.bench.report import Phase, Report
 from milliflow_deploy.bench.tables import PHASES, cell, failures, result_rows
 
 _WIDTH, _LEFT, _RIGHT = 460, 150, 80
 _COLOURS = {"flat_out": "#2b6cb0", "paced": "#dd6b20"}
 _STYLE = """
-body { font: 13px system-ui, sans-serif; color: #1a202c; max-width: 960px; margin: 1.5em auto }
-h1 { font-size: 20px } h2 { font-size: 14px; margin: 1em 0 .3em }
-table { border-collapse: collapse; width: 100% }
-th, td { padding: 2px 8px; text-align: right; border-bottom: 1px solid #e2e8f0 }
+table { width: 100% }
 th:nth-child(-n+2), td:nth-child(-n+2) { text-align: left }
 main { display: grid; grid-template-columns: 1fr 1fr; gap: 0 2em }
 svg { width: 100%; font-size: 11px } .failed { color: #c53030 }
@@ -33,24 +31,16 @@ def render(report: Report) -> str:
         "Power through the run, W": _line([(s, watts) for s, watts, _ in report.trace]),
         "Hottest sensor through the run, °C": _line([(s, heat) for s, _, heat in report.trace]),
     }
-    return "\n".join(
-        [
-            '<!doctype html><html lang="en"><meta charset="utf-8"><title>milliflow bench</title>',
-            f"<style>{_STYLE}</style>",
-            f"<h1>milliflow on {escape(setup.board or setup.machine)}</h1>",
-            f"<p>{escape(facts)}</p>",
-            f"<table>{_row('th', head)}{''.join(_row('td', row) for row in rows)}</table>",
-            *(f'<p class="failed">{escape(line)}</p>' for line in failures(report)),
-            f"<p>{key} Made-up sweeps of one person. Paced is {setup.rate_hz:g} sweeps a second. "
-            "A dash is a figure that this machine does not report.</p><main>",
-            *(f"<section><h2>{title}</h2>{plot}</section>" for title, plot in plots.items()),
-            "</main></html>\n",
-        ]
-    )
-
-
-def _row(tag: str, cells: Sequence[str]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in cells) + "</tr>"
+    body = [
+        html.element("p", facts),
+        html.table(head, rows),
+        *(f'<p class="failed">{escape(line)}</p>' for line in failures(report)),
+        f"<p>{key} Synthetic sweeps of one person. Paced is {setup.rate_hz:g} sweeps a second. "
+        "A dash is a figure that this machine does not report.</p><main>",
+        *(f"<section><h2>{title}</h2>{plot}</section>" for title, plot in plots.items()),
+        "</main>",
+    ]
+    return html.page(f"milliflow on {setup.board or setup.machine}", body, _STYLE)
 
 
 def _bars(report: Report, figure: Callable[[Phase], tuple[float | None, float | None]]) -> str:

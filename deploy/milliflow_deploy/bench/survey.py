@@ -10,10 +10,11 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
-from milliflow.bundle import PRECISIONS, Bundle
+from milliflow.bundle import Bundle
 from milliflow.config import EngineName, Precision
 from milliflow.errors import EngineError
 from milliflow.jetson import detect_jetson
+from milliflow.roles import PERSON_MODEL
 from milliflow_deploy import isolation
 from milliflow_deploy.bench.report import Board, Phase, Report, Setup, Variant
 from milliflow_deploy.bench.telemetry import Sample, power_mode, sampling
@@ -36,7 +37,7 @@ def variants(engine: EngineName | None, precision: Precision | None) -> list[Var
     return [
         Variant(engine=name, precision=width, cuda_graph=cuda_graph)
         for name in (engines if engine in (None, "auto") else [str(engine)])
-        for width in ([precision] if precision else PRECISIONS)
+        for width in ([precision] if precision else PERSON_MODEL.precisions)
         for cuda_graph in ([False, True] if name == "tensorrt" else [False])
     ]
 

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from typing import Any
 
-from milliflow.bundle import BATCH_SIZES, Bundle
+from milliflow.bundle import Bundle
 from milliflow.config import Config, Precision
 from milliflow.frames import Fault
 
@@ -34,7 +34,8 @@ def uncached_batches(model: str, precision: Precision, max_people: int) -> list[
 
     bundle = Bundle.open(model)
     several = max_people > 1 and not bundle.manifest.whole_scene
-    return [size for size in BATCH_SIZES[: 1 + several] if not is_cached(bundle, precision, size)]
+    sizes = bundle.role.batch_sizes[: 1 + several]
+    return [size for size in sizes if not is_cached(bundle, precision, size)]
 
 
 def may_use(path: str) -> bool:

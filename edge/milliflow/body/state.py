@@ -11,19 +11,16 @@ from milliflow.body.skeleton import JOINTS
 from milliflow.bundle import Manifest
 from milliflow.inference.network import Estimate
 from milliflow.results import UNKNOWN_ACTIVITY, Person
-from milliflow.room.zones import Zones
 from milliflow.tracking.tracker import TrackedPerson
 
 _AT_REST = (None, UNKNOWN_ACTIVITY, "stand_still")
 
 
 class PersonState:
-    def __init__(self, manifest: Manifest, zones: Zones, idle_s: float) -> None:
+    def __init__(self, manifest: Manifest, idle_s: float) -> None:
         self._activity = ActivityFilter(manifest.classes, manifest.naming)
         self._skeleton = SkeletonFilter()
         self._motion, self._counter = MotionMeter(idle_s), RepetitionCounter()
-        self._zones = zones
-        self._inside: tuple[str, ...] = ()
 
     def update(
         self,
@@ -36,7 +33,7 @@ class PersonState:
     ) -> Person:
         """There is no `estimate` of the body from a source with no elevation."""
         x, y, z = tracked.position.tolist()
-        self._inside, motion = self._zones.around(x, y, self._inside), self._motion
+        motion = self._motion
         if flow is not None:
             parts = np.zeros(len(flow), np.int64) if part is None else part
             motion.update(flow, parts, step_s, moving=not tracked.idle_s)
@@ -61,5 +58,4 @@ class PersonState:
             speed_mps=motion.speed_mps,
             part_speed_mps=None if part is None else motion.part_speed_mps,
             repetitions=self._counter.count(activity),
-            zones=self._inside,
         )

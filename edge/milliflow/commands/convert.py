@@ -55,8 +55,8 @@ class Convert(ConfigOptions):
 def _write(feed: "Feed", file: BinaryIO, path: Path) -> None:
     from milliflow.frames import Frame
     from milliflow.outputs import csv, jsonl
+    from milliflow.preprocess.sweeps import to_frames
     from milliflow.sensors.source import timed
-    from milliflow.streams import to_frames
 
     rate_hz = feed.config.rate_hz
     items = to_frames(timed(feed, 1 / rate_hz, always=True) if rate_hz else feed, feed.config)

@@ -21,7 +21,7 @@ _SCALE_POINTS = 1000
 
 
 class Estimate(NamedTuple):
-    """What a network says of the frame before the one it was last shown. `paper` has only flow."""
+    """What a network says of the frame before the one last given to it. `paper` has only flow."""
 
     flow: Floats | None
     """(slots, 3), or None where the two frames are not a pair."""
@@ -54,7 +54,7 @@ class PersonNetwork:
             engine.inputs[name][row] for name in ("points", "mask", "context")
         )
 
-    def show(
+    def set_inputs(
         self,
         cloud: Floats,
         now: TrackedPerson | None,

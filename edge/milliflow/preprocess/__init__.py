@@ -1,1 +1,1 @@
-"""The front end: mount, region, frame clock, merging and subsampling."""
+"""The front end: sweep to frame, mount, region, frame clock, merging and subsampling."""

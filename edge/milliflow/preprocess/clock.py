@@ -36,6 +36,11 @@ class FrameTiming(NamedTuple):
     """Whether the period is a guess."""
 
 
+def is_long_gap(advance: int, period_s: float) -> bool:
+    """Whether advancing by this many periods loses enough frames to reset tracks and state."""
+    return (advance - 1) * period_s > LONG_GAP_S * 1.001
+
+
 class FrameClock:
     """Places frames in time. `rate_hz`, when given, takes the place of their own times."""
 
@@ -107,7 +112,7 @@ class FrameClock:
         if interval_s is not None and not -LONG_GAP_S <= interval_s <= LONG_GAP_S + self._unit_s:
             return None
         unit_s = self._unit_s if self._measured or interval_s is None else interval_s / max(step, 1)
-        if step <= 0 or (step - 1) * unit_s > LONG_GAP_S * 1.001:
+        if step <= 0 or is_long_gap(step, unit_s):
             return None
         self._steps.append(step)
         if interval_s is None:

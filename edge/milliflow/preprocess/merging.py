@@ -23,6 +23,11 @@ class Merged:
     """Whether no gap parts it from the previous one."""
 
 
+def merge_size(period_s: float, frame_s: float) -> int:
+    """How many frames, `frame_s` apart, to merge so as to come nearest to `period_s`."""
+    return max(1, round(period_s / frame_s))
+
+
 class Merger:
     def __init__(self, period_s: float) -> None:
         self._period_s = period_s
@@ -32,11 +37,6 @@ class Merger:
         self._tick = 0
         self._middle = 0.0
 
-    @property
-    def waiting(self) -> int:
-        """Frames that are held for the next merge."""
-        return len(self._held)
-
     def add(self, timing: FrameTiming, cloud: Floats) -> list[Merged]:
         """Take a frame, and give any merged frame that is complete.
 
@@ -45,7 +45,7 @@ class Merger:
         if timing.period_s is not None:
             self._frame_s, ratio = timing.period_s, self._period_s / timing.period_s
             if abs(ratio - self._size) > 0.6:  # Past 0.5, so that jitter cannot flip the choice.
-                self._size = max(1, round(ratio))
+                self._size = merge_size(self._period_s, timing.period_s)
         opening = len(self._held) == 1 and self._held[0][0].period_s is None
         # Frames on either side of a gap are never merged.
         parted = timing.restart or timing.advance > self._size or (opening and self._size == 1)

@@ -1,4 +1,4 @@
-"""Point preprocessing: the mount, the region, the intensity threshold and thinning.
+"""Point preprocessing: the mount, the region, the intensity threshold and subsampling.
 
 From here on a cloud is one float32 array, (points, 5): x, y and z in the room's axes, then
 Doppler and intensity, which are NaN where absent.
@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from milliflow.arrays import Floats, Ints
+from milliflow.arrays import Bools, Floats, Ints
 from milliflow.config import Mount, Region
 from milliflow.frames import Frame
 from milliflow.jit import kernel
@@ -16,7 +16,6 @@ from milliflow.jit import kernel
 DOPPLER, INTENSITY = 3, 4
 COLUMNS = 5
 
-_FLAT_FRAMES = 20
 _ABSENT = np.empty(0, np.float32)
 
 
@@ -78,34 +77,22 @@ def _optional(values: Floats, i: int) -> float:
     return float(values[i]) if len(values) and math.isfinite(values[i]) else math.nan
 
 
-class Elevation:
-    """Whether a source measures height. One that does not gives every point the same z."""
-
-    def __init__(self) -> None:
-        self._z = math.nan
-        self._flat_frames = _FLAT_FRAMES
-
-    def update(self, xyz: Floats) -> bool:
-        low, high = _z_span(xyz)
-        if low <= high:
-            varies = low < high or abs(low - self._z) > 0
-            self._z, self._flat_frames = low, 0 if varies else self._flat_frames + 1
-        return self._flat_frames < _FLAT_FRAMES
+def in_range(xyz: Floats, region: Region) -> Bools:
+    """(points,): which of `xyz`, (points, 3) from the sensor, are within the region's range."""
+    range_m = np.linalg.norm(xyz, axis=1)
+    return np.asarray((range_m >= region.range_m[0]) & (range_m <= region.range_m[1]))
 
 
-@kernel()
-def _z_span(xyz: Floats) -> tuple[float, float]:
-    low, high = math.inf, -math.inf
-    for z in xyz[:, 2]:
-        if math.isfinite(z):
-            low, high = min(low, z), max(high, z)
-    return low, high
+def dataset_frame(cloud: Floats, mount: Mount, time_s: float | None, number: int) -> Frame:
+    """A cloud as datasets store it: levelled by the mount, but with the radar at the origin."""
+    xyz = cloud[:, :3] - np.array(mount.position_m)
+    return Frame(time_s, xyz, cloud[:, INTENSITY], cloud[:, DOPPLER], number)
 
 
 def subsample(cloud: Floats, indices: Ints, limit: int) -> Ints:
     """At most `limit` of `indices`, in their order.
 
-    The choice rests on a hash of each point's position, so it is an even sample that is the same
+    The choice depends on a hash of each point's position, so it is an even sample that is the same
     on every run and for any order of the points.
     """
     if len(indices) <= limit:

@@ -11,7 +11,7 @@ from milliflow.config.radar import RadarSettings
 from milliflow.errors import InputError
 from milliflow.frames import SweepLayout
 from milliflow.radar.layout import LIGHT_M_S, check_layout, check_samples, swap_axes
-from milliflow.schema import Strict, read_toml, validate
+from milliflow.schema import Strict, check_format_version, read_toml, validate
 
 FORMAT_VERSION = 1
 
@@ -138,12 +138,7 @@ def read_versioned(path: Path, kind: str, newest_version: int) -> dict[str, obje
         raise InputError(
             f"{path} is not a {kind} calibration. Give a file from `milliflow calibrate {kind}`"
         )
-    version = values.get("format_version")
-    if isinstance(version, int) and version > newest_version:
-        raise InputError(
-            f"{path} has format version {version}, but this milliflow reads up to "
-            f"{newest_version}. Upgrade milliflow"
-        )
+    check_format_version(values, newest_version, path)
     return values
 
 

@@ -17,7 +17,7 @@ from mcap.stream_reader import StreamReader
 from milliflow.bundle import PlainName
 from milliflow.errors import InputError
 from milliflow.recording.topics import METADATA
-from milliflow.schema import Strict, validate
+from milliflow.schema import Strict, check_format_version, validate
 
 FORMAT_VERSION = 1
 
@@ -47,14 +47,10 @@ def read_about(path: Path) -> About | None:
         if not isinstance(record, Metadata) or record.name != METADATA:
             return None
         values = json.loads(record.metadata["about"])
-        version = int(values["format_version"])
+        values["format_version"] = int(values["format_version"])
     except (McapError, struct.error, ValueError, KeyError, TypeError):
         return None
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, but this milliflow reads up to "
-            f"{FORMAT_VERSION}. Upgrade milliflow"
-        )
+    check_format_version(values, FORMAT_VERSION, path)
     return validate(About, values, f"{path} is damaged")
 
 

@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.bundle import SUBTLE, Bundle
+from milliflow.bundle import Bundle
 from milliflow.config import EngineName, Precision
 from milliflow.engines import Engine, open_engine
 from milliflow.errors import InputError
+from milliflow.roles import SUBTLE_MODEL
 from milliflow.schema import validate
 from milliflow.subtle.grid import Grid, voxelise
 from milliflow.subtle.window import FAST_M, FRAMES, Window
@@ -62,9 +63,12 @@ class SubtleModel:
 
     @classmethod
     def load(
-        cls, model: str | Path = SUBTLE, engine: EngineName = "auto", precision: Precision = "fp32"
+        cls,
+        model: str | Path = "subtle",
+        engine: EngineName = "auto",
+        precision: Precision = "fp32",
     ) -> "SubtleModel":
-        bundle = Bundle.open(model, subtle=True)
+        bundle = Bundle.open(model, SUBTLE_MODEL)
         return cls(bundle, open_engine(bundle, engine, precision))
 
     def judge(self, window: Window) -> Verdict:

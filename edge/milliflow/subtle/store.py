@@ -10,6 +10,7 @@ import numpy as np
 
 from milliflow.errors import InputError
 from milliflow.files import atomic_file
+from milliflow.schema import check_format_version
 from milliflow.subtle.window import FRAMES, MAX_SIZE_M, Window
 
 FORMAT_VERSION = 1
@@ -43,12 +44,11 @@ def read_windows(path: Path) -> tuple[dict[str, Any], list[Window]]:
     try:
         with path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
             header = json.loads(str(file["windows"]))
-            if header["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} is from a newer milliflow. Upgrade milliflow")
+            check_format_version(header, FORMAT_VERSION, path)
             return {"sensor": "lidar", **header["about"]}, _unpack(dict(file))
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError):
+    except (zipfile.BadZipFile, AttributeError, KeyError, TypeError, ValueError, EOFError):
         raise InputError(
             f"{path} is not a whole file of windows. `milliflow simulate --vehicles` writes one"
         ) from None

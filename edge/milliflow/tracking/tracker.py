@@ -8,7 +8,7 @@ import numpy as np
 from milliflow.arrays import Bools, Floats, Ints
 from milliflow.config import Config
 from milliflow.preprocess.points import DOPPLER
-from milliflow.room.zones import Exclusions
+from milliflow.preprocess.polygons import Exclusions
 from milliflow.tracking.assignment import assign
 from milliflow.tracking.candidates import ENTRY_SCORE, Candidates
 from milliflow.tracking.clusters import Cluster, Measurement, associate_points, find_clusters
@@ -77,7 +77,7 @@ class Tracker:
         """Take the next cloud, `elapsed_s` after the last. People come in order of id."""
         self._clock_s += elapsed_s
         motion = self._clutter.motion(cloud, elapsed_s)
-        barred = self._exclusions.hold(cloud)
+        barred = self._exclusions.contains(cloud)
         clusters = self._without_machines(cloud, motion, barred, elapsed_s)
         owner, spare = self._follow(cloud, motion, barred, clusters, elapsed_s)
         known = self._tracks
@@ -125,7 +125,7 @@ class Tracker:
         rows = find_clusters(cloud, motion)
         if self._room.exclusions:
             # By its centre, so that the points that stray over the edge go with their cluster.
-            inside = self._exclusions.hold(rows)
+            inside = self._exclusions.contains(rows)
             self._excluded.note(float(rows[inside, 3].sum()), 0.0, elapsed_s)
             if inside.any():
                 self._excluded.x, self._excluded.y, self._excluded.z = rows[inside][0, :3]

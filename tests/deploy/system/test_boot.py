@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from milliflow.bundle import BATCH_SIZES
 from milliflow.files import sha256
+from milliflow.roles import PERSON_MODEL
 from tests.deploy.models import copy_model, wrong_model
 from tests.deploy.system import sandbox
 from tests.deploy.system.sandbox import ROOT, run, wait_for
@@ -104,7 +104,9 @@ def sensing(machine):
 def builds(machine):
     """How often the engine for one person has been built, and that for several."""
     journal = machine.journal()
-    return [journal.count(f"engine for first (fp32, batch {size})") for size in BATCH_SIZES]
+    return [
+        journal.count(f"engine for first (fp32, batch {size})") for size in PERSON_MODEL.batch_sizes
+    ]
 
 
 def recover(machine, record_property, name, damage):

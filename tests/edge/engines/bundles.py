@@ -3,17 +3,9 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from milliflow.bundle import (
-    BATCH_SIZES,
-    GOLDEN,
-    MANIFEST,
-    PRECISIONS,
-    WEIGHTS,
-    Bundle,
-    Manifest,
-    graph_name,
-)
+from milliflow.bundle import GOLDEN, MANIFEST, WEIGHTS, Bundle, Manifest, graph_name
 from milliflow.files import sha256
+from milliflow.roles import PERSON_MODEL
 
 # Odd sizes, so that no tensor ends on an alignment boundary.
 INPUTS = {"points": (7, 3), "step": (1,)}
@@ -113,8 +105,8 @@ def make_graph(precision, batch, seed=0):
 
 def make_bundle(folder, seed=0, edit_golden=lambda golden: None):
     folder.mkdir()
-    for precision in PRECISIONS:
-        for batch in BATCH_SIZES:
+    for precision in PERSON_MODEL.precisions:
+        for batch in PERSON_MODEL.batch_sizes:
             (folder / graph_name(precision, batch)).write_bytes(make_graph(precision, batch, seed))
     inputs = sequence(6, 1)
     golden = {f"in.{name}": array[:, 0] for name, array in inputs.items()}

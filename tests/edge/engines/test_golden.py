@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from milliflow.bundle import BATCH_SIZES, PRECISIONS, Bundle, shipped_models
+from milliflow.bundle import Bundle, shipped_models
 from milliflow.engines import open_engine
 from milliflow.engines.golden import TOLERANCE, check_golden
 from milliflow.errors import EngineError
+from milliflow.roles import PERSON_MODEL
 from tests.edge.engines.bundles import assert_follows_reference, make_bundle
 
 
-@pytest.mark.parametrize("batch", BATCH_SIZES)
+@pytest.mark.parametrize("batch", PERSON_MODEL.batch_sizes)
 def test_a_right_engine_passes_whatever_its_state_and_is_left_reset(bundle, batch):
     engine = open_engine(bundle, "onnxruntime", batch=batch)
     assert_follows_reference(engine, batch)
@@ -17,8 +18,8 @@ def test_a_right_engine_passes_whatever_its_state_and_is_left_reset(bundle, batc
     assert_follows_reference(engine, batch)
 
 
-@pytest.mark.parametrize("batch", BATCH_SIZES)
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("batch", PERSON_MODEL.batch_sizes)
+@pytest.mark.parametrize("precision", PERSON_MODEL.precisions)
 @pytest.mark.parametrize("model", shipped_models())
 def test_every_shipped_graph_passes(model, precision, batch):
     shipped = Bundle.open(model)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from milliflow import InputError
-from milliflow.bundle import BATCH_SIZES, PRECISIONS, shipped_models
+from milliflow.bundle import shipped_models
 from milliflow.engines.golden import TOLERANCE, check_golden
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
+from milliflow.roles import SUBTLE_MODEL
 from milliflow.subtle import SubtleModel, Window
 from milliflow_training.subtle import scoring
 from milliflow_training.subtle.simulator import simulate
@@ -31,8 +32,8 @@ def test_it_is_small_has_a_card_and_learnt_from_simulation_alone(model):
     assert [source["simulated"] for source in data] == [True]
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("batch", BATCH_SIZES)
+@pytest.mark.parametrize("precision", SUBTLE_MODEL.precisions)
+@pytest.mark.parametrize("batch", SUBTLE_MODEL.batch_sizes)
 def test_each_graph_gives_the_golden_outputs(model, precision, batch):
     engine = OnnxRuntimeEngine(model.bundle.graph(precision, batch))
     assert check_golden(engine, model.bundle, precision) <= TOLERANCE[precision]

@@ -7,7 +7,8 @@ from scipy.optimize import linear_sum_assignment
 
 from milliflow import InputError, load_config
 from milliflow.config.room import Zone
-from milliflow.room.zones import Zones, depth
+from milliflow.preprocess.polygons import signed_distance
+from milliflow.room.zones import Zones
 from milliflow.tracking.assignment import assign
 from milliflow.tracking.kalman import Kalman
 
@@ -51,7 +52,7 @@ def test_depth_agrees_with_matplotlib_on_star_shaped_polygons(seed, corners):
     outline = Zone(corners_m=outline[:: rng.choice((-1, 1))].tolist()).outline
     edge = np.linspace(outline, np.roll(outline, 1, 0), 400).reshape(-1, 2)
     for point in rng.uniform(-2, 2, (20, 2)):
-        found = depth(outline, *point)
+        found = signed_distance(outline, *point)
         assert (found > 0) == Path(outline).contains_point(point)
         assert abs(found) == pytest.approx(np.linalg.norm(edge - point, axis=1).min(), abs=0.006)
 
@@ -59,7 +60,7 @@ def test_depth_agrees_with_matplotlib_on_star_shaped_polygons(seed, corners):
 def test_a_zone_is_entered_at_its_edge_and_left_beyond_it():
     zones, inside, seen = Zones({"bed": Zone(x_m=(0, 1), y_m=(0, 1))}), (), []
     for x in (-0.1, 0.05, -0.1, -0.2, -0.1):
-        inside = zones.around(x, 0.5, inside)
+        inside = zones.containing(x, 0.5, inside)
         seen.append(bool(inside))
     assert seen == [False, True, True, False, False]
 

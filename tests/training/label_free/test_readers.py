@@ -5,8 +5,8 @@ from pyarrow import feather
 from pypcd4 import Encoding, PointCloud
 
 from milliflow.errors import InputError
-from milliflow.sensors.clouds import read_cloud
 from milliflow_training.lidar.argoverse import mapped_ground, read_argoverse
+from milliflow_training.lidar.clouds import read_cloud
 from milliflow_training.lidar.drive import box_flow
 from milliflow_training.lidar.kitti import read_kitti
 

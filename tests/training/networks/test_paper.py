@@ -44,10 +44,10 @@ def test_the_exported_graph_is_too_and_a_new_track_starts_afresh(tmp_path, chang
     runtime = PaperPersonNetwork(OnnxRuntimeEngine(tmp_path / "a.onnx"), Mount())
     person = TrackedPerson(1, False, np.zeros(3), np.zeros(3), None)
     for _ in range(2):
-        runtime.show(clip[0], person, None, 0.1, paired=False)
+        runtime.set_inputs(clip[0], person, None, 0.1, paired=False)
         assert runtime.run().flow is None
         for cloud, expected in zip(clip[1:], oracle.flows(network, clip), strict=True):
-            runtime.show(cloud, person, person, 0.1, paired=True)
+            runtime.set_inputs(cloud, person, person, 0.1, paired=True)
             np.testing.assert_allclose(runtime.run().flow[: len(expected)], expected, atol=1e-4)
 
 
@@ -60,10 +60,12 @@ def test_a_source_unlike_the_training_data_is_refused(factors, message):
     engine = SimpleNamespace(inputs={k: np.zeros((1, *v), np.float32) for k, v in shapes.items()})
     runtime = PaperPersonNetwork(engine, Mount(), doppler=True, intensity_mean=3)
     for cloud in clouds([40] * 30):
-        runtime.show(cloud, None, None, 0.1, paired=False)
+        runtime.set_inputs(cloud, None, None, 0.1, paired=False)
     with pytest.raises(InputError, match=message):
         for cloud in clouds([40] * 30):
-            runtime.show(cloud * np.float32((1, 1, 1, *factors)), None, None, 0.1, paired=False)
+            runtime.set_inputs(
+                cloud * np.float32((1, 1, 1, *factors)), None, None, 0.1, paired=False
+            )
 
 
 def test_point_order_changes_nothing_even_with_ties():

@@ -37,9 +37,9 @@ class FitFlow:
     def run(self) -> None:
         import numpy as np
 
-        from milliflow.sensors.clouds import read_cloud
         from milliflow_training.label_free.fit import fit_trajectories
         from milliflow_training.label_free.inputs import check_count, checked, in_order
+        from milliflow_training.lidar.clouds import read_cloud
 
         check_count(len(self.clouds))
         self._check_output(self.out, ".npy")

@@ -11,6 +11,7 @@ from milliflow import bundle
 from milliflow.engines.golden import TOLERANCE
 from milliflow.errors import InputError, MilliflowError
 from milliflow.files import atomic_folder, sha256
+from milliflow.roles import Role, role_of
 from milliflow.schema import validate
 from milliflow_training.export import graphs, parity
 from milliflow_training.networks.edge import EdgeNetwork
@@ -41,7 +42,9 @@ def export(
     outputs = parity.reference_outputs(stepper, inputs)
 
     with atomic_folder(out, force=force, marker=bundle.GOLDEN) as draft:
-        errors = _write_graphs(stepper, draft, inputs, outputs)
+        errors = _write_graphs(
+            stepper, role_of(progress.recipe.network.kind), draft, inputs, outputs
+        )
         (draft / bundle.WEIGHTS).write_bytes(safetensors.torch.save(weights))
         golden = {f"in.{key}": values[:kept] for key, values in inputs.items()}
         # Adding 0 takes the sign off masked outputs, which then compress.
@@ -65,7 +68,7 @@ def export(
         }
         manifest = validate(bundle.Manifest, values, "the bundle")
         (draft / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
-    return bundle.Bundle.open(out, subtle=None)
+    return bundle.Bundle.open(out, role=None)
 
 
 def _naming(checkpoint: Checkpoint) -> bundle.ActivityCalibration:
@@ -100,13 +103,13 @@ def _stepper(checkpoint: Checkpoint) -> tuple[Stepper, dict[str, torch.Tensor]]:
 
 
 def _write_graphs(
-    stepper: Stepper, folder: Path, inputs: parity.Steps, outputs: parity.Steps
+    stepper: Stepper, role: Role, folder: Path, inputs: parity.Steps, outputs: parity.Steps
 ) -> dict[str, float]:
     errors = {}
     rounding = {"fp32": 0.0, "fp16": parity.half_precision_error(stepper, inputs, outputs)}
-    for batch in bundle.BATCH_SIZES:
+    for batch in role.batch_sizes:
         traced = graphs.trace(stepper, batch)
-        for precision in bundle.PRECISIONS:
+        for precision in role.precisions:
             path = folder / bundle.graph_name(precision, batch)
             path.write_bytes(graphs.finish(traced, precision))
             error = parity.largest_error(path, inputs, outputs) + rounding[precision]

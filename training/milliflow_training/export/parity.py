@@ -44,7 +44,7 @@ def probe_inputs(stepper: Stepper, steps: int, period_s: float) -> Steps:
             cloud[:, DOPPLER : None if kind is PersonNetwork else INTENSITY] = np.nan
         velocity = np.zeros(3) if before is None else (origin - before.position) / period_s
         now = TrackedPerson(1, step % 150 == 0, origin, velocity, np.ones(count, np.bool_))
-        network.show(cloud, now, before, period_s, paired=step % 23 != 4)
+        network.set_inputs(cloud, now, before, period_s, paired=step % 23 != 4)
         rows.append({name: values.copy() for name, values in tape.inputs.items()})
         before = now
     inputs = {name: np.concatenate([row[name] for row in rows]) for name in tape.inputs}

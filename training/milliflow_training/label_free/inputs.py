@@ -10,7 +10,7 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.errors import InputError
-from milliflow.sensors.clouds import as_xyz
+from milliflow_training.lidar.clouds import as_xyz
 
 MAX_CLOUDS = 100
 MAX_POINTS = 2_000_000

@@ -16,7 +16,8 @@ from milliflow.frames import Frame
 from milliflow.inference.features import MAX_STEP_S
 from milliflow.preprocess.clock import FrameClock
 from milliflow.preprocess.points import DOPPLER, INTENSITY, PointFilter
-from milliflow.streams import Feed, to_frames
+from milliflow.preprocess.sweeps import to_frames
+from milliflow.streams import Feed
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import About, Dataset, write_dataset
 from milliflow_training.label_free.pseudo_labels import ORIGIN, pseudo_labelled

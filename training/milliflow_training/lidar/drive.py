@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from milliflow.arrays import Bools, Floats
-from milliflow.sensors.clouds import read_cloud
+from milliflow_training.lidar.clouds import read_cloud
 
 
 def transform(matrix: Floats, points: Floats) -> Floats:

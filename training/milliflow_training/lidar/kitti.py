@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from milliflow.arrays import Floats
 from milliflow.errors import InputError
-from milliflow.sensors.clouds import SUFFIXES
+from milliflow_training.lidar.clouds import SUFFIXES
 from milliflow_training.lidar.drive import Box, Scan, pose, transform
 
 PERIOD_S = 0.1

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from milliflow.errors import InputError
 from milliflow.files import atomic_file
-from milliflow.schema import Strict, validate
+from milliflow.schema import Strict, check_format_version, validate
 from milliflow_training.train.recipe import AnyRecipe
 
 FORMAT_VERSION = 1
@@ -65,6 +65,5 @@ class Checkpoint:
                     groups.setdefault(group, {})[name] = file.get_tensor(key)
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged ({error}). Train again with --force") from None
-        if values.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{path} is from a newer milliflow. Upgrade milliflow")
+        check_format_version(values, FORMAT_VERSION, path)
         return cls(validate(Progress, values, f"{path} is damaged"), groups)

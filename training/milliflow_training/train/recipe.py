@@ -161,12 +161,12 @@ def read_recipe(
     if path is not None:
         values = read_toml(path)
     elif start is not None and data is not None:
-        values = _fine_tuning(Bundle.open(start, subtle=None), data)
+        values = _fine_tuning(Bundle.open(start, role=None), data)
     else:
         raise InputError("give a recipe, or --from MODEL and --data DATASET to fine-tune")
     if start := start or values.get("start"):
         values["start"] = start
-        values.setdefault("network", Bundle.open(str(start), subtle=None).manifest.network)
+        values.setdefault("network", Bundle.open(str(start), role=None).manifest.network)
     values = _any_recipe(values, path).model_dump(mode="json")
     if data is not None:
         values["data"][0]["path"] = str(data)

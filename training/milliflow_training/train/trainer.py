@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from milliflow.bundle import Bundle
 from milliflow.errors import InputError, MilliflowError
+from milliflow.roles import SUBTLE_MODEL
 from milliflow_training.subtle.corpus import WindowCorpus
 from milliflow_training.subtle.recipe import SmoreRecipe
 from milliflow_training.subtle.task import SmoreTask
@@ -66,7 +67,7 @@ class _Trainer:
         corpus: Corpus | WindowCorpus
         classes: tuple[str, ...] = ()
         if isinstance(recipe, SmoreRecipe):
-            parent = Parent(Bundle.open(recipe.start, subtle=True)) if recipe.start else None
+            parent = Parent(Bundle.open(recipe.start, SUBTLE_MODEL)) if recipe.start else None
             corpus = WindowCorpus.load(recipe)
             self.course = SmoreTask(recipe, corpus, parent, distributed)
         else:

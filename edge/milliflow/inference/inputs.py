@@ -1,0 +1,52 @@
+"""A tracked frame, cut down to the points that the network and the result have room for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from milliflow.arrays import Floats, Ints
+from milliflow.preprocess.merging import Merged
+from milliflow.preprocess.points import subsample
+from milliflow.tracking.tracker import TrackedPerson
+
+MAX_OTHER_POINTS = 256
+"""The most points kept in a result that belong to nobody."""
+
+
+class PersonInput(NamedTuple):
+    """One person's part of a frame."""
+
+    tracked: TrackedPerson
+    cloud: Floats
+    """(their points, 5), as in `milliflow.preprocess.points`."""
+    rows: Ints
+    """(their points,): where each is in the frame's `points`."""
+
+
+@dataclass(frozen=True)
+class TrackedFrame:
+    merged: Merged
+    points: Floats
+    """(points, 3): the points that are kept, in metres and room axes."""
+    people: Sequence[PersonInput]
+    has_elevation: bool
+
+
+def select_points(
+    merged: Merged, people: Sequence[TrackedPerson], slots: int, *, has_elevation: bool
+) -> TrackedFrame:
+    """Subsample each person's points to `slots`, and the rest to `MAX_OTHER_POINTS`."""
+    cloud = merged.cloud
+    unassigned, chosen = np.ones(len(cloud), np.bool_), []
+    for person in people:
+        unassigned ^= person.members
+        chosen.append(subsample(cloud, person.members.nonzero()[0], slots))
+    kept = np.concatenate([*chosen, subsample(cloud, unassigned.nonzero()[0], MAX_OTHER_POINTS)])
+    kept.sort()
+    inputs = [
+        PersonInput(person, cloud.take(indices, 0), kept.searchsorted(indices))
+        for person, indices in zip(people, chosen, strict=True)
+    ]
+    return TrackedFrame(merged, cloud[:, :3].take(kept, 0), inputs, has_elevation)

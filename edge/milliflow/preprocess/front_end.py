@@ -1,0 +1,84 @@
+"""A stream's frames as every later stage sees them: timed, levelled, cropped and merged."""
+
+from dataclasses import dataclass
+
+from milliflow.arrays import Floats
+from milliflow.config import Config
+from milliflow.frames import Frame
+from milliflow.preprocess.clock import FrameClock, FrameTiming
+from milliflow.preprocess.elevation import ElevationCheck
+from milliflow.preprocess.merging import Merged, Merger
+from milliflow.preprocess.points import PointFilter
+
+
+@dataclass
+class InputCounts:
+    """What became of the frames and points that came in."""
+
+    frames: int = 0
+    merged: int = 0
+    """Frames whose points went into an earlier frame's result."""
+    dropped: int = 0
+    """Frames that were still waiting at a fault, or were too few to merge at a flush."""
+    points: int = 0
+    outside_points: int = 0
+    """Points dropped by the region or the intensity threshold."""
+    invalid_points: int = 0
+    """Points dropped for being NaN or infinite."""
+
+
+class FrontEnd:
+    """The frame clock, the mount, the region and merging, for one stream.
+
+    Args:
+        config: Gives the mount, the region and any fixed frame rate.
+        period_s: The period to merge towards, which is also assumed for a stream with no time.
+        slowest_s: A stream whose frames are further apart than this is refused.
+        counts: The tally to add to.
+    """
+
+    def __init__(
+        self, config: Config, period_s: float, slowest_s: float, counts: InputCounts | None = None
+    ) -> None:
+        self.counts = counts or InputCounts()
+        self.has_elevation = False
+        """Whether the source measures elevation, as of the latest frame."""
+        self._clock = FrameClock(period_s, slowest_s, config.rate_hz)
+        self._filter = PointFilter(config.mount, config.region)
+        self._elevation = ElevationCheck()
+        self._merger = Merger(period_s)
+
+    def add(self, frame: Frame) -> list[Merged]:
+        """Take the next frame, and give the merged frames that it completes."""
+        merged_frames = self._merger.add(*self.prepare(frame))
+        for merged in merged_frames:
+            self.counts.merged += merged.frames - 1
+        return merged_frames
+
+    def prepare(self, frame: Frame) -> tuple[FrameTiming, Floats]:
+        """`add` without merging: the frame's timing, and its cloud, (points, 5), in room axes."""
+        timing = self._clock.place(frame.time_s, frame.number)
+        cloud, invalid = self._filter(frame)
+        self.counts.frames += 1
+        self.counts.points += len(frame.xyz)
+        self.counts.invalid_points += invalid
+        self.counts.outside_points += len(frame.xyz) - len(cloud) - invalid
+        if timing.restart:
+            self._elevation = ElevationCheck()
+        self.has_elevation = self._elevation.update(frame.xyz)
+        return timing, cloud
+
+    def end_stream(self, *, keep_partial: bool = False) -> Merged | None:
+        """Make the next frame the first of a new stream.
+
+        Frames that were waiting to be merged are dropped, or returned as one with `keep_partial`.
+        """
+        self._clock.end_stream()
+        partial = self._merger.take()
+        if partial is None:
+            return None
+        if keep_partial:
+            self.counts.merged += partial.frames - 1
+            return partial
+        self.counts.dropped += partial.frames
+        return None
