@@ -20,8 +20,7 @@ from milliflow_deploy.workload import walking_body
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.metrics import Means
-from milliflow_training.evaluation.scoring import match_points
-from milliflow_training.train.activity_calibration import SETTLING_S
+from milliflow_training.evaluation.scoring import SETTLING_S, match_points
 
 LAYOUTS = {
     "Side by side, 1.5 m": ((-0.75, 0), (0.75, 0)),

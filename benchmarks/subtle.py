@@ -152,7 +152,7 @@ def trained(recipe, run):
 
 
 def comparisons(_):
-    from milliflow_training.train.recipe import read_recipe
+    from milliflow_training.train.kinds import read_recipe
 
     base, windows = read_recipe(RECIPES / "subtle-small.toml"), list(map(simulate, TEST))
     rows = {}
@@ -182,7 +182,7 @@ def bodies(options):
 
     from milliflow_training.subtle.bodies import body_windows
     from milliflow_training.train.corpus import as_seen
-    from milliflow_training.train.recipe import read_recipe
+    from milliflow_training.train.kinds import read_recipe
 
     recipe = read_recipe(RECIPES / "subtle-body.toml")
     model, data = trained(recipe, Path("runs", recipe.name)), recipe.data[0]

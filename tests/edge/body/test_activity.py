@@ -7,7 +7,7 @@ from milliflow.body.activity import ActivityFilter
 from milliflow.body.motion import MotionMeter
 from milliflow.body.repetitions import RepetitionCounter
 from milliflow.bundle import ActivityCalibration
-from milliflow_training.train.activity_calibration import fit_activity_calibration
+from milliflow_training.train.edge.activity_calibration import fit_activity_calibration
 
 CLASSES = ("squat", "walk", "jump")
 

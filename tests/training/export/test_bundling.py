@@ -7,7 +7,7 @@ import pytest
 from milliflow.bundle import SHIPPED, Bundle, shipped_models
 from milliflow_training.export import graphs
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.recipe import read_recipe
+from milliflow_training.train.kinds import read_recipe
 from milliflow_training.train.trainer import train
 from tests.scenes import stream, write_csv
 from tests.training import exercise
@@ -26,6 +26,10 @@ def test_from_a_run_to_results_and_scores(cli, folder, tmp_path):
     assert Bundle.open(model).manifest.classes == exercise.CLASSES
     assert str(folder) not in (model / "manifest.json").read_text()
     assert cli("export", folder / "run", "--out", model)[0] == 2
+    for path in model.glob("*.onnx"):
+        nodes = onnx.load(path).graph.node
+        assert len({node.name for node in nodes} - {""}) == len(nodes)
+        assert "LayerNormalization" not in {node.op_type for node in nodes}
 
     recording = write_csv(tmp_path / "walk.csv", stream(range(5)))
     status, out, _ = cli("run", recording, "--model", model, "--precision", "fp16")

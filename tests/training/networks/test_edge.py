@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from milliflow.inference import features
-from milliflow_training.export.parity import probe_inputs, reference_outputs
+from milliflow_training.export.parity import reference_outputs
 from milliflow_training.networks.edge import EdgeConfig, EdgeNetwork
 from milliflow_training.networks.stepper import EdgeStepper
 from milliflow_training.networks.unroll import unroll
+from milliflow_training.train.probes import probe_inputs
 
 
 @pytest.fixture

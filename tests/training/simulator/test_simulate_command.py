@@ -8,7 +8,7 @@ from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.selection import for_testing
 from milliflow_training.simulator.motion_names import MOTIONS
 from milliflow_training.train.corpus import Corpus
-from milliflow_training.train.recipe import EdgeRecipe
+from milliflow_training.train.edge.recipe import EdgeRecipe
 from tests.training import exercise
 
 SHORT = ("--seconds", 1, "--rate", 4)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from milliflow_training.study.table import TableRecipe
-from milliflow_training.train.recipe import read_recipe
+from milliflow_training.train.kinds import read_recipe
 from tests.scenes import stream, write_csv
 from tests.training import exercise
 
@@ -21,7 +21,7 @@ schedule = { epochs = 1, clips = 4 }
 @pytest.fixture
 def folder(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("milliflow_training.export.bundling.PARITY_STEPS", 12)
+    monkeypatch.setattr("milliflow_training.train.probes.PARITY_STEPS", 12)
     Path("base.toml").write_text(BASE)
     return tmp_path
 

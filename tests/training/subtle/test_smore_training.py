@@ -4,21 +4,21 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from tests.training.fitting.test_team import torchrun
 
 from milliflow.subtle import SubtleModel
 from milliflow.subtle.store import write_windows
 from milliflow_training.networks.smore import SmoreNetwork
-from milliflow_training.subtle import task as course
+from milliflow_training.subtle import task
 from milliflow_training.subtle.corpus import WindowCorpus, read_data
 from milliflow_training.subtle.recipe import WindowData
 from milliflow_training.subtle.samples import sample
 from milliflow_training.subtle.simulator import ABOUT, simulate
 from milliflow_training.train.checkpoint import Checkpoint
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.recipe import read_recipe
+from milliflow_training.train.kinds import read_recipe
 from milliflow_training.train.trainer import train
 from tests.edge.subtle.drives import vehicle, write_argoverse, write_kitti
+from tests.training.train.test_distributed import torchrun
 
 RECIPE = """
 name = "tiny"
@@ -66,8 +66,9 @@ def test_only_small_motions_are_kept_and_no_track_is_on_both_sides(path):
 def test_batches_are_balanced_however_the_data_is(path, monkeypatch):
     recipe, drawn = read_recipe(path), []
     corpus = WindowCorpus(([vehicle(0.0)] * 99, [vehicle(0.15)]), ([], []), "lidar", [])
-    monkeypatch.setattr(course, "sample", lambda *a, **k: drawn.append(a[0]) or sample(*a, **k))
-    next(course.SmoreTask(recipe, corpus, None, Distributed()).round(0))
+    monkeypatch.setattr(task, "sample", lambda *a, **k: drawn.append(a[0]) or sample(*a, **k))
+    monkeypatch.setattr(WindowCorpus, "load", lambda _: corpus)
+    next(task.SmoreTask(recipe, None, Distributed()).round(0))
     assert drawn.count(vehicle(0.15)) == drawn.count(vehicle(0.0)) == 2
 
 
@@ -164,7 +165,7 @@ def test_a_datasets_folder_gives_training_windows_and_its_credit(tmp_path, write
         ("clips = 4", "clips = 100000", "at most 250,000,000"),
         ('"tiny"', '"tiny"\nmoving_m = 0.3', "under max_motion_m"),
         ('"tiny"', '"tiny"\nmoving_m = 20\nmax_motion_m = 30', "needs some of each"),
-        ('"tiny"', '"tiny"\nstart = "ti"', "ti is a radar model"),
+        ('"tiny"', '"tiny"\nstart = "ti"', "does not fit ti"),
     ],
 )
 def test_a_recipe_that_cannot_work_is_refused(cli, path, tmp_path, old, new, message):

@@ -6,29 +6,29 @@ import pytest
 from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow.inference import features
 from milliflow_training.labels import label_points
-from milliflow_training.train.augment import augment, mirror
-from milliflow_training.train.clip import FLOW, PART, Clip
-from milliflow_training.train.episodes import EpisodeMaker
-from milliflow_training.train.recipe import Augment
+from milliflow_training.train.edge.augment import augment, mirror
+from milliflow_training.train.edge.clip import FLOW, PART, Clip
+from milliflow_training.train.edge.episodes import EpisodeMaker
+from milliflow_training.train.edge.recipe import Augment
 from tests.training.exercise import CLASSES, sequence, skeleton
 
 
 def test_a_mirrored_left_raise_is_a_right_raise():
-    take = Clip.cut(sequence(), 0, 20, 1, 0)
-    mirror(take, CLASSES)
+    clip = Clip.cut(sequence(), 0, 20, 1, 0)
+    mirror(clip, CLASSES)
     expected = sequence(activity="right_raise").joints[:20]
     np.testing.assert_allclose(
-        take.joints - take.joints[0, 0], expected - expected[0, 0], atol=1e-5
+        clip.joints - clip.joints[0, 0], expected - expected[0, 0], atol=1e-5
     )
-    assert set(take.activity) == {1}
+    assert set(clip.activity) == {1}
 
 
 def test_moments_between_frames_keep_points_on_their_bones():
-    take = Clip.cut(sequence(), 0, 20, 1.5, 0)
+    clip = Clip.cut(sequence(), 0, 20, 1.5, 0)
     wrist = JOINTS.index("left_wrist")
-    assert take.joints[3, wrist] == pytest.approx(skeleton(1 - np.cos(4.5 / 4))[wrist], abs=0.01)
-    xyz = take.cloud[:, :3].copy()
-    assert label_points(xyz, take.offsets, take.joints, take.joints, reach_m=0.01).part.min() >= 0
+    assert clip.joints[3, wrist] == pytest.approx(skeleton(1 - np.cos(4.5 / 4))[wrist], abs=0.01)
+    xyz = clip.cloud[:, :3].copy()
+    assert label_points(xyz, clip.offsets, clip.joints, clip.joints, reach_m=0.01).part.min() >= 0
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -61,10 +61,10 @@ def test_labels_without_skeletons_follow_the_augmentation(seed):
     settings = Augment(size=0, jitter_m=0, travel=0.5, ghosts=0, add_points=0, hide_elevation=0)
     episodes = []
     for sequences in (posed, bare):
-        take, rng = Clip.cut(sequences[0], 0, 40, 1, 0), np.random.default_rng(seed)
-        mirror(take, CLASSES)
-        augment(take, settings, rng)
-        episodes.append(EpisodeMaker(CLASSES, 40, 32)._observe(take))
+        clip, rng = Clip.cut(sequences[0], 0, 40, 1, 0), np.random.default_rng(seed)
+        mirror(clip, CLASSES)
+        augment(clip, settings, rng)
+        episodes.append(EpisodeMaker(CLASSES, 40, 32)._observe(clip))
     assert np.isfinite(episodes[0].flow).mean() > 0.1
     np.testing.assert_allclose(episodes[1].flow, episodes[0].flow, atol=1e-4)
     np.testing.assert_array_equal(episodes[1].part, episodes[0].part)
@@ -75,10 +75,10 @@ def test_a_neighbours_points_carry_no_labels():
     calm = dict.fromkeys(Augment.model_fields, 0.0)
     added = 0
     for _ in range(10):
-        take = Clip.cut(sequence(), 0, 100, 1, 0)
-        augment(take, Augment(**calm | {"neighbour": 1.0}), rng)
-        distances = np.linalg.norm(take.cloud[:, None, :3] - plain.cloud[:, :3], axis=2).min(1)
-        foreign = take.cloud[distances > 1e-4]
+        clip = Clip.cut(sequence(), 0, 100, 1, 0)
+        augment(clip, Augment(**calm | {"neighbour": 1.0}), rng)
+        distances = np.linalg.norm(clip.cloud[:, None, :3] - plain.cloud[:, :3], axis=2).min(1)
+        foreign = clip.cloud[distances > 1e-4]
         assert np.isnan(foreign[:, FLOW]).all() and (foreign[:, PART] < 0).all()
         added += len(foreign)
     assert added > 50

@@ -5,10 +5,11 @@ import torch
 from milliflow_training.networks.paper.clips import Clips
 from milliflow_training.networks.paper.downstream import Outputs
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.edge_loss import activity_loss, flow_loss
-from milliflow_training.train.paper_loss import paper_loss
-from milliflow_training.train.recipe import Loss, PaperLoss
-from milliflow_training.train.tracks import Labels
+from milliflow_training.train.edge.loss import activity_loss, flow_loss
+from milliflow_training.train.edge.recipe import Loss
+from milliflow_training.train.paper.loss import paper_loss
+from milliflow_training.train.paper.recipe import PaperLoss
+from milliflow_training.train.paper.tracks import Labels
 from tests.training.networks.bodies import CPU, clouds
 
 

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file
 
 from milliflow.bundle import WEIGHTS, Bundle
-from milliflow_training.train import paper_task as paper_course
 from milliflow_training.train.checkpoint import CHECKPOINT, Checkpoint
+from milliflow_training.train.paper import task as paper_task
 from tests.training import exercise
 
 
@@ -28,6 +28,16 @@ def test_a_killed_run_resumes_to_the_very_same_weights(tmp_path):
     torch.testing.assert_close(resumed.groups, whole.groups, rtol=0, atol=0)
     losses = [entry["validation_loss"] for entry in whole.progress.history]
     assert losses[-1] < 0.8 * losses[0]
+
+
+def test_a_checkpoint_that_lacks_a_weight_is_refused(cli, tmp_path):
+    command = ["train", exercise.write(tmp_path, steps=1), "--out", tmp_path / "run"]
+    assert cli(*command)[0] == 0
+    checkpoint = Checkpoint.load(tmp_path / "run")
+    del checkpoint.groups["network"]["embed.0.weight"]
+    checkpoint.save(tmp_path / "run")
+    status, _, errors = cli(*command)
+    assert (status, "does not fit" in errors) == (2, True)
 
 
 def test_another_recipe_does_not_overwrite_a_run(cli, tmp_path):
@@ -57,10 +67,10 @@ def test_the_paper_network_resumes_exactly_after_a_loss_that_is_not_finite(
 ):
     command = ("train", exercise.write_paper(tmp_path), "--device", "cpu", "--out")
     assert cli(*command, tmp_path / "whole")[0] == 0
-    whole, calls, honest = Checkpoint.load(tmp_path / "whole"), count(), paper_course.paper_loss
+    whole, calls, honest = Checkpoint.load(tmp_path / "whole"), count(), paper_task.paper_loss
     epoch = whole.progress.history[0]["step"]
     with monkeypatch.context() as patch:
-        patch.setattr(paper_course, "paper_loss", lambda *a: honest(*a) / (next(calls) <= epoch))
+        patch.setattr(paper_task, "paper_loss", lambda *a: honest(*a) / (next(calls) <= epoch))
         assert cli(*command, tmp_path / "broken")[0] == 1
     assert Checkpoint.load(tmp_path / "broken").progress.step == epoch
     assert cli(*command, tmp_path / "broken")[0] == 0

@@ -27,6 +27,7 @@ class Export:
     def run(self) -> None:
         from milliflow_training.export.bundling import export
         from milliflow_training.train.checkpoint import Checkpoint
+        from milliflow_training.train.kinds import kind_of
 
         checkpoint = Checkpoint.load(self.folder)
         if not checkpoint.progress.finished:
@@ -34,6 +35,5 @@ class Export:
         bundle = export(checkpoint, self.out, name=self.name, force=self.force)
         for name, error in bundle.manifest.metrics["largest_onnx_error"].items():
             logger.info("%s is within %.1e of PyTorch", name, error)
-        use = "subtle" if bundle.manifest.network["kind"] == "smore" else "run"
-        command = f"milliflow {use} SOURCE --model {self.out}"
+        command = kind_of(checkpoint.progress.recipe).usage.format(self.out)
         logger.info("Wrote %s. Use it with: %s", self.out, command)

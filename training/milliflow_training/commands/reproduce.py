@@ -37,9 +37,8 @@ class Reproduce:
         from milliflow_training.evaluation.tables import Table
         from milliflow_training.study.ablation import AblationRunner
         from milliflow_training.study.table import TableRecipe, make_table
-        from milliflow_training.subtle.recipe import SmoreRecipe
-        from milliflow_training.train.distributed import assemble
-        from milliflow_training.train.recipe import read_recipe
+        from milliflow_training.train.distributed import init_distributed
+        from milliflow_training.train.kinds import read_recipe
 
         if not self.tables:
             raise InputError("name some tables, such as training/recipes/tables/*.toml")
@@ -47,23 +46,21 @@ class Reproduce:
             read_recipe(self.recipe, data=self.data),
             list(map(TableRecipe.read, self.tables)),
         )
-        if isinstance(base, SmoreRecipe):
-            raise InputError("S'More's tables come from `python -m benchmarks.subtle comparisons`")
         out = self.out or Path("runs", f"{base.name}-tables")
         refuse_existing(out / "report", force=self.force)
-        with assemble(self.device) as distributed:
+        with init_distributed(self.device) as distributed:
             if distributed.size > 1:
                 raise InputError("reproduce runs in one process. Start it without torchrun")
-            lab, numbers = AblationRunner(base, out, distributed), {}
+            runner, numbers = AblationRunner(base, out, distributed), {}
             for change in (change for table in tables for change in table.rows.values()):
-                lab.vary(change)  # A bad row is refused now, not after hours of training.
-            about = lab.dataset.about
+                runner.vary(change)  # A bad row is refused now, not after hours of training.
+            about = runner.dataset.about
             blocks: list[Block] = [
                 f"On {about.name} ({'simulated' if about.simulated else 'real'}), with the network "
-                f"{base.network}. Figures from different data are not comparable."
+                f"{runner.base.network}. Figures from different data are not comparable."
             ]
             for index, table in enumerate(tables, 1):
-                made, numbers[table.title] = make_table(table, lab, str(index))
+                made, numbers[table.title] = make_table(table, runner, str(index))
                 blocks += made
                 for block in made:
                     if isinstance(block, Table):

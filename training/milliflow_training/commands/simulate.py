@@ -171,8 +171,7 @@ class Simulate:
         logger.info("Wrote people %d to %d to %s", people[0], people[-1], self.out)
 
     def _write_vehicles(self) -> None:
-        from milliflow.subtle.store import write_windows
-        from milliflow_training.subtle.simulator import ABOUT, simulate
+        from milliflow_training.subtle.simulator import write_vehicles
 
         plain = Simulate(
             self.out, seed=self.seed, vehicles=self.vehicles, fast=self.fast, force=self.force
@@ -182,9 +181,7 @@ class Simulate:
         check_range("--vehicles", self.vehicles, 1, 50_000)
         refuse_existing(self.out, force=self.force)
         numbers = range(self.seed, self.seed + self.vehicles)
-        windows = [simulate(number, fast=self.fast) for number in _tracked(numbers, len(numbers))]
-        about = ABOUT | {"numbers": [numbers[0], numbers[-1]], "fast": self.fast}
-        write_windows(self.out, about, windows)
+        write_vehicles(self.out, _tracked(numbers, len(numbers)), fast=self.fast)
         logger.info("Wrote vehicles %d to %d to %s", numbers[0], numbers[-1], self.out)
 
     def _write_sweeps(self) -> None:

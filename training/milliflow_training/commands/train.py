@@ -35,15 +35,15 @@ class Train:
     """Start again, replacing the folder's checkpoint."""
 
     def run(self) -> None:
-        from milliflow_training.train.distributed import assemble
-        from milliflow_training.train.recipe import read_recipe
+        from milliflow_training.train.distributed import init_distributed
+        from milliflow_training.train.kinds import read_recipe
         from milliflow_training.train.trainer import train
 
         recipe = read_recipe(
             self.recipe, start=self.start, data=self.data, steps=self.steps, seed=self.seed
         )
         run = self.out or Path("runs") / recipe.name
-        with assemble(self.device) as distributed:
+        with init_distributed(self.device) as distributed:
             train(recipe, run, distributed, restart=self.force)
             if distributed.is_main:
                 logger.info("Done. Make a bundle with: milliflow export %s --out FOLDER", run)

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from milliflow.body.skeleton import BONES
 from milliflow_training.evaluation.scores import Confusion, Summary
 from milliflow_training.evaluation.scoring import Example
-from milliflow_training.train.checkpoint import Figures
 
 _MAX_EXAMPLES = 15
 _TRUE, _MODEL = "#d55e00", "#0072b2"
@@ -67,7 +66,7 @@ def error_bars(summaries: Mapping[str, Summary]) -> Figure:
     return figure
 
 
-def learning_curves(histories: Mapping[str, Sequence[Figures]]) -> Figure:
+def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float | None]]]) -> Figure:
     """Flow error on the validation frames where every run has it, and otherwise the loss."""
     key, label = "validation_epe_of_zero_flow", "Validation EPE / zero flow's"
     if not all(history[-1].get(key) for history in histories.values()):

@@ -21,8 +21,9 @@ from milliflow_training.evaluation.baselines import BASELINES
 from milliflow_training.evaluation.metrics import flow_scores, mean_iou, part_counts
 from milliflow_training.evaluation.scores import NOBODY, Scores
 from milliflow_training.evaluation.tracking import tracking_errors
-from milliflow_training.train.activity_calibration import SETTLING_S
 
+SETTLING_S = 2.0
+"""Activity is scored from this long into a recording."""
 END_S = 10.0
 """Joint error is also given for this long at each end of a recording's skeletons."""
 

@@ -19,7 +19,7 @@ OPSET = 17
 
 # TensorRT 10.3 parses all of these, and none makes a shape depend on data.
 _OPERATORS = frozenset({
-    "Add", "Cast", "Clip", "Concat", "Div", "Gather", "Gemm", "Greater", "LayerNormalization",
+    "Add", "Cast", "Clip", "Concat", "Div", "Gather", "Gemm", "Greater", "ReduceMean",
     "LeakyRelu", "Log", "MatMul", "Mul", "Reciprocal", "ReduceMax", "ReduceSum", "Relu", "Reshape",
     "Sigmoid", "Slice", "Softmax", "Split", "Sqrt", "Sub", "Tanh", "Transpose", "Unsqueeze",
     "Where", "Conv", "Resize",
@@ -43,6 +43,7 @@ def trace(stepper: Stepper, batch: int) -> onnx.ModelProto:
             dynamo=False,
         )
     model = onnxscript.optimizer.optimize(onnx.load_from_string(buffer.getvalue()))
+    _expand_layer_norms(model.graph)
     if unknown := {node.op_type for node in model.graph.node} - _OPERATORS:
         raise MilliflowError(f"the graph uses {sorted(unknown)}, which TensorRT may not compile")
     return model
@@ -89,6 +90,33 @@ def finish(traced: onnx.ModelProto, precision: Precision) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def _expand_layer_norms(graph: onnx.GraphProto) -> None:
+    """TensorRT 10.3 may refuse `LayerNormalization` in a strongly typed network."""
+    nodes = []
+    for node in graph.node:
+        if node.op_type != "LayerNormalization":
+            nodes.append(copy.deepcopy(node))
+            continue
+        (source, scale, bias), out = node.input, node.output[0]
+        settings = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+        epsilon = np.array(settings.get("epsilon", 1e-5), np.float32)
+        graph.initializer.append(numpy_helper.from_array(epsilon, f"{out}.epsilon"))
+        axes = list(range(settings.get("axis", -1), 0))  # PyTorch counts them from the end.
+        nodes += [
+            helper.make_node("ReduceMean", [source], [f"{out}.mean"], axes=axes),
+            helper.make_node("Sub", [source, f"{out}.mean"], [f"{out}.centred"]),
+            helper.make_node("Mul", [f"{out}.centred"] * 2, [f"{out}.squared"]),
+            helper.make_node("ReduceMean", [f"{out}.squared"], [f"{out}.variance"], axes=axes),
+            helper.make_node("Add", [f"{out}.variance", f"{out}.epsilon"], [f"{out}.padded"]),
+            helper.make_node("Sqrt", [f"{out}.padded"], [f"{out}.deviation"]),
+            helper.make_node("Div", [f"{out}.centred", f"{out}.deviation"], [f"{out}.normalised"]),
+            helper.make_node("Mul", [f"{out}.normalised", scale], [f"{out}.scaled"]),
+            helper.make_node("Add", [f"{out}.scaled", bias], [out]),
+        ]
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
 def _cast(source: str, target: str, kind: int) -> onnx.NodeProto:
     return helper.make_node("Cast", [source], [target], to=kind)
 
@@ -99,8 +127,9 @@ def _shorten_names(graph: onnx.GraphProto) -> None:
     for tensor in graph.initializer:
         tensor.name = names.setdefault(tensor.name, f"w{len(names)}")
         del tensor.metadata_props[:]
-    for node in graph.node:
+    for index, node in enumerate(graph.node):
         for slots in (node.input, node.output):
             slots[:] = [names.setdefault(name, f"t{len(names)}") for name in slots]
-        node.name = node.doc_string = ""
+        # ONNX Runtime before 1.22 refuses two nodes with one name, even a blank one.
+        node.name, node.doc_string = f"n{index}", ""
         del node.metadata_props[:]

@@ -1,9 +1,13 @@
-"""A network one frame at a time, with its state in the open: the form that is exported."""
+"""A network one frame at a time, with explicit state: the form that is exported."""
+
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from milliflow.arrays import Floats
 from milliflow.inference import features as layout
 from milliflow_training.networks.edge import Cloud, EdgeNetwork
 
@@ -22,6 +26,21 @@ class Stepper(nn.Module):
     def blank_inputs(self, batch: int) -> tuple[Tensor, ...]:
         shapes = (*self.input_shapes.values(), *self.state_shapes.values())
         return tuple(torch.zeros(batch, *shape) for shape in shapes)
+
+
+@dataclass(frozen=True)
+class Exportable:
+    """A trained network, with what `export` needs to check it and write its bundle."""
+
+    stepper: Stepper
+    weights: dict[str, Tensor]
+    probes: dict[str, Floats]
+    """Made-up inputs by name, with steps in place of the batch axis. Every graph must agree with
+    PyTorch on them."""
+    golden_steps: int = 10
+    """How many of those steps the bundle keeps, for checking an engine."""
+    manifest: dict[str, Any] = field(default_factory=dict)
+    """The manifest's keys that only this kind of network has."""
 
 
 class EdgeStepper(Stepper):

@@ -9,7 +9,6 @@ from milliflow.errors import InputError
 from milliflow.pipeline import Pipeline
 from milliflow_training.datasets.sequence import SequenceInfo
 from milliflow_training.datasets.store import Dataset
-from milliflow_training.evaluation.clip_scores import score_clips
 from milliflow_training.evaluation.scores import Scores, Summary
 from milliflow_training.evaluation.scoring import Scored, score
 from milliflow_training.evaluation.selection import for_testing
@@ -18,18 +17,34 @@ from milliflow_training.networks.paper.downstream import PaperNetwork
 from milliflow_training.train.checkpoint import Checkpoint, Progress
 from milliflow_training.train.corpus import Corpus, as_seen
 from milliflow_training.train.distributed import Distributed
+from milliflow_training.train.edge.recipe import EdgeRecipe
+from milliflow_training.train.kinds import make_recipe
+from milliflow_training.train.paper.clip_scores import score_clips
+from milliflow_training.train.paper.recipe import PaperRecipe
+from milliflow_training.train.paper.tracks import clips_of, follow
 from milliflow_training.train.pretrained import Parent
-from milliflow_training.train.recipe import PaperRecipe, Recipe, make_recipe
-from milliflow_training.train.tracks import clips_of, follow
+from milliflow_training.train.recipe import Recipe
 from milliflow_training.train.trainer import train
 
 logger = logging.getLogger(__name__)
+
+_Comparable = EdgeRecipe | PaperRecipe
+
+
+def _comparable(recipe: Recipe) -> _Comparable:
+    if not isinstance(recipe, _Comparable):
+        raise InputError(
+            "milliFlow's tables need an `edge` or `paper` recipe. "
+            "S'More's come from `python -m benchmarks.subtle comparisons`"
+        )
+    return recipe
 
 
 class AblationRunner:
     """A run's folder is named after its recipe, so tables share runs and a rerun goes on."""
 
     def __init__(self, base: Recipe, folder: Path, distributed: Distributed) -> None:
+        base = _comparable(base)
         if isinstance(base, PaperRecipe) and base.network.task != "flow":
             raise InputError("the base recipe must train flow. A table's rows choose other tasks")
         self.base, self._folder, self._distributed = base, folder, distributed
@@ -43,7 +58,7 @@ class AblationRunner:
         self.novel = [info for info in test if info not in self.known]
         self._scored: dict[tuple[Path, str], Scored] = {}
 
-    def vary(self, changes: dict[str, Any]) -> Recipe:
+    def vary(self, changes: dict[str, Any]) -> _Comparable:
         """The base recipe with some keys changed. Those under `data` apply to its first dataset."""
         values = self.base.model_dump(mode="json")
         for key, value in changes.items():
@@ -51,7 +66,7 @@ class AblationRunner:
                 (values[key][0] if key == "data" else values[key]).update(value)
             else:
                 values[key] = value
-        recipe = make_recipe(values, "a table's row")
+        recipe = _comparable(make_recipe(values, "a table's row"))
         data, base = recipe.data, self.base.data
         allowed = data[0].subjects == base[0].subjects or set(data[0].subjects or [""]) <= set(
             self.subjects
@@ -71,14 +86,14 @@ class AblationRunner:
         frames = self.trained(self.base)[1].history[0]["samples"]
         return {"data": data, "schedule": {"epoch_frames": frames}}
 
-    def trained(self, recipe: Recipe) -> tuple[Path, Progress]:
+    def trained(self, recipe: _Comparable) -> tuple[Path, Progress]:
         if isinstance(recipe, PaperRecipe) and recipe.network.strategy != "raw":
             recipe = recipe.model_copy(update={"start": str(self._bundle(self.base))})
         digest = hashlib.sha256(f"{recipe.model_dump_json()}{self._sources}".encode()).hexdigest()
         run = self._folder / f"{recipe.name}-{digest[:10]}"
         return run, train(recipe, run, self._distributed)
 
-    def scored(self, recipe: Recipe, infos: list[SequenceInfo]) -> list[Scored]:
+    def scored(self, recipe: _Comparable, infos: list[SequenceInfo]) -> list[Scored]:
         """Through the exported model and the pipeline."""
         model = self._bundle(recipe)
         with Pipeline.load(model) as pipeline:
@@ -88,12 +103,12 @@ class AblationRunner:
                     self._scored[model, info.name] = score(sequence, pipeline, baselines=base)
         return [self._scored[model, info.name] for info in infos]
 
-    def summary(self, recipe: Recipe) -> Summary:
+    def summary(self, recipe: _Comparable) -> Summary:
         if isinstance(recipe, PaperRecipe) and recipe.network.task != "flow":
             return {"model": self._downstream(recipe), "zero_flow": {}}
         return Scores.total(item.scores for item in self.scored(recipe, self.known)).summary()
 
-    def _bundle(self, recipe: Recipe) -> Path:
+    def _bundle(self, recipe: _Comparable) -> Path:
         run, _ = self.trained(recipe)
         if not (run / "model").exists():
             export(Checkpoint.load(run), run / "model")

@@ -37,53 +37,57 @@ class TableRecipe(Strict):
 
 
 def make_table(
-    table: TableRecipe, lab: AblationRunner, stem: str
+    table: TableRecipe, runner: AblationRunner, stem: str
 ) -> tuple[list[Block], dict[str, Summary]]:
     """What to show, and each row's numbers."""
     if table.kind == "baselines":
-        summary = lab.summary(lab.base)
+        summary = runner.summary(runner.base)
         return [tables.method_table(table.title, summary)], {"All": summary}
     if table.kind == "tracking":
-        rows = grouped(lab.scored(lab.base, lab.known), "activity") | {"All": lab.summary(lab.base)}
+        rows = grouped(runner.scored(runner.base, runner.known), "activity") | {
+            "All": runner.summary(runner.base)
+        }
         if "held_still" not in rows["All"]:
             return [f"{table.title} needs skeletons, which this dataset lacks."], {}
         return [tables.tracking_table(table.title, rows)], rows
     if table.kind == "new_activities":
-        rows = _new_activities(lab)
+        rows = _new_activities(runner)
         return [tables.row_table(table.title, rows)], rows
-    changes = table.rows if table.kind == "rows" else _fewer_subjects(lab)
-    recipes = {label: lab.vary(change) for label, change in changes.items()}
+    changes = table.rows if table.kind == "rows" else _fewer_subjects(runner)
+    recipes = {label: runner.vary(change) for label, change in changes.items()}
     rows = {}
     for label, recipe in recipes.items():
         logger.info("%s: %s", table.title, label)
-        rows[label] = lab.summary(recipe)
-    histories = {label: lab.trained(recipe)[1].history for label, recipe in recipes.items()}
+        rows[label] = runner.summary(recipe)
+    histories = {label: runner.trained(recipe)[1].history for label, recipe in recipes.items()}
     blocks: list[Block] = [tables.row_table(table.title, rows)]
     if table.kind == "subjects":
         blocks.append((f"{stem}-errors", plots.error_bars(rows)))
     return [*blocks, (f"{stem}-learning", plots.learning_curves(histories))], rows
 
 
-def _new_activities(lab: AblationRunner) -> dict[str, Summary]:
+def _new_activities(runner: AblationRunner) -> dict[str, Summary]:
     """The test data's own new activities or else the last few, withheld from training."""
-    recipe, infos, others = lab.base, lab.novel, {}
+    recipe, infos, others = runner.base, runner.novel, {}
     if not infos:
-        withheld = lab.classes[max(1, len(lab.classes) - _WITHHELD_ACTIVITIES) :]
+        withheld = runner.classes[max(1, len(runner.classes) - _WITHHELD_ACTIVITIES) :]
         if not withheld:
             raise InputError("a table of new activities needs data with two activities or more")
         excluded = [*recipe.data[0].exclude_activities, *withheld]
-        recipe = lab.vary(lab.with_less_data({"exclude_activities": excluded}))
-        infos = [info for info in lab.known if info.activity in withheld]
-        seen = Scores.total(item.scores for item in lab.scored(lab.base, infos))
+        recipe = runner.vary(runner.with_less_data({"exclude_activities": excluded}))
+        infos = [info for info in runner.known if info.activity in withheld]
+        seen = Scores.total(item.scores for item in runner.scored(runner.base, infos))
         others["All, when trained on them"] = seen.summary()
-    scored = lab.scored(recipe, infos)
+    scored = runner.scored(recipe, infos)
     total = Scores.total(item.scores for item in scored).summary()
     return grouped(scored, "activity") | {"All": total} | others
 
 
-def _fewer_subjects(lab: AblationRunner) -> dict[str, dict[str, Any]]:
+def _fewer_subjects(runner: AblationRunner) -> dict[str, dict[str, Any]]:
     changes: dict[str, dict[str, Any]] = {
-        f"{count} of {len(lab.subjects)}": lab.with_less_data({"subjects": lab.subjects[:count]})
-        for count in range(1, len(lab.subjects))
+        f"{count} of {len(runner.subjects)}": runner.with_less_data(
+            {"subjects": runner.subjects[:count]}
+        )
+        for count in range(1, len(runner.subjects))
     }
     return changes | {"All": {}}

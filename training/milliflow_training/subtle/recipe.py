@@ -6,16 +6,15 @@ from typing import Annotated
 from pydantic import (
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
-from milliflow.bundle import PlainName
 from milliflow.schema import Strict
 from milliflow.subtle.window import FRAMES
 from milliflow_training.networks.smore import SmoreConfig
+from milliflow_training.train.recipe import Recipe
 
 _MAX_BATCH_VOXELS = 250_000_000
 
@@ -52,11 +51,7 @@ class Stages(Strict):
     """Much faster where the processor has it."""
 
 
-class SmoreRecipe(Strict):
-    name: PlainName
-    seed: NonNegativeInt = 0
-    start: str | None = None
-    """`subtle` or a bundle's folder, to start from its weights."""
+class SmoreRecipe(Recipe):
     moving_m: PositiveFloat = 0.05
     """An object that goes this far during a window is moving."""
     max_motion_m: PositiveFloat = 0.2

@@ -6,12 +6,15 @@ on other places of a still surface whenever the sensor moves or rocks.
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.subtle.model import MIN_POINTS
+from milliflow.subtle.store import write_windows
 from milliflow.subtle.window import FRAMES, MARGIN_M, PERIOD_S, Window
 from milliflow_training.subtle import solids
 from milliflow_training.subtle.rays import Lidar, sweep
@@ -145,3 +148,10 @@ def _observe(
     shifts, twists = _walk(rng, drift * np.full(3, 0.006)), _walk(rng, drift * np.full(3, 1.5e-4))
     window = Window.cut(scans, sensors @ _poses(shifts, twists), seen, box_size)
     return replace(window, path=np.linalg.inv(boxes[0]) @ boxes)
+
+
+def write_vehicles(out: Path, numbers: Iterable[int], *, fast: bool) -> None:
+    """Simulate a window of each numbered vehicle, and store them all in one file."""
+    windows = {number: simulate(number, fast=fast) for number in numbers}
+    about = ABOUT | {"numbers": [min(windows), max(windows)], "fast": fast}
+    write_windows(out, about, list(windows.values()))

@@ -12,10 +12,10 @@ from milliflow_training.subtle.corpus import WindowCorpus
 from milliflow_training.subtle.losses import motion_losses, occupancy_loss
 from milliflow_training.subtle.recipe import SmoreRecipe
 from milliflow_training.subtle.samples import Sample, sample
-from milliflow_training.train.checkpoint import Figures
 from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.optimizer import muon
 from milliflow_training.train.pretrained import Parent
+from milliflow_training.train.task import Figures, TrainingData
 
 _MAX_VALIDATION = 400
 """Windows of each class."""
@@ -25,15 +25,13 @@ Batch = dict[str, Tensor]
 
 class SmoreTask:
     def __init__(
-        self,
-        recipe: SmoreRecipe,
-        corpus: WindowCorpus,
-        parent: Parent | None,
-        distributed: Distributed,
+        self, recipe: SmoreRecipe, parent: Parent | None, distributed: Distributed
     ) -> None:
+        corpus = WindowCorpus.load(recipe)
+        self.data = TrainingData(corpus.sensor, corpus.period_s, corpus.sources)
         self._recipe, self._corpus, self._distributed = recipe, corpus, distributed
         schedule = recipe.schedule
-        self.kept = network = SmoreNetwork(recipe.network)
+        self.eval_model = network = SmoreNetwork(recipe.network)
         if parent is not None:
             parent.load_pretrained(network)
         network.to(distributed.device)
@@ -54,12 +52,14 @@ class SmoreTask:
             windows = self._corpus.training[moving]
             rows.append(self._row(windows[rng.integers(len(windows))], moving, rng, vary=True))
         batch, first = self._stack(rows), step < self._first_steps
-        completion = self._completion if first or not self._first_steps else self.kept.completion
+        completion = (
+            self._completion if first or not self._first_steps else self.eval_model.completion
+        )
         yield self._total(self._losses(batch, completion, None if first else self._motion)[0])
 
     @torch.no_grad()
     def update(self, step: int) -> None:
-        nn.utils.clip_grad_norm_(self.kept.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(self.eval_model.parameters(), 1.0)
         first = self._first_steps
         start, end = (0, first) if step <= first else (first, self.steps)
         done = (step - start - 0.5) / (end - start)
@@ -67,7 +67,7 @@ class SmoreTask:
         self.optimizer.step(self._recipe.schedule.learning_rate * shape)
 
     def validate(self) -> Figures:
-        rng, network = np.random.default_rng(0), self.kept
+        rng, network = np.random.default_rng(0), self.eval_model
         chosen = [
             (window, moving)
             for moving, windows in enumerate(self._corpus.validation)

@@ -7,22 +7,23 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+from pydantic import SerializeAsAny
 from torch import Tensor
 
 from milliflow.errors import InputError
 from milliflow.files import atomic_file
 from milliflow.schema import Strict, check_format_version, validate
-from milliflow_training.train.recipe import AnyRecipe
+from milliflow_training.train.kinds import make_recipe
+from milliflow_training.train.recipe import Recipe
+from milliflow_training.train.task import Figures, TrainingData
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
 
-Figures = dict[str, float | None]
-
 
 class Progress(Strict):
     format_version: int = FORMAT_VERSION
-    recipe: AnyRecipe
+    recipe: SerializeAsAny[Recipe]
     sensor: str
     period_s: float
     classes: tuple[str, ...]
@@ -34,12 +35,16 @@ class Progress(Strict):
     best: Figures | None = None
     """The entry of `history` with the lowest validation loss."""
 
+    @property
+    def data(self) -> TrainingData:
+        return TrainingData(self.sensor, self.period_s, self.sources, self.classes)
+
 
 @dataclass(frozen=True)
 class Checkpoint:
     progress: Progress
     groups: dict[str, dict[str, Tensor]]
-    """The `best` weights so far, and whatever the network's course needs to go on."""
+    """The `best` weights so far, and whatever the training task needs to go on."""
 
     def save(self, run: Path) -> None:
         tensors = {
@@ -66,4 +71,5 @@ class Checkpoint:
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged ({error}). Train again with --force") from None
         check_format_version(values, FORMAT_VERSION, path)
+        values["recipe"] = make_recipe(values.get("recipe", {}), f"{path} is damaged")
         return cls(validate(Progress, values, f"{path} is damaged"), groups)

@@ -14,7 +14,9 @@ from milliflow.errors import InputError
 from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import Dataset
-from milliflow_training.train.recipe import Data, Recipe
+from milliflow_training.train.pretrained import Parent
+from milliflow_training.train.recipe import Data, PersonRecipe
+from milliflow_training.train.task import TrainingData
 
 _MIN_FRAMES = 10
 
@@ -30,7 +32,7 @@ class Corpus:
     """Each dataset's name, credit, subjects and content hash."""
 
     @classmethod
-    def load(cls, recipe: Recipe) -> "Corpus":
+    def load(cls, recipe: PersonRecipe) -> "Corpus":
         datasets = [Dataset.open(Path(data.path)) for data in recipe.data]
         sensors = sorted({dataset.about.sensor for dataset in datasets})
         if len(sensors) > 1:
@@ -48,7 +50,8 @@ class Corpus:
             sequences = [as_seen(dataset.load(info), period_s) for info in infos]
             training, held_back = _split(sequences, data)
             if dataset.about.simulated and not all(item.about.simulated for item in datasets):
-                training, held_back = sequences, []  # Beside real data, only that may judge.
+                # If any dataset is real, validate on real data only.
+                training, held_back = sequences, []
             groups.append(training)
             validation += held_back
             sources.append(_describe(dataset, sequences))
@@ -62,6 +65,11 @@ class Corpus:
     def classes(self) -> tuple[str, ...]:
         names = (sequence.info.activity for sequence in self.training)
         return tuple(dict.fromkeys(name for name in names if name is not None))
+
+    def describe(self, parent: Parent | None) -> TrainingData:
+        """A parent's classes come first, so that its weights keep their meaning."""
+        classes = dict.fromkeys((*(parent.classes if parent else ()), *self.classes))
+        return TrainingData(self.sensor, self.period_s, self.sources, tuple(classes))
 
 
 def as_seen(sequence: Sequence, period_s: float) -> Sequence:

@@ -16,7 +16,7 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True)
 class Distributed:
-    """A recipe's batch is the whole team's, so its size changes the speed and not the run."""
+    """The processes split a recipe's batch, so their number changes the speed and not the run."""
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
@@ -28,6 +28,8 @@ class Distributed:
 
     def share(self, clips: int) -> range:
         """This process's clips of a batch."""
+        if clips < self.size:
+            raise InputError(f"{self.size} processes cannot share {clips} clips")
         return range(self.rank, clips, self.size)
 
     def mean(self, value: Tensor) -> Tensor:
@@ -37,25 +39,25 @@ class Distributed:
         return value / self.size
 
     def ratio(self, total: Tensor, count: Tensor) -> Tensor:
-        """A term whose mean over the team is all their totals over all their counts."""
+        """A loss term whose mean over the processes is the sum of totals over that of counts."""
         return total / self.mean(count).clamp(min=1e-6)
 
     def broadcast(self, item: _Item) -> _Item:
-        """The leader's `item`, in every process."""
+        """The main process's `item`, in every process."""
         box = [item]
         if self.size > 1:
             distributed.broadcast_object_list(box)
         return box[0]
 
     def wrap(self, module: nn.Module) -> nn.Module:
-        """The module, with its gradients averaged over the team."""
+        """The module, with its gradients averaged over the processes."""
         if self.size == 1:
             return module
         return nn.parallel.DistributedDataParallel(module)
 
 
 @contextmanager
-def assemble(choice: Literal["auto", "cpu", "cuda"]) -> Iterator[Distributed]:
+def init_distributed(choice: Literal["auto", "cpu", "cuda"]) -> Iterator[Distributed]:
     cuda = choice != "cpu" and torch.cuda.is_available()
     if choice == "cuda" and not cuda:
         raise InputError("PyTorch finds no CUDA device. Use --device cpu")

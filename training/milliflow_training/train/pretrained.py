@@ -18,7 +18,7 @@ class Parent:
 
     @classmethod
     def open(cls, model: str) -> "Parent":
-        return cls(Bundle.open(model))
+        return cls(Bundle.open(model, role=None))
 
     @property
     def classes(self) -> tuple[str, ...]:

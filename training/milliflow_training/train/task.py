@@ -1,15 +1,29 @@
 """What the training loop needs to know of a network and its way of learning."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from milliflow_training.train.checkpoint import Figures
 from milliflow_training.train.optimizer import Optimizer
+
+Figures = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """What a bundle says of the data that its network learnt from."""
+
+    sensor: str
+    period_s: float
+    sources: list[dict[str, Any]]
+    """Each dataset's name, credit, subjects and content hash."""
+    classes: tuple[str, ...] = ()
 
 
 class TrainingTask(Protocol):
+    data: TrainingData
     steps: int
     checkpoint_steps: int
     patience: int | None
@@ -20,7 +34,7 @@ class TrainingTask(Protocol):
     """What a checkpoint holds: `network`, which learns, and any others."""
 
     @property
-    def kept(self) -> nn.Module:
+    def eval_model(self) -> nn.Module:
         """The network that is validated, and whose best weights are the result."""
 
     def round(self, step: int) -> Iterator[Tensor]:

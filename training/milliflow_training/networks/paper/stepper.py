@@ -1,4 +1,4 @@
-"""The flow network one frame at a time, with its state in the open: the form that is exported."""
+"""The flow network one frame at a time, with explicit state: the form that is exported."""
 
 import torch
 from torch import Tensor

@@ -8,9 +8,9 @@ from milliflow_training.evaluation.metrics import mean_iou, part_counts
 from milliflow_training.networks.paper.downstream import PaperNetwork
 from milliflow_training.networks.paper.layers import folded
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.paper_loss import frame_means, paper_loss
-from milliflow_training.train.recipe import PaperLoss
-from milliflow_training.train.tracks import Clip, batch_of
+from milliflow_training.train.paper.loss import frame_means, paper_loss
+from milliflow_training.train.paper.recipe import PaperLoss
+from milliflow_training.train.paper.tracks import Clip, batch_of
 
 _FRAMES_PER_BATCH = 80
 

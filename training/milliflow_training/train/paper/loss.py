@@ -7,8 +7,8 @@ from torch.nn import functional
 from milliflow_training.networks.paper.downstream import Outputs
 from milliflow_training.networks.paper.layout import Packed
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.recipe import PaperLoss
-from milliflow_training.train.tracks import Labels
+from milliflow_training.train.paper.recipe import PaperLoss
+from milliflow_training.train.paper.tracks import Labels
 
 
 def paper_loss(

@@ -9,28 +9,26 @@ from torch import Tensor, nn
 from milliflow.errors import InputError
 from milliflow.preprocess.points import INTENSITY
 from milliflow_training.datasets.sequence import Sequence
-from milliflow_training.evaluation.clip_scores import score_clips
 from milliflow_training.networks.paper.downstream import PaperNetwork
 from milliflow_training.networks.paper.flow import PointInputs
-from milliflow_training.train.checkpoint import Figures
 from milliflow_training.train.corpus import Corpus
 from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.optimizer import Optimizer
-from milliflow_training.train.paper_loss import paper_loss
+from milliflow_training.train.paper.clip_scores import score_clips
+from milliflow_training.train.paper.loss import paper_loss
+from milliflow_training.train.paper.recipe import PaperRecipe
+from milliflow_training.train.paper.tracks import Clip, batch_of, clips_of, follow
 from milliflow_training.train.pretrained import Parent
-from milliflow_training.train.recipe import PaperRecipe
-from milliflow_training.train.tracks import Clip, batch_of, clips_of, follow
+from milliflow_training.train.task import Figures
 
 
 class PaperTask:
     def __init__(
-        self,
-        recipe: PaperRecipe,
-        corpus: Corpus,
-        classes: tuple[str, ...],
-        parent: Parent | None,
-        distributed: Distributed,
+        self, recipe: PaperRecipe, parent: Parent | None, distributed: Distributed
     ) -> None:
+        corpus = Corpus.load(recipe)
+        self.data = corpus.describe(parent)
+        classes = self.data.classes
         self._recipe, self._distributed, self._classes = recipe, distributed, classes
         config, schedule = recipe.network, recipe.schedule
         if config.strategy == "s1" and parent is None:
@@ -47,22 +45,22 @@ class PaperTask:
         self.patience: int | None = schedule.patience
         self.samples_per_step = self._batch * self._length
 
-        self.kept = PaperNetwork(config, len(classes))
+        self.eval_model = PaperNetwork(config, len(classes))
         unit = _intensity_unit(corpus)
-        for module in self.kept.modules():
+        for module in self.eval_model.modules():
             if isinstance(module, PointInputs):
                 module.intensity_unit.fill_(unit)
         if parent is not None:
-            parent.load_pretrained(self.kept)
-        self._network = distributed.wrap(self.kept.to(distributed.device))
-        self.networks: dict[str, nn.Module] = {"network": self.kept}
-        learning = [item for item in self.kept.parameters() if item.requires_grad]
+            parent.load_pretrained(self.eval_model)
+        self._network = distributed.wrap(self.eval_model.to(distributed.device))
+        self.networks: dict[str, nn.Module] = {"network": self.eval_model}
+        learning = [item for item in self.eval_model.parameters() if item.requires_grad]
         self.optimizer = Optimizer(torch.optim.Adam(learning, fused=True))
 
     def round(self, step: int) -> Iterator[Tensor]:
         recipe, distributed = self._recipe, self._distributed
         order = np.random.default_rng([recipe.seed, step]).permutation(len(self._clips))
-        self.kept.train()
+        self.eval_model.train()
         for chosen in np.resize(order, (self.checkpoint_steps, self._batch)):
             mine = [self._clips[chosen[index]] for index in distributed.share(self._batch)]
             clips, labels = batch_of(mine, self._length, distributed.device)
@@ -76,7 +74,7 @@ class PaperTask:
 
     def validate(self) -> Figures:
         scores = score_clips(
-            self.kept, self._validation, self._recipe.loss, self._distributed.device
+            self.eval_model, self._validation, self._recipe.loss, self._distributed.device
         )
         return {f"validation_{name}": value for name, value in scores.items()}
 

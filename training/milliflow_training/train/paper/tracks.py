@@ -13,7 +13,7 @@ from milliflow.preprocess.points import subsample
 from milliflow.tracking.whole_scene import ONE_PERSON, tracker_for
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.networks.paper.clips import Clips
-from milliflow_training.train.recipe import PaperRecipe
+from milliflow_training.train.paper.recipe import PaperRecipe
 
 
 @dataclass

@@ -18,15 +18,15 @@ from milliflow.bundle import ActivityCalibration
 from milliflow.inference.features import STEP
 from milliflow_training.networks.edge import EdgeNetwork
 from milliflow_training.networks.unroll import Prediction, unroll
-from milliflow_training.train.activity_calibration import fit_activity_calibration
-from milliflow_training.train.checkpoint import Figures
 from milliflow_training.train.corpus import Corpus
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.edge_loss import total_loss
-from milliflow_training.train.episodes import Episode, EpisodeMaker
+from milliflow_training.train.edge.activity_calibration import fit_activity_calibration
+from milliflow_training.train.edge.episodes import Episode, EpisodeMaker
+from milliflow_training.train.edge.loss import total_loss
+from milliflow_training.train.edge.recipe import EdgeRecipe
 from milliflow_training.train.optimizer import muon
 from milliflow_training.train.pretrained import Parent
-from milliflow_training.train.recipe import EdgeRecipe
+from milliflow_training.train.task import Figures
 
 _CLIPS_PER_EPISODE = 4
 _BATCHES_PER_ROUND = 4
@@ -45,26 +45,22 @@ class _Unrolled(nn.Module):
 
 
 class EdgeTask:
-    def __init__(
-        self,
-        recipe: EdgeRecipe,
-        corpus: Corpus,
-        classes: tuple[str, ...],
-        parent: Parent | None,
-        distributed: Distributed,
-    ) -> None:
+    def __init__(self, recipe: EdgeRecipe, parent: Parent | None, distributed: Distributed) -> None:
+        corpus = Corpus.load(recipe)
+        self.data = corpus.describe(parent)
+        classes = self.data.classes
         self._recipe, self._corpus, self._distributed = recipe, corpus, distributed
         schedule = recipe.schedule
         self._network = EdgeNetwork(recipe.network, len(classes))
         if parent is not None:
             parent.load_pretrained(self._network)
-        self.kept = copy.deepcopy(self._network).requires_grad_(False).to(distributed.device)
+        self.eval_model = copy.deepcopy(self._network).requires_grad_(False).to(distributed.device)
         naming = parent.bundle.manifest.naming if parent else ActivityCalibration()
         thresholds = [naming.thresholds.get(name, LOWEST_THRESHOLD) for name in classes or [""]]
         self._naming = np.array([*thresholds, naming.sharpness])
-        self.kept.register_buffer("naming", torch.zeros(len(self._naming)))
+        self.eval_model.register_buffer("naming", torch.zeros(len(self._naming)))
         self._unrolled = distributed.wrap(_Unrolled(self._network).to(distributed.device))
-        self.networks: dict[str, nn.Module] = {"network": self._network, "average": self.kept}
+        self.networks: dict[str, nn.Module] = {"network": self._network, "average": self.eval_model}
         self.optimizer = muon(self._network, schedule.weight_decay)
         self.steps, self.checkpoint_steps = schedule.steps, schedule.checkpoint_steps
         self.patience: int | None = None
@@ -98,7 +94,7 @@ class EdgeTask:
         # Warm up, hold, then fall in a straight line.
         rate = self._recipe.schedule.learning_rate * min(done / 0.02, 1.0, (1 - done) / 0.7)
         self.optimizer.step(rate)
-        for mean, now in zip(self.kept.parameters(), self._network.parameters(), strict=True):
+        for mean, now in zip(self.eval_model.parameters(), self._network.parameters(), strict=True):
             mean.lerp_(now, max(0.005, 10 / (step + 9)))
 
     def validate(self) -> Figures:
@@ -112,7 +108,7 @@ class EdgeTask:
         episodes: list[tuple[Floats, Ints, float]] = []
         for first in range(0, len(starts), 8):
             batch = self._stack([self._maker.plain(*item) for item in starts[first : first + 8]])
-            predicted, _ = _Unrolled(self.kept)(batch, self._cold_state(batch))
+            predicted, _ = _Unrolled(self.eval_model)(batch, self._cold_state(batch))
             true = _labels(batch)
             losses.append(total_loss(predicted, true, self._recipe.loss, Distributed()).item())
             error += (predicted.flow - true["flow"]).norm(dim=-1).nanmean(-1).nansum().item()
@@ -123,7 +119,7 @@ class EdgeTask:
             episodes += zip(
                 odds.cpu().numpy(), true["activity"].cpu().numpy(), steps_s, strict=True
             )
-        self.kept.get_buffer("naming").copy_(
+        self.eval_model.get_buffer("naming").copy_(
             torch.from_numpy(fit_activity_calibration(episodes, self._naming))
         )
         return {

@@ -13,9 +13,9 @@ from milliflow.preprocess.points import COLUMNS, DOPPLER, subsample
 from milliflow.tracking.whole_scene import ONE_PERSON, tracker_for
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.labels import MAX_JUMP_M, NO_PART, label_points
-from milliflow_training.train.augment import augment, mirror
-from milliflow_training.train.clip import FLOW, PART, Clip
-from milliflow_training.train.recipe import Augment
+from milliflow_training.train.edge.augment import augment, mirror
+from milliflow_training.train.edge.clip import FLOW, PART, Clip
+from milliflow_training.train.edge.recipe import Augment
 
 _SENSOR = np.zeros(3)
 _MIN_STRIDE = 0.72  # Below 1, some frames are used twice.
@@ -54,24 +54,24 @@ class EpisodeMaker:
         stride, step_s = _rate(period_s, settings, rng)
         if sequence.has_only_point_labels:  # They hold for the recorded step alone.
             stride, step_s = 1, period_s
-        take = self._draw(sequence, self._frames, stride, rng)
+        clip = self._draw(sequence, self._frames, stride, rng)
         if rng.random() < settings.switch_activity:
-            take.keep_frames(np.arange(len(take)) <= rng.uniform(0.2, 0.8) * self._frames)
+            clip.keep_frames(np.arange(len(clip)) <= rng.uniform(0.2, 0.8) * self._frames)
         # Without a change of activity to learn from, the state would latch on to the first one.
         alike = [
             other
             for other in sequences
             if (other.info.subject, other.info.period_s) == (sequence.info.subject, period_s)
         ]
-        while len(take) < self._frames:
+        while len(clip) < self._frames:
             other = alike[rng.integers(len(alike))]
-            take.extend(self._draw(other, self._frames - len(take), stride, rng))
-        take.cloud[:, DOPPLER] *= take.step_s / step_s
-        take.step_s = step_s
+            clip.extend(self._draw(other, self._frames - len(clip), stride, rng))
+        clip.cloud[:, DOPPLER] *= clip.step_s / step_s
+        clip.step_s = step_s
         if rng.random() < settings.mirror:
-            mirror(take, self._classes)
-        augment(take, settings, rng)
-        return self._observe(take)
+            mirror(clip, self._classes)
+        augment(clip, settings, rng)
+        return self._observe(clip)
 
     def _draw(self, sequence: Sequence, length: int, stride: float, rng: Generator) -> Clip:
         starts = rng.integers(max(len(sequence) - round(length * stride), 0) + 1, size=3)
@@ -84,29 +84,29 @@ class EpisodeMaker:
         activity = self._classes.index(name) if name in self._classes else -1
         return Clip.cut(sequence, start, length, stride, activity)
 
-    def _observe(self, take: Clip) -> Episode:
-        offsets, following = take.offsets, take.next_joints()
+    def _observe(self, clip: Clip) -> Episode:
+        offsets, following = clip.offsets, clip.next_joints()
         # The paper's limit on a joint's jump is for its own frame rate.
-        max_jump_m = MAX_JUMP_M * max(1.0, take.step_s / 0.1)
-        xyz = np.ascontiguousarray(take.cloud[:, :3])
+        max_jump_m = MAX_JUMP_M * max(1.0, clip.step_s / 0.1)
+        xyz = np.ascontiguousarray(clip.cloud[:, :3])
         flow, part = label_points(
-            xyz, offsets, take.joints, following, reach_m=take.reach_m, max_jump_m=max_jump_m
+            xyz, offsets, clip.joints, following, reach_m=clip.reach_m, max_jump_m=max_jump_m
         )
-        given = np.r_[np.diff(take.tick) == 1, False][take.frame] & np.isnan(flow[:, 0])
-        flow[given] = take.cloud[given, FLOW]
-        part = np.where(part == NO_PART, take.cloud[:, PART].astype(np.int8), part)
-        joint_flow = following - take.joints
+        given = np.r_[np.diff(clip.tick) == 1, False][clip.frame] & np.isnan(flow[:, 0])
+        flow[given] = clip.cloud[given, FLOW]
+        part = np.where(part == NO_PART, clip.cloud[:, PART].astype(np.int8), part)
+        joint_flow = following - clip.joints
         joint_flow[np.linalg.norm(joint_flow, axis=-1) > max_jump_m] = np.nan
-        if take.flat:
-            take.cloud[:, 2] = flow[:, 2] = joint_flow[..., 2] = 0
-            part[:], take.activity[:], take.joints[:] = NO_PART, -1, np.nan
+        if clip.flat:
+            clip.cloud[:, 2] = flow[:, 2] = joint_flow[..., 2] = 0
+            part[:], clip.activity[:], clip.joints[:] = NO_PART, -1, np.nan
 
-        episode, before = self._blank(take.step_s), None
+        episode, before = self._blank(clip.step_s), None
         self._tracker.reset()
-        slot, clouds = 0, np.ascontiguousarray(take.cloud[:, :COLUMNS])
-        for index, ticks in enumerate(np.diff(take.tick, prepend=take.tick[0] - 1).tolist()):
+        slot, clouds = 0, np.ascontiguousarray(clip.cloud[:, :COLUMNS])
+        for index, ticks in enumerate(np.diff(clip.tick, prepend=clip.tick[0] - 1).tolist()):
             cloud = clouds[offsets[index] : offsets[index + 1]]
-            if not (people := self._tracker.update(cloud, min(ticks * take.step_s, 1.0))):
+            if not (people := self._tracker.update(cloud, min(ticks * clip.step_s, 1.0))):
                 continue
             (now,) = people
             if now.new and slot:
@@ -116,13 +116,13 @@ class EpisodeMaker:
                 episode.points[slot], episode.mask[slot], cloud[chosen], now.position, _SENSOR
             )
             features.write_context(
-                episode.context[slot], now, before, take.step_s, paired=ticks == 1
+                episode.context[slot], now, before, clip.step_s, paired=ticks == 1
             )
             episode.flow[slot, : len(chosen)] = flow[offsets[index] + chosen]
             episode.part[slot, : len(chosen)] = part[offsets[index] + chosen]
-            episode.joints[slot] = take.joints[index] - now.position
+            episode.joints[slot] = clip.joints[index] - now.position
             episode.joint_flow[slot] = joint_flow[index]
-            episode.activity[slot] = take.activity[index]
+            episode.activity[slot] = clip.activity[index]
             slot, before = slot + 1, now
         if slot:
             episode.flow[slot - 1] = episode.joint_flow[slot - 1] = np.nan

@@ -1,4 +1,4 @@
-"""A take: frames cut from recordings, on their way to becoming a training episode."""
+"""A clip: frames cut from recordings, on their way to becoming a training episode."""
 
 from dataclasses import dataclass, fields
 
@@ -15,7 +15,7 @@ FLOW, PART = slice(5, 8), 8
 
 @dataclass
 class Clip:
-    """Points are in order of frame. Augmentation changes a take in place."""
+    """Points are in order of frame. Augmentation changes a clip in place."""
 
     step_s: float
     cloud: Floats
@@ -50,7 +50,7 @@ class Clip:
         cloud = np.column_stack([array[rows] for array in arrays]).astype(np.float32)
         if stride != 1 or not sequence.has_only_point_labels:
             cloud[:, FLOW], cloud[:, PART] = np.nan, NO_PART
-        take = cls(
+        clip = cls(
             step_s=sequence.info.period_s * stride,
             cloud=cloud,
             frame=np.repeat(np.arange(len(tick)), counts),
@@ -60,8 +60,8 @@ class Clip:
             reach_m=sequence.info.reach_m,
         )
         if stride != round(stride):
-            take._pose(_joints_at(sequence, moments))
-        return take
+            clip._pose(_joints_at(sequence, moments))
+        return clip
 
     def __len__(self) -> int:
         return len(self.tick)
@@ -77,7 +77,7 @@ class Clip:
         return np.asarray(centre, dtype=np.float32)
 
     def extend(self, other: "Clip") -> None:
-        """Go on, after a gap and on the same spot, with another take."""
+        """Go on, after a gap and on the same spot, with another clip."""
         shift = (self._place(slice(-200, None)) - other._place(slice(200))) * (1, 1, 0)
         other.move(np.nan_to_num(shift)[None].repeat(len(other), 0))
         other.frame += len(self)

@@ -7,7 +7,7 @@ from torch.nn import functional
 from milliflow.inference.features import STEP
 from milliflow_training.networks.unroll import Prediction
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.recipe import Loss
+from milliflow_training.train.edge.recipe import Loss
 
 _REFERENCE_STEP_S = 0.1
 _SMOOTHING = 0.02

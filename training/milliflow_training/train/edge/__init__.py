@@ -1,0 +1,1 @@
+"""How the `edge` network is trained and exported."""

@@ -1,0 +1,1 @@
+"""How the `paper` networks are trained and exported."""
