@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["milliflow.sensors"]):
     from milliflow.errors import InputError
     from milliflow.frames import Fault, Frame, Sweep
     from milliflow.radar import vtrig
-    from milliflow.sensors import wire
+    from milliflow.recording import headers
     from milliflow.sensors.bridge import protocol
     from milliflow.sensors.source import Source
     from milliflow.sensors.ti.decoder import Decoder
@@ -68,7 +68,7 @@ def bridge(data: bytes) -> None:
     decoder = protocol.Decoder()
     try:
         items = [item for piece in chunks(data) for item in decoder.feed(piece)]
-    except wire.WireError:
+    except headers.MessageError:
         return
     assert sum(item.iq.nbytes for item in items if isinstance(item, Sweep)) <= len(data)
 

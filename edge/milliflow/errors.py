@@ -15,3 +15,8 @@ class InputError(MilliflowError, ValueError):
 
 class EngineError(MilliflowError, RuntimeError):
     """An inference engine could not be built or run."""
+
+
+def printable(text: str) -> str:
+    """Text from a device or a peer, made safe for a log or a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

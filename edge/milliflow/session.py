@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,11 +14,11 @@ from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading, Sweep
 from milliflow.inference.features import MAX_STEP_S
 from milliflow.outputs.output import Output, plan_outputs
+from milliflow.outputs.status import Counts
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.pipeline import Pipeline
 from milliflow.preprocess.sweeps import Framer
 from milliflow.results import Event, Result
-from milliflow.sensors.source import DropCounts
 from milliflow.streams import Feed
 
 if TYPE_CHECKING:
@@ -27,16 +27,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_USUAL_MODEL = "ti"
-
-
-@dataclass
-class Counts(pipeline.Counts, DropCounts):
-    """The source's losses and the pipeline's counts. `frames` is those that reached us."""
-
-    faults: int = 0
-    unrecorded: int = 0
-    """Frames that a recording lacks because its disk was full or too slow."""
+_DEFAULT_MODEL = "ti"
 
 
 class Session:
@@ -71,7 +62,7 @@ class Session:
         self.sensing = False
         """Whether the latest result was anything but a fault."""
         self._faults = self._refused = 0
-        self._off_pace = self._told_of_rate = False
+        self._too_slow = self._warned_of_rate = False
         self._checked_kind: str | None = None
         self._previous_s: float | None = None
         with ExitStack() as stack:
@@ -93,7 +84,7 @@ class Session:
         for reading in self.feed:
             results = () if reading is None else self._process(reading, to_frame)
             yield from results or (None,)
-        yield from self._written(self._flush())
+        yield from self._write_results(self._flush())
 
     def stop(self) -> None:
         """End after the frames already queued. Safe in a signal handler or on another thread."""
@@ -123,7 +114,7 @@ class Session:
         if config.mqtt.broker and (self.feed.live or paced):
             from milliflow.outputs.mqtt import publisher
 
-            self.publisher = publisher.Publisher(config, self._classes, self._endings)
+            self.publisher = publisher.Publisher(config, self._classes, self._closing_events)
             self.outputs.append(stack.enter_context(closing(self.publisher)))
         elif config.mqtt.broker:  # Replaying with a room's settings must not switch its lights.
             logger.warning("A file is not published to MQTT, unless you pass --paced or --mqtt")
@@ -137,7 +128,7 @@ class Session:
     def _classes(self) -> Sequence[str]:
         return self.pipeline.bundle.manifest.classes if self.pipeline else ()
 
-    def _endings(self) -> Sequence[Event]:
+    def _closing_events(self) -> Sequence[Event]:
         return self.pipeline.events.stop() if self.pipeline else ()
 
     def _process(self, reading: Reading, to_frame: Framer) -> Sequence[Result]:
@@ -150,14 +141,14 @@ class Session:
         stopwatch.lap("result")
         for output in self.outputs:
             output.write_reading(reading)
-        self._written(results)
+        self._write_results(results)
         stopwatch.lap("outputs")
         if self.metrics and isinstance(item, Frame):
             self.metrics.observe(stopwatch)
         return results
 
     def _load(self) -> Pipeline:
-        model = self.feed.config.model or self.feed.source.sensor or _USUAL_MODEL
+        model = self.feed.config.model or self.feed.source.sensor or _DEFAULT_MODEL
         self.pipeline = Pipeline.load(model, self.feed.config)
         self.pipeline.on_stage = self.stopwatch.lap
         self.stopwatch.skip()
@@ -179,27 +170,27 @@ class Session:
             self.pipeline.close()
 
     def _step(self, frame: Frame) -> list[Result]:
-        """A live stream whose pace the pipeline refuses is a fault until that pace recovers."""
-        chain = self.pipeline or self._load()
-        self._check_kind(chain.bundle.manifest)
+        """If the pipeline refuses a live stream's rate, that is a fault until it recovers."""
+        loaded = self.pipeline or self._load()
+        self._check_kind(loaded.bundle.manifest)
         previous_s, self._previous_s = self._previous_s, frame.time_s
-        if self._off_pace and (frame.time_s or 0) - (previous_s or 0) > MAX_STEP_S:
+        if self._too_slow and (frame.time_s or 0) - (previous_s or 0) > MAX_STEP_S:
             self._refused += 1
             return []
         try:
-            result = chain.step(frame)
+            result = loaded.step(frame)
         except InputError as error:
             if not self.feed.source.unbroken or frame.time_s is None:
                 raise
             self._refused += 1
-            if self._off_pace:
+            if self._too_slow:
                 return []
-            self._off_pace = True
+            self._too_slow = True
             cause = str(error)
             if self.feed.live:
                 logger.warning("Fault: %s", cause)
             return self._fault(Fault(frame.time_s, cause))
-        self._off_pace = False
+        self._too_slow = False
         return [result] if result else []
 
     def _fault(self, fault: Fault) -> list[Result]:
@@ -212,10 +203,10 @@ class Session:
         result = self.pipeline.flush() if self.pipeline else None
         return [result] if result else []
 
-    def _written(self, results: Sequence[Result]) -> Sequence[Result]:
+    def _write_results(self, results: Sequence[Result]) -> Sequence[Result]:
         for result in results:
-            if result.rate_assumed and self.pipeline and not self._told_of_rate:
-                self._told_of_rate = True
+            if result.rate_assumed and self.pipeline and not self._warned_of_rate:
+                self._warned_of_rate = True
                 rate_hz = 1 / self.pipeline.bundle.manifest.period_s
                 logger.warning("No usable time, so %.3g Hz is assumed. Set it with --rate", rate_hz)
             self.sensing = result.state != "fault"

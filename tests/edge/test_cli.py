@@ -59,13 +59,15 @@ def test_an_existing_output_is_kept_unless_forced(cli, recording, tmp_path):
     assert len(out.read_text().splitlines()) == 200
 
 
-def test_appending_after_a_cut_off_line_starts_a_new_one(cli, recording, tmp_path):
+@pytest.mark.parametrize(
+    ("before", "kept"), [('{"frame":7}\n{"schema":1,"fra', [7]), ('{"frame":7}', [7]), ("{", [])]
+)
+def test_appending_leaves_whole_lines_only(before, kept, cli, capture, tmp_path):
     out = tmp_path / "out.jsonl"
-    out.write_text('{"schema":1,"fra')
-    for _ in range(2):
-        assert cli("run", recording, "--out", out, "--append")[0] == 0
-    frames = [json.loads(line)["frame"] for line in out.read_text().splitlines()[1:]]
-    assert frames == 2 * list(range(200))
+    out.write_text(before)
+    assert cli("run", capture, "--out", out, "--append")[0] == 0
+    frames = [json.loads(line)["frame"] for line in out.read_text().splitlines()]
+    assert frames == [*kept, *range(5, 25), *range(27, 47)]
 
 
 def test_a_region_that_drops_most_points_is_pointed_out(cli, recording, caplog):

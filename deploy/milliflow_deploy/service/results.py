@@ -1,12 +1,10 @@
 """The service's file of results: bounded, and with no points unless recording is on."""
 
-import json
 import logging
-import os
-from contextlib import suppress
 from pathlib import Path
 
 from milliflow.frames import Reading
+from milliflow.outputs.jsonl import LineFile, encode_line
 from milliflow.results import Result
 
 log = logging.getLogger(__name__)
@@ -25,8 +23,7 @@ class ResultLog:
         self.failure: str | None = None
         self._path, self._limit_bytes = path, limit_bytes
         self._left_out = () if points else _PER_POINT
-        self._file: int | None = None
-        self._size = 0
+        self._file: LineFile | None = None
 
     def write_reading(self, reading: Reading) -> None:
         pass
@@ -34,43 +31,30 @@ class ResultLog:
     def write_result(self, result: Result) -> None:
         plain = {key: value for key, value in result.as_json().items() if key not in self._left_out}
         try:
-            self._append(json.dumps(plain, separators=(",", ":")).encode() + b"\n")
+            self._append(encode_line(plain))
             self.failure = None
-        except OSError as error:
+        except (OSError, ValueError) as error:
             self.close()
             self.unwritten += 1
             if self.failure is None:
-                self.failure = f"cannot write {self._path}: {error.strerror}"
+                cause = error.strerror if isinstance(error, OSError) else error
+                self.failure = f"cannot write {self._path}: {cause}"
                 log.warning("Results are being lost: %s", self.failure)
 
     def close(self) -> None:
         if self._file is not None:
             file, self._file = self._file, None
-            with suppress(OSError):
-                os.fsync(file)
-            os.close(file)
+            file.close(sync=True)
 
     def _append(self, line: bytes) -> None:
-        file = self._open() if self._file is None else self._file
-        if self._size and self._size + len(line) > self._limit_bytes / 2:
+        file = self._file or self._open()
+        if file.size_bytes and file.size_bytes + len(line) > self._limit_bytes / 2:
             self._file = None
-            os.close(file)  # With no sync, which could outlast the watchdog on a slow card.
+            file.close()  # With no sync, which could outlast the watchdog on a slow card.
             self._path.replace(self._path.with_suffix(".1.jsonl"))
             file = self._open()
-        while line:
-            written = os.write(file, line)
-            self._size, line = self._size + written, line[written:]
+        file.append(line)
 
-    def _open(self) -> int:
-        """Continue the file, less any line that a power cut or a full disk left unfinished."""
-        self._file = file = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o640)
-        end = os.fstat(file).st_size
-        while end:
-            start = max(0, end - (1 << 16))
-            whole = os.pread(file, end - start, start).rfind(b"\n") + 1
-            end = start + whole
-            if whole:
-                break
-        os.ftruncate(file, end)
-        self._size = end
-        return file
+    def _open(self) -> LineFile:
+        self._file = LineFile(self._path, "a", permissions=0o640)
+        return self._file

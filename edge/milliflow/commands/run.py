@@ -60,7 +60,7 @@ class Run(ReportOptions):
                 viewer = self._attach_viewer(session, stack) if self.view else None
                 for _ in session:
                     pass
-            status = _sum_up(session)
+            status = _summarise(session)
             if viewer and not (session.feed.live or session.feed.stopped):
                 _keep_showing(viewer)
         return status
@@ -81,7 +81,7 @@ def _keep_showing(viewer: "Viewer") -> None:
             time.sleep(0.1)
 
 
-def _sum_up(session: "Session") -> int:
+def _summarise(session: "Session") -> int:
     counts = session.counts
     logger.info(
         "%d frames: %d results, %d merged, %d dropped. %d NaN or infinite points dropped",

@@ -1,6 +1,5 @@
 """`milliflow subtle`."""
 
-import json
 import logging
 import sys
 from collections import Counter
@@ -49,6 +48,7 @@ class Subtle:
     """Replace existing files."""
 
     def run(self) -> None:
+        from milliflow.outputs.jsonl import encode_line
         from milliflow.outputs.output import check_target
         from milliflow.subtle import SubtleModel
 
@@ -71,11 +71,11 @@ class Subtle:
             file = None if out is None else stack.enter_context(atomic_file(out))
             for window in windows:
                 verdict = model.judge(window)
-                line = json.dumps(verdict.as_json(window)) + "\n"
+                line = encode_line(verdict.as_json(window))
                 if file is None:
-                    sys.stdout.write(line)
+                    sys.stdout.write(line.decode())
                 else:
-                    file.write(line.encode())
+                    file.write(line)
                 states[verdict.state] += 1
                 if len(shown) < _PANELS and verdict.basis == "network":
                     shown.setdefault(window.track, (window, verdict))

@@ -8,8 +8,9 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from io import FileIO
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,14 +21,66 @@ from milliflow.results import Result
 logger = logging.getLogger(__name__)
 
 
-def write_result(result: Result, file: TextIO) -> None:
-    """Write one line and flush it, so that a reader sees each result as it comes."""
-    file.write(_line(result.as_json()))
-    file.flush()
+def encode_line(values: dict[str, Any]) -> bytes:
+    """One line of JSON. NaN and infinity, which JSON does not have, raise `ValueError`."""
+    return json.dumps(values, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+class LineFile:
+    """A JSON Lines file that holds whole lines only, even after a write has failed.
+
+    `mode` is as for `open`. With "a", a line that a crash left unfinished is removed first.
+    """
+
+    def __init__(self, path: Path, mode: str, permissions: int = 0o666) -> None:
+        self._file = FileIO(path, mode, opener=lambda name, how: os.open(name, how, permissions))
+        self.size_bytes = os.fstat(self._file.fileno()).st_size
+        try:
+            if self.size_bytes:
+                self._end_last_line(path)
+        except OSError:
+            self.close()
+            raise
+
+    def append(self, line: bytes) -> None:
+        rest = memoryview(line)
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError:
+            with suppress(OSError):
+                if written := len(line) - len(rest):
+                    self._file.truncate(self._file.tell() - written)
+            raise
+        self.size_bytes += len(line)
+
+    def close(self, *, sync: bool = False) -> None:
+        if sync:
+            with suppress(OSError):
+                os.fsync(self._file.fileno())
+        self._file.close()
+
+    def _end_last_line(self, path: Path) -> None:
+        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+            start = content.rfind(b"\n") + 1
+            last = content[start:]
+        if _is_torn(last):
+            self.size_bytes = self._file.truncate(start)
+        elif last:
+            self.append(b"\n")
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether it is part of a JSON object, or the zeros that a power cut leaves."""
+    try:
+        json.loads(line.decode())
+    except ValueError:
+        return line.startswith((b"{", b"\0"))
+    return False
 
 
 class ResultLines:
-    """An output of one line per result, to a file or to standard output.
+    """An output of one line per result, to a file or, with no path, to standard output.
 
     A file that cannot be written stops at its last whole line, and sensing goes on.
     """
@@ -37,48 +90,33 @@ class ResultLines:
 
     def __init__(self, path: Path | None, mode: str = "x") -> None:
         self._path, self._mode = path, mode
-        self._file: FileIO | None = None
+        self._file: LineFile | None = None
 
     def write_reading(self, reading: Reading) -> None:
         pass
 
     def write_result(self, result: Result) -> None:
+        if self.failure is not None:
+            return
+        line = encode_line(result.as_json())
         if self._path is None:
-            write_result(result, sys.stdout)
-        elif self.failure is None:
-            self._store(self._file or self._open(self._path), _line(result.as_json()).encode())
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-
-    def _open(self, path: Path) -> FileIO:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = FileIO(path, self._mode)
-        if _is_cut_off(path):
-            self._store(self._file, b"\n")
-        return self._file
-
-    def _store(self, file: FileIO, line: bytes) -> None:
-        done = 0
+            sys.stdout.write(line.decode())
+            sys.stdout.flush()
+            return
+        if self._file is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = LineFile(self._path, self._mode)
         try:
-            while done < len(line):
-                done += file.write(line[done:])
+            self._file.append(line)
         except BrokenPipeError:
             raise
         except OSError as error:
             self.failure = error.strerror or repr(error)
             logger.error("Writing to %s has stopped: %s", self._path, self.failure)
-            with suppress(OSError):
-                file.truncate(file.tell() - done)
 
-
-def _is_cut_off(path: Path) -> bool:
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read() != b"\n"
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
 
 
 def write_frames(frames: Iterable[Frame], file: BinaryIO) -> None:
@@ -91,7 +129,7 @@ def write_frames(frames: Iterable[Frame], file: BinaryIO) -> None:
             "doppler": _plain(frame.doppler),
             "intensity": _plain(frame.intensity),
         }
-        file.write(_line(plain).encode())
+        file.write(encode_line(plain))
 
 
 def _plain(values: Floats | None) -> Any:
@@ -101,7 +139,3 @@ def _plain(values: Floats | None) -> Any:
     shortest = values.astype(str).astype(np.float64).astype(object)
     shortest[~np.isfinite(values)] = None
     return shortest.tolist()
-
-
-def _line(plain: dict[str, Any]) -> str:
-    return json.dumps(plain, separators=(",", ":"), allow_nan=False) + "\n"

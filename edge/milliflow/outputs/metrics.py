@@ -18,7 +18,7 @@ from milliflow.errors import InputError, MilliflowError
 from milliflow.outputs.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
-    from milliflow.session import Session
+    from milliflow.outputs.status import SessionStatus
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _BUCKETS_S = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.
 class Metrics:
     """Serves until it is closed. With `unattended`, an address that is not free may yet be."""
 
-    def __init__(self, session: "Session", host: str, port: int, *, unattended: bool) -> None:
+    def __init__(self, session: "SessionStatus", host: str, port: int, *, unattended: bool) -> None:
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(_Health(session))
@@ -67,7 +67,7 @@ class Metrics:
 
 
 class _Health(Collector):
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: "SessionStatus") -> None:
         self._session = session
         self._version = version("milliflow")
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from milliflow.errors import InputError
 from milliflow.frames import Frame, Reading, Sweep
+from milliflow.recording.origin import Origin
 from milliflow.recording.rotation import RotatingFiles
 from milliflow.recording.writer import Run
 from milliflow.results import Result
-from milliflow.streams import Feed
 
 logger = logging.getLogger(__name__)
 
@@ -28,14 +28,14 @@ class Recorder:
     unrecorded. After a write has failed, nothing more is recorded.
     """
 
-    def __init__(self, path: Path, feed: Feed, *, replace: bool = False) -> None:
+    def __init__(self, path: Path, origin: Origin, *, replace: bool = False) -> None:
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"cannot write in {folder}. Choose another place for {path.name}")
         self.unwritten = 0
         self.failure: str | None = None
-        self._path, self._live = path, feed.live
-        self._files = RotatingFiles(path, Run(feed), feed.config.recording, replace=replace)
+        self._path, self._live = path, origin.live
+        self._files = RotatingFiles(path, Run(origin), origin.config.recording, replace=replace)
         self._waiting: deque[Reading | Result] = deque()
         self._waiting_bytes = self._uncommitted = 0
         self._changed = threading.Condition()
@@ -62,7 +62,7 @@ class Recorder:
                 self._changed.wait_for(lambda: self._waiting_bytes < MAX_WAITING_BYTES)
             if self.failure is None and self._waiting_bytes < MAX_WAITING_BYTES:
                 self._waiting.append(item)
-                self._waiting_bytes += _weight(item)
+                self._waiting_bytes += _size_bytes(item)
                 self._changed.notify_all()
             elif isinstance(item, Frame | Sweep):
                 if self.failure is None and not self.unwritten:
@@ -78,7 +78,7 @@ class Recorder:
             self._changed.wait_for(lambda: self._waiting or self._closing, timeout_s)
             if not self._waiting:
                 return None
-            self._waiting_bytes -= _weight(self._waiting[0])
+            self._waiting_bytes -= _size_bytes(self._waiting[0])
             self._changed.notify_all()
             return self._waiting.popleft()
 
@@ -127,7 +127,7 @@ class Recorder:
         self._files.sync()
 
 
-def _weight(item: Reading | Result) -> int:
+def _size_bytes(item: Reading | Result) -> int:
     """Roughly the memory that it holds."""
     if isinstance(item, Sweep):
         return 4000 + item.iq.nbytes

@@ -1,141 +1,151 @@
-"""Reading a recording back, finished or not, with the settings that it was made under."""
+"""Reading a recording back, whether or not it was finished."""
 
 import itertools
 import logging
-import shutil
 import struct
-import tempfile
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcap.records import Attachment, Channel, Chunk, DataEnd, McapRecord, Message
 from mcap.stream_reader import StreamReader, breakup_chunk
 
 from milliflow.config import Config
-from milliflow.errors import InputError
 from milliflow.frames import Frame, Reading
-from milliflow.recording import cdr, topics
-from milliflow.recording.series import About, read_about, rest_of_run
+from milliflow.recording import cdr, headers, topics
+from milliflow.recording.series import FileInfo, rest_of_run
 from milliflow.schema import validate
-from milliflow.sensors import wire
-from milliflow.sensors.source import Readings, Source
 
 logger = logging.getLogger(__name__)
 
-REMEMBERED = ("model", "precision", "rate_hz", "mount", "region", "radar")
+STORED_SETTINGS = ("model", "precision", "rate_hz", "mount", "region", "radar")
+"""The settings that shape results. A recording stores them, and its replay uses them."""
 MAX_RECORD_BYTES = 1 << 28
 
 
-def open_recording(path: Path, config: Config) -> Source | None:
-    """Replay `path` and the rest of its run. None if it is not one of our recordings."""
-    about = read_about(path)
-    return None if about is None else _Replay(path, about, config).source
+class Damage(NamedTuple):
+    """A part of a file that could not be read."""
+
+    messages: int = 0
+    skipped_bytes: int = 0
 
 
-class _Replay:
-    def __init__(self, path: Path, about: About, config: Config) -> None:
-        self._path = path
-        self._sweeps = wire.SweepReader()
-        self._note: wire.Header | None = None
-        self.source = Source(
-            about.sensor, self._readings(), about.sensor_settings, unbroken=about.live
-        )
-        self.source.config = self._settings(about, config)
+Item = Reading | headers.SensorHeader | Damage
 
-    def _settings(self, about: About, config: Config) -> Config:
-        kept = {key: value for key, value in about.settings.items() if key in REMEMBERED}
-        kept = _overlay(kept, {"radar": {"calibration": self._unpack_calibration()}})
-        given = config.model_dump(exclude_unset=True)
-        merged = validate(Config, _overlay(kept, given), f"the settings in {self._path}")
-        if taken := [key for key in REMEMBERED if getattr(merged, key) != getattr(config, key)]:
-            logger.info("Using the recording's own %s", ", ".join(taken))
-        return merged
 
-    def _unpack_calibration(self) -> Path | None:
-        with self._path.open("rb") as file:
-            reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
-            try:
-                *_, third = itertools.islice(reader.records, 3)
-            except Exception:  # Damage, which reading the messages reports.
-                return None
-        if not isinstance(third, Attachment) or third.name != topics.CALIBRATION:
-            return None
-        path = Path(tempfile.mkdtemp(prefix="milliflow-")) / topics.CALIBRATION
-        weakref.finalize(self.source, shutil.rmtree, path.parent, ignore_errors=True)
-        path.write_bytes(third.data)
-        return path
+def settings(path: Path, info: FileInfo, given: Config, calibration: Path | None) -> Config:
+    """The recording's stored settings, overridden key by key by those that the user set."""
+    stored = {key: value for key, value in info.settings.items() if key in STORED_SETTINGS}
+    stored = _overlay(stored, {"radar": {"calibration": calibration}})
+    values = _overlay(stored, given.model_dump(exclude_unset=True))
+    merged = validate(Config, values, f"the settings in {path}")
+    if used := [key for key in STORED_SETTINGS if getattr(merged, key) != getattr(given, key)]:
+        logger.info("Using the recording's own %s", ", ".join(used))
+    return merged
 
-    def _readings(self) -> Readings:
-        count = 0
-        for path in (self._path, *rest_of_run(self._path)):
-            if path != self._path:
-                logger.info("Going on with %s", path)
-            topic_from_id = {}
-            for record in self._records(path):
-                if isinstance(record, Channel):
-                    topic_from_id[record.id] = record.topic
-                elif isinstance(record, Message):
-                    try:
-                        reading = self._decode(topic_from_id.get(record.channel_id), record.data)
-                    except (wire.WireError, struct.error, ValueError):
-                        self.source.losses.damaged += 1
-                        continue
-                    if reading is not None:
-                        count += 1
-                        yield reading
-        if not count and (self.source.losses.skipped_bytes or self.source.losses.damaged):
-            raise InputError(f"{self._path} holds no readable frames. Record it again")
-        if not count:
-            logger.warning("%s ended before its first frame", self._path)
 
-    def _records(self, path: Path) -> Iterator[McapRecord]:
-        """In the order written. The index is not used, since a crash leaves none."""
-        with path.open("rb") as file:
-            reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
-            records = reader.records
-            while True:
-                offset = file.tell()
-                try:
-                    record = next(records)
-                except OSError:
-                    raise
-                except Exception:  # mcap raises whatever the broken bytes lead to.
-                    self._skip(path, offset, path.stat().st_size - offset)
-                    return
-                if isinstance(record, DataEnd):
-                    return
-                yield from self._unpack(record, path, offset)
-
-    def _unpack(self, record: McapRecord, path: Path, offset: int) -> list[McapRecord]:
-        if not isinstance(record, Chunk):
-            return [record]
+def read_calibration(path: Path) -> bytes | None:
+    """The radar calibration that the file embeds as its third record, if there is one."""
+    with path.open("rb") as file:
+        reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
         try:
-            if record.uncompressed_size <= MAX_RECORD_BYTES:
-                return breakup_chunk(record, validate_crc=True)
-        except Exception as error:  # From the checksum or from either decompressor.
-            logger.debug("A chunk is unreadable: %s", error)
-        self._skip(path, offset, len(record.data))
-        return []
+            *_, third = itertools.islice(reader.records, 3)
+        except Exception:  # Damage, which reading the messages reports.
+            return None
+    if isinstance(third, Attachment) and third.name == topics.CALIBRATION:
+        return third.data
+    return None
 
-    def _skip(self, path: Path, offset: int, size: int) -> None:
-        self._note = None
-        self.source.losses.skipped_bytes += size
-        logger.warning("%s is cut off or damaged at byte %d; %d bytes skipped", path, offset, size)
 
-    def _decode(self, topic: str | None, data: bytes) -> Reading | None:
+def read_run(first: Path) -> Iterator[Item]:
+    """What `first` and the later files of its run hold, in the order written."""
+    decoder = _MessageDecoder()
+    for path in (first, *rest_of_run(first)):
+        if path != first:
+            logger.info("Going on with %s", path)
+        for message in read_messages(path):
+            if isinstance(message, Damage):
+                decoder.header = None
+                yield message
+                continue
+            try:
+                item = decoder.decode(*message)
+            except (headers.MessageError, struct.error, ValueError):
+                item = Damage(messages=1)
+            if item is not None:
+                yield item
+
+
+def read_messages(path: Path) -> Iterator[tuple[str, bytes] | Damage]:
+    """One file's messages, as topic and data. A damaged part is logged and skipped."""
+    topic_from_id = {}
+    for record in _records(path):
+        if isinstance(record, Damage):
+            yield record
+        elif isinstance(record, Channel):
+            topic_from_id[record.id] = record.topic
+        elif isinstance(record, Message) and record.channel_id in topic_from_id:
+            yield topic_from_id[record.channel_id], record.data
+
+
+class _MessageDecoder:
+    """Joins each header to the points or samples in the message that follows it."""
+
+    def __init__(self) -> None:
+        self.header: headers.Header | None = None
+        self._sweeps = headers.SweepReader()
+
+    def decode(self, topic: str, data: bytes) -> Item | None:
+        header = self.header
         if topic == topics.READING:
-            self._note = None
-            note = self._note = wire.read_note(cdr.read_string(data))
-            if isinstance(note, wire.SensorHeader):
-                self.source.sensor, self.source.settings = note.kind, note.settings
-            return note.fault() if isinstance(note, wire.FaultHeader) else None
-        if topic == topics.POINTS and isinstance(self._note, wire.FrameHeader):
-            return Frame(self._note.time_s, *cdr.read_cloud(data), self._note.number)
-        if topic in (topics.SWEEP, topics.SWEEP64) and isinstance(self._note, wire.SweepHeader):
-            return self._sweeps.sweep(self._note, cdr.read_array(data, self._note.bits))
+            self.header = None  # In case the next line raises.
+            header = self.header = headers.read_header(cdr.read_string(data))
+            if isinstance(header, headers.SensorHeader):
+                return header
+            return header.fault() if isinstance(header, headers.FaultHeader) else None
+        if topic == topics.POINTS and isinstance(header, headers.FrameHeader):
+            return Frame(header.time_s, *cdr.read_cloud(data), header.number)
+        if topic in (topics.SWEEP, topics.SWEEP64) and isinstance(header, headers.SweepHeader):
+            return self._sweeps.sweep(header, cdr.read_array(data, header.bits))
         return None
+
+
+def _records(path: Path) -> Iterator[McapRecord | Damage]:
+    """In the order written. The index is not used, since a crash leaves none."""
+    with path.open("rb") as file:
+        records = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES).records
+        while True:
+            offset = file.tell()
+            try:
+                record = next(records)
+            except OSError:
+                raise
+            except Exception:  # mcap raises whatever the broken bytes lead to.
+                yield _skipped(path, offset, path.stat().st_size - offset)
+                return
+            if isinstance(record, DataEnd):
+                return
+            if isinstance(record, Chunk):
+                inner = _decompress(record)
+                yield from [_skipped(path, offset, len(record.data))] if inner is None else inner
+            else:
+                yield record
+
+
+def _decompress(chunk: Chunk) -> list[McapRecord] | None:
+    """None for a damaged chunk."""
+    if chunk.uncompressed_size > MAX_RECORD_BYTES:
+        return None
+    try:
+        return breakup_chunk(chunk, validate_crc=True)
+    except Exception as error:  # From the checksum or from either decompressor.
+        logger.debug("A chunk is unreadable: %s", error)
+        return None
+
+
+def _skipped(path: Path, offset: int, size: int) -> Damage:
+    logger.warning("%s is cut off or damaged at byte %d; %d bytes skipped", path, offset, size)
+    return Damage(skipped_bytes=size)
 
 
 def _overlay(below: Any, above: Any) -> Any:

@@ -98,7 +98,7 @@ class RotatingFiles:
         if self._part < 0 and not (self._series.first.exists() or self._series.own_files()):
             self._part = 0
         else:
-            self._part = max([self._part, *self._series.named_alike()]) + 1
+            self._part = max([self._part, *self._series.matching_files()]) + 1
         if self._settings.quota_mb:
             self._older = deque((path, path.stat().st_size) for path in self._series.own_files())
         sealed = SealedFile(self._series.path(self._part))

@@ -22,7 +22,7 @@ from milliflow.schema import Strict, check_format_version, validate
 FORMAT_VERSION = 1
 
 
-class About(Strict):
+class FileInfo(Strict):
     """The metadata at the start of each file."""
 
     format_version: int = FORMAT_VERSION
@@ -38,7 +38,7 @@ class About(Strict):
     """The settings that shape results, which replay takes up."""
 
 
-def read_about(path: Path) -> About | None:
+def read_info(path: Path) -> FileInfo | None:
     """None for a file that is not one of our recordings."""
     try:
         with path.open("rb") as file:
@@ -51,7 +51,7 @@ def read_about(path: Path) -> About | None:
     except (McapError, struct.error, ValueError, KeyError, TypeError):
         return None
     check_format_version(values, FORMAT_VERSION, path)
-    return validate(About, values, f"{path} is damaged")
+    return validate(FileInfo, values, f"{path} is damaged")
 
 
 class Series:
@@ -63,8 +63,8 @@ class Series:
     def path(self, part: int) -> Path:
         return self.first.with_stem(f"{self.first.stem}.{part:04d}") if part else self.first
 
-    def named_alike(self) -> dict[int, Path]:
-        """Whatever bears one of the series' names, by part, in order."""
+    def matching_files(self) -> dict[int, Path]:
+        """Every file with one of the series' names, ours or not, by part number."""
         stem, suffix = map(re.escape, (self.first.stem, self.first.suffix))
         pattern = re.compile(rf"{stem}(?:\.(\d{{4,}}))?{suffix}")
         entries = self.first.parent.iterdir() if self.first.parent.is_dir() else ()
@@ -72,31 +72,31 @@ class Series:
         return dict(sorted((int(match[1] or 0), path) for match, path in matches if match))
 
     def own_files(self) -> list[Path]:
-        return [path for part, path in self.named_alike().items() if is_own(path, part)]
+        return [path for part, path in self.matching_files().items() if is_own(path, part)]
 
 
 def is_own(path: Path, part: int | None = None) -> bool:
     """Whether we recorded `path` under the name that it still has. Nothing else is ever pruned."""
-    about = None if path.is_symlink() else _about_or_none(path)
-    return about is not None and about.name == path.name and part in (None, about.part)
+    info = None if path.is_symlink() else _info_or_none(path)
+    return info is not None and info.name == path.name and part in (None, info.part)
 
 
 def rest_of_run(path: Path) -> list[Path]:
     """The files in which the run that `path` holds went on."""
-    if (about := _about_or_none(path)) is None:
+    if (info := _info_or_none(path)) is None:
         return []
-    first = path.with_stem(re.sub(r"(?<=.)\.\d{4,}$", "", path.stem)) if about.part else path
+    first = path.with_stem(re.sub(r"(?<=.)\.\d{4,}$", "", path.stem)) if info.part else path
     return [
         other
-        for part, other in Series(first).named_alike().items()
-        if part > about.part
-        and (later := _about_or_none(other))
-        and (later.run, later.part) == (about.run, part)
+        for part, other in Series(first).matching_files().items()
+        if part > info.part
+        and (later := _info_or_none(other))
+        and (later.run, later.part) == (info.run, part)
     ]
 
 
-def _about_or_none(path: Path) -> About | None:
+def _info_or_none(path: Path) -> FileInfo | None:
     try:
-        return read_about(path) if path.is_file() else None
+        return read_info(path) if path.is_file() else None
     except (OSError, InputError):
         return None

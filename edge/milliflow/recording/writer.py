@@ -16,26 +16,25 @@ from milliflow.bundle import shipped_models
 from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading
-from milliflow.recording import cdr, topics
-from milliflow.recording.replay import REMEMBERED
-from milliflow.recording.series import About
+from milliflow.recording import cdr, headers, topics
+from milliflow.recording.origin import Origin
+from milliflow.recording.replay import STORED_SETTINGS
+from milliflow.recording.series import FileInfo
 from milliflow.results import Result
-from milliflow.sensors import wire
-from milliflow.streams import Feed
 
 _LATEST_S = 2**31 - 1
-_USUAL_RATE_HZ = 10.0
+_DEFAULT_RATE_HZ = 10.0
 _NUMBER_FROM_PART = {None: -1} | {name: number for number, name in enumerate(PARTS)}
 
 
 class Run:
     """What the files of one run share: its settings and its clock."""
 
-    def __init__(self, feed: Feed) -> None:
-        config = feed.config
-        self.source, self.id = feed.source, secrets.token_hex(8)
+    def __init__(self, origin: Origin) -> None:
+        config = origin.config
+        self.source, self.id = origin.source, secrets.token_hex(8)
         self.pose = _pose(config.mount)
-        self.settings = config.model_dump(mode="json", include=set(REMEMBERED))
+        self.settings = config.model_dump(mode="json", include=set(STORED_SETTINGS))
         if config.model and config.model not in shipped_models():
             self.settings["model"] = str(Path(config.model).resolve())
         path = self.settings["radar"].pop("calibration")
@@ -50,7 +49,7 @@ class Run:
         self._started = False
 
     def advance(self, time_s: float | None) -> None:
-        step_s = 1 / (self._rate_hz or _USUAL_RATE_HZ) if self._started else 0.0
+        step_s = 1 / (self._rate_hz or _DEFAULT_RATE_HZ) if self._started else 0.0
         if time_s is not None and not 0 <= time_s < _LATEST_S:
             time_s = None
         if time_s is not None and round(time_s * 1e9) >= self.stamp_ns:
@@ -66,13 +65,13 @@ class McapFile:
     """Writes to `stream`, which it leaves open."""
 
     def __init__(self, stream: IO[bytes], run: Run, name: str, part: int = 0) -> None:
-        self._run, self._notes = run, wire.HeaderWriter()
+        self._run, self._headers = run, headers.HeaderWriter()
         self._writer = Writer(stream)
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
         self.message_bytes = 0
         """Before compression."""
-        about = About(
+        info = FileInfo(
             run=run.id,
             name=name,
             part=part,
@@ -82,7 +81,7 @@ class McapFile:
             settings=run.settings,
         )
         self._writer.start("ros2", f"milliflow/{version('milliflow')}")
-        self._writer.add_metadata(topics.METADATA, {"about": about.model_dump_json()})
+        self._writer.add_metadata(topics.METADATA, {"about": info.model_dump_json()})
         if run.calibration:
             kind = "application/octet-stream"
             self._writer.add_attachment(0, 0, topics.CALIBRATION, kind, run.calibration)
@@ -90,9 +89,9 @@ class McapFile:
     def write_reading(self, reading: Reading) -> None:
         run = self._run
         run.advance(reading.time_s)
-        if note := self._notes.sensor(run.source.sensor, run.source.settings):
-            self._add(topics.READING, cdr.string(note))
-        self._add(topics.READING, cdr.string(self._notes.reading(reading)))
+        if header := self._headers.sensor(run.source.sensor, run.source.settings):
+            self._add(topics.READING, cdr.string(header))
+        self._add(topics.READING, cdr.string(self._headers.reading(reading)))
         if isinstance(reading, Fault):
             return
         frames = (topics.ROOM_FRAME, topics.SENSOR_FRAME)
@@ -102,10 +101,10 @@ class McapFile:
             columns = _named(reading.xyz) | {k: v for k, v in extras.items() if v is not None}
             self._add(topics.POINTS, cdr.cloud(run.stamp_ns, topics.SENSOR_FRAME, columns))
         else:
-            bits = wire.sample_bits(reading)
+            bits = headers.sample_bits(reading)
             axes = dict(zip(("tx", "rx", "tone", "iq"), (*reading.iq.shape, 2), strict=True))
             topic = topics.SWEEP if bits == 32 else topics.SWEEP64
-            self._add(topic, cdr.array(wire.samples(reading), bits, axes))
+            self._add(topic, cdr.array(headers.samples(reading), bits, axes))
 
     def write_result(self, result: Result) -> None:
         columns = _named(result.points) | _named(result.flow, "flow_")
@@ -137,9 +136,9 @@ class McapFile:
         self.message_bytes += len(message.data)
 
 
-def write_readings(readings: Iterable[Reading], stream: IO[bytes], feed: Feed) -> None:
+def write_readings(readings: Iterable[Reading], stream: IO[bytes], origin: Origin) -> None:
     """Write one finished file, which belongs to no series and so is never pruned."""
-    file = McapFile(stream, Run(feed), name="")
+    file = McapFile(stream, Run(origin), name="")
     for reading in readings:
         file.write_reading(reading)
     file.finish()

@@ -52,7 +52,7 @@ def _open_file(path: Path, config: Config) -> Source:
     if suffix == ".mcap" and not start.startswith(b"\x89MCAP"):
         raise InputError(f"{path} is {'not an MCAP file' if start else 'empty'}. Record it again")
     if start.startswith(b"\x89MCAP"):
-        from milliflow.recording.replay import open_recording
+        from milliflow.sensors.recorded import open_recording
 
         return open_recording(path, config) or _open_bag(path, config)
     if start.startswith((b"#ROSBAG", b"SQLite format 3")) or suffix in (".bag", ".db3"):

@@ -17,7 +17,7 @@ from milliflow.config import Config, load_config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Sweep
 from milliflow.radar import vtrig
-from milliflow.sensors import wire
+from milliflow.recording import headers
 from milliflow.sensors.bridge import protocol
 from milliflow.sensors.bridge.server import Server
 from milliflow.sensors.source import Source
@@ -164,15 +164,15 @@ def test_sweeps_cross_exactly_and_share_their_layout(dtype):
 @pytest.mark.parametrize(
     "data",
     [
-        struct.pack("<2I", protocol.MAX_NOTE_BYTES + 1, 0),
+        struct.pack("<2I", protocol.MAX_HEADER_BYTES + 1, 0),
         struct.pack("<2I", 0, protocol.MAX_ARRAY_BYTES + 1),
         protocol.pack(b"[" * 100_000),
         protocol.pack(b'{"type":"sensor","kind":"../elsewhere","settings":{}}'),
         protocol.pack(b'{"type":"sweep","time_s":0,"number":0,"bits":32}'),
-        protocol.pack(wire.HeaderWriter().reading(FRAME), bytes(12)),
+        protocol.pack(headers.HeaderWriter().reading(FRAME), bytes(12)),
     ],
     ids=range(6),
 )
 def test_nonsense_is_refused_at_once(data):
-    with pytest.raises(wire.WireError):
+    with pytest.raises(headers.MessageError):
         list(protocol.Decoder().feed(data))

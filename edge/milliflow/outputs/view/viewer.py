@@ -21,7 +21,7 @@ from milliflow.outputs.view.snapshots import END, Setup, Snapshot, pack
 from milliflow.results import Event, Result
 
 if TYPE_CHECKING:
-    from milliflow.session import Session
+    from milliflow.outputs.status import SessionStatus
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Viewer:
     unwritten = 0
     failure: str | None = None
 
-    def __init__(self, session: "Session", source: str) -> None:
+    def __init__(self, session: "SessionStatus", source: str) -> None:
         if find_spec("viser") is None:
             raise ModuleNotFoundError("No module named 'viser'", name="viser")
         self._session, config = session, session.feed.config

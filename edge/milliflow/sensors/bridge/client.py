@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from milliflow.config.sensor import SensorSettings
 from milliflow.errors import MilliflowError
 from milliflow.frames import Reading
-from milliflow.sensors import wire
+from milliflow.recording import headers
 from milliflow.sensors.bridge.protocol import DEFAULT_PORT, HEARTBEAT_S, Decoder
 from milliflow.sensors.bridge.security import open_link, tls_context
 from milliflow.sensors.sensor import EndOfStream, Sensor, SensorError, host_and_port
@@ -58,12 +58,12 @@ class BridgeClient(Sensor):
         self._heard_s = time.monotonic()
         try:
             for item in self._decoder.feed(data):
-                if isinstance(item, wire.SensorHeader):
+                if isinstance(item, headers.SensorHeader):
                     self.kind, self.description = item.kind, item.settings
-                elif not isinstance(item, wire.SignalHeader):
+                elif not isinstance(item, headers.SignalHeader):
                     yield item
                 elif item.type == "end":
                     raise EndOfStream
-        except wire.WireError as error:
+        except headers.MessageError as error:
             self.losses.damaged += 1
             raise SensorError(f"{self.name} sends garbage: {error}") from None

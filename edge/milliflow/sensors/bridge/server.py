@@ -22,7 +22,7 @@ MAX_CONNECTIONS = 16
 
 _GREETING_S = 2.0
 _SEND_S = 5.0
-_QUIET_S = 10.0
+_LOG_INTERVAL_S = 10.0
 
 
 class Server:
@@ -31,29 +31,29 @@ class Server:
     def __init__(self, host: str, port: int, source: Source, settings: SensorSettings) -> None:
         self._source, self._queue_frames = source, settings.queue_frames
         self._context = tls_context(settings.secret_file, server=True)
-        self._listener = _listen(host, port, guarded=self._context is not None)
+        self._listener = _listen(host, port, encrypted=self._context is not None)
         host, self.port = self._listener.getsockname()[:2]
         self.url = f"tcp://[{host}]:{self.port}" if ":" in host else f"tcp://{host}:{self.port}"
         self.finished = False
         """Set before closing, to tell readers that the stream has ended for good."""
         self._closing = False
         self._fault: Fault | None = None
-        self._mailboxes: list[FrameQueue] = []
+        self._queues: list[FrameQueue] = []
         self._changed = threading.Condition()
-        self._complained_s = -_QUIET_S
+        self._logged_s = -_LOG_INTERVAL_S
         self._threads: list[threading.Thread] = []
         self._acceptor = threading.Thread(target=self._accept, name="bridge", daemon=True)
         self._acceptor.start()
 
     def wait_for_reader(self, timeout_s: float) -> bool:
         with self._changed:
-            return bool(self._changed.wait_for(lambda: self._mailboxes, timeout_s))
+            return bool(self._changed.wait_for(lambda: self._queues, timeout_s))
 
     def publish(self, reading: Reading) -> None:
         protocol.check_size(reading)
         with self._changed:
             self._fault = reading if isinstance(reading, Fault) else None
-            for frame_queue in self._mailboxes:
+            for frame_queue in self._queues:
                 frame_queue.put(reading)
 
     def close(self) -> None:
@@ -76,7 +76,7 @@ class Server:
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             if len(self._threads) >= MAX_CONNECTIONS:
                 link.close()
-                self._complain(peer, f"there are already {MAX_CONNECTIONS} connections")
+                self._log_refusal(peer, f"there are already {MAX_CONNECTIONS} connections")
                 continue
             thread = threading.Thread(target=self._serve, args=(link, peer), daemon=True)
             self._threads.append(thread)
@@ -88,14 +88,14 @@ class Server:
             try:
                 link = stack.enter_context(open_link(link, self._context, server=True))
             except (OSError, MilliflowError) as error:
-                self._complain(peer, str(error))
+                self._log_refusal(peer, str(error))
                 return
             logger.info("%s is reading", peer)
             frame_queue = FrameQueue(self._queue_frames, self._source.losses)
             with self._changed:
                 if self._fault is not None:
                     frame_queue.put(self._fault)
-                self._mailboxes.append(frame_queue)
+                self._queues.append(frame_queue)
                 self._changed.notify_all()
             try:
                 self._send(link, frame_queue)
@@ -103,7 +103,7 @@ class Server:
                 logger.info("%s has gone: %s", peer, error.strerror or error)
             finally:
                 with self._changed:
-                    self._mailboxes.remove(frame_queue)
+                    self._queues.remove(frame_queue)
 
     def _send(self, link: socket.socket, frame_queue: FrameQueue) -> None:
         link.settimeout(_SEND_S)
@@ -117,20 +117,20 @@ class Server:
         if self.finished:
             link.sendall(protocol.END)
 
-    def _complain(self, peer: str, reason: str) -> None:
-        """Seldom, so that a stranger cannot fill the log."""
-        if time.monotonic() - self._complained_s >= _QUIET_S:
-            self._complained_s = time.monotonic()
+    def _log_refusal(self, peer: str, reason: str) -> None:
+        """Rate-limited, so that a stranger cannot fill the log."""
+        if time.monotonic() - self._logged_s >= _LOG_INTERVAL_S:
+            self._logged_s = time.monotonic()
             logger.warning("Refused %s: %s", peer, reason)
 
 
-def _listen(host: str, port: int, *, guarded: bool) -> socket.socket:
+def _listen(host: str, port: int, *, encrypted: bool) -> socket.socket:
     if not 0 <= port <= 0xFFFF:
         raise InputError(f"a port is 0 to 65535, not {port}")
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda item: item[0] != socket.AF_INET)
-        if not guarded and not ipaddress.ip_address(address[0]).is_loopback:
+        if not encrypted and not ipaddress.ip_address(address[0]).is_loopback:
             raise InputError(
                 f"serving on {host} would show the room to the network. Give both ends "
                 "--secret-file, made with: (umask 077; openssl rand -hex 16 > bridge.secret)"

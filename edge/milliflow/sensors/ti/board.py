@@ -8,13 +8,12 @@ from contextlib import ExitStack
 import serial
 
 from milliflow.config.sensor import SensorSettings
-from milliflow.errors import InputError
+from milliflow.errors import InputError, printable
 from milliflow.frames import Frame
 from milliflow.sensors.sensor import Sensor, SensorError
 from milliflow.sensors.ti.cfg import Cfg
 from milliflow.sensors.ti.decoder import Decoder
 from milliflow.sensors.ti.ports import discard_input, open_port, sibling_port
-from milliflow.sensors.wire import printable
 
 _FIRST_REPLY_S = 0.6
 _REPLY_S = 4.0  # sensorStart calibrates the radio before it answers.

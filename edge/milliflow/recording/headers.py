@@ -1,7 +1,7 @@
-"""The JSON notes that describe readings, on a bridge and in a recording.
+"""The JSON headers that describe readings, on a bridge and in a recording.
 
-A frame's or a sweep's note is followed by its arrays. JSON keeps a time to the last bit, and keeps
-an absent time or number absent.
+A frame's or a sweep's header is followed by its arrays. JSON keeps a time to the last bit, and
+keeps an absent time or number absent.
 """
 
 import json
@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
 from milliflow.bundle import PlainName
-from milliflow.errors import InputError
+from milliflow.errors import InputError, printable
 from milliflow.frames import MAX_POINTS, Fault, Frame, Reading, Sweep, SweepLayout
 from milliflow.schema import Strict
 
@@ -23,8 +23,8 @@ _Time = Annotated[float, Field(ge=-1e18, le=1e18)]
 _Number = Annotated[int, Field(ge=-(2**64), le=2**64)]
 
 
-class WireError(Exception):
-    """A note, or the arrays after it, make no sense."""
+class MessageError(Exception):
+    """A header, or the arrays after it, cannot be decoded."""
 
 
 class SensorHeader(Strict):
@@ -71,19 +71,14 @@ class SignalHeader(Strict):
 
 
 Header = SensorHeader | FrameHeader | SweepHeader | FaultHeader | SignalHeader
-_NOTE: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="type")])
+_HEADER: TypeAdapter[Header] = TypeAdapter(Annotated[Header, Field(discriminator="type")])
 
 
-def printable(text: str) -> str:
-    """A peer's words, made safe for a log or a terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def read_note(data: bytes) -> Header:
+def read_header(data: bytes) -> Header:
     try:
-        return _NOTE.validate_json(data)
+        return _HEADER.validate_json(data)
     except ValidationError as error:
-        raise WireError(f"a bad note ({error.errors()[0]['type']})") from None
+        raise MessageError(f"a bad header ({error.errors()[0]['type']})") from None
 
 
 def sample_bits(sweep: Sweep) -> int:
@@ -95,7 +90,7 @@ def samples(sweep: Sweep) -> bytes:
 
 
 class HeaderWriter:
-    """Describes one stream's readings, saying what does not change only once."""
+    """Makes one stream's headers. The sensor and the layout are stated only when they change."""
 
     def __init__(self) -> None:
         self._sensor: tuple[str | None, Mapping[str, Any]] | None = None
@@ -130,30 +125,30 @@ class SweepReader:
     """Rebuilds one stream's sweeps. A layout that is stated again stays the same object."""
 
     def __init__(self) -> None:
-        self._note: LayoutHeader | None = None
+        self._header: LayoutHeader | None = None
         self._layout: SweepLayout | None = None
 
-    def sweep(self, note: SweepHeader, data: bytes | memoryview) -> Sweep:
-        if note.layout is not None and note.layout != self._note:
-            self._layout, self._note = _layout(note.layout), note.layout
+    def sweep(self, header: SweepHeader, data: bytes | memoryview) -> Sweep:
+        if header.layout is not None and header.layout != self._header:
+            self._layout, self._header = _layout(header.layout), header.layout
         if (layout := self._layout) is None:
-            raise WireError("a sweep with no layout")
+            raise MessageError("a sweep with no layout")
         shape = (len(layout.tx_xyz_m), len(layout.rx_xyz_m), len(layout.freqs_hz))
-        if len(data) != math.prod(shape) * note.bits // 4:
-            raise WireError(f"{len(data)} bytes for a sweep of shape {shape}")
-        iq = np.frombuffer(data, f"<c{note.bits // 4}").reshape(shape).copy()
-        return Sweep(note.time_s, iq, layout, note.number)
+        if len(data) != math.prod(shape) * header.bits // 4:
+            raise MessageError(f"{len(data)} bytes for a sweep of shape {shape}")
+        iq = np.frombuffer(data, f"<c{header.bits // 4}").reshape(shape).copy()
+        return Sweep(header.time_s, iq, layout, header.number)
 
 
-def _layout(note: LayoutHeader) -> SweepLayout:
+def _layout(header: LayoutHeader) -> SweepLayout:
     from milliflow.radar.layout import check_layout
 
-    layout = SweepLayout(*map(np.array, (note.freqs_hz, note.tx_xyz_m, note.rx_xyz_m)))
+    layout = SweepLayout(*map(np.array, (header.freqs_hz, header.tx_xyz_m, header.rx_xyz_m)))
     try:
         with np.errstate(all="ignore"):
             check_layout(layout)
     except InputError as error:
-        raise WireError(f"a bad layout: {error}") from None
+        raise MessageError(f"a bad layout: {error}") from None
     return layout
 
 

@@ -1,0 +1,35 @@
+"""What an output may read of the session that feeds it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from milliflow import pipeline
+from milliflow.outputs.stopwatch import Stopwatch
+from milliflow.pipeline import Pipeline
+from milliflow.sensors.source import DropCounts
+from milliflow.streams import Feed
+
+if TYPE_CHECKING:
+    from milliflow.outputs.mqtt.publisher import Publisher
+
+
+@dataclass
+class Counts(pipeline.Counts, DropCounts):
+    """The source's losses and the pipeline's counts. `frames` is those that reached the session."""
+
+    faults: int = 0
+    unrecorded: int = 0
+    """Frames that a recording lacks because its disk was full or too slow."""
+
+
+class SessionStatus(Protocol):
+    """The state of a running `Session`, which documents each member."""
+
+    feed: Feed
+    pipeline: Pipeline | None
+    publisher: "Publisher | None"
+    stopwatch: Stopwatch
+    sensing: bool
+
+    @property
+    def counts(self) -> Counts: ...

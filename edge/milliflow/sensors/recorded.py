@@ -1,0 +1,57 @@
+"""One of milliflow's own recordings as a source, with the settings that it was made under."""
+
+import logging
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+
+from milliflow.config import Config
+from milliflow.errors import InputError
+from milliflow.recording import replay, topics
+from milliflow.recording.headers import SensorHeader
+from milliflow.recording.series import FileInfo, read_info
+from milliflow.sensors.source import Readings, Source
+
+logger = logging.getLogger(__name__)
+
+
+def open_recording(path: Path, config: Config) -> Source | None:
+    """Replay `path` and the rest of its run. None if it is not one of our recordings."""
+    info = read_info(path)
+    return None if info is None else _Replay(path, info, config).source
+
+
+class _Replay:
+    def __init__(self, path: Path, info: FileInfo, config: Config) -> None:
+        self._path = path
+        self.source = Source(
+            info.sensor, self._readings(), info.sensor_settings, unbroken=info.live
+        )
+        self.source.config = replay.settings(path, info, config, self._unpack_calibration())
+
+    def _unpack_calibration(self) -> Path | None:
+        """Copy the embedded calibration to a file that lasts as long as the source."""
+        data = replay.read_calibration(self._path)
+        if data is None:
+            return None
+        path = Path(tempfile.mkdtemp(prefix="milliflow-")) / topics.CALIBRATION
+        weakref.finalize(self.source, shutil.rmtree, path.parent, ignore_errors=True)
+        path.write_bytes(data)
+        return path
+
+    def _readings(self) -> Readings:
+        source, count = self.source, 0
+        for item in replay.read_run(self._path):
+            if isinstance(item, replay.Damage):
+                source.losses.damaged += item.messages
+                source.losses.skipped_bytes += item.skipped_bytes
+            elif isinstance(item, SensorHeader):
+                source.sensor, source.settings = item.kind, item.settings
+            else:
+                count += 1
+                yield item
+        if not count and (source.losses.skipped_bytes or source.losses.damaged):
+            raise InputError(f"{self._path} holds no readable frames. Record it again")
+        if not count:
+            logger.warning("%s ended before its first frame", self._path)
