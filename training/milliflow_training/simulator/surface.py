@@ -36,15 +36,15 @@ def _capsules() -> tuple[Floats, Floats]:
     return np.array(blends), np.array([part[2] for part in parts])
 
 
-_BLENDS, _RADII_M = _capsules()
+CAPSULE_BLENDS, CAPSULE_RADII_M = _capsules()
 
 
 class Surface:
     """Scatterers that ride on one body. Give it the skeletons in order."""
 
     def __init__(self, build: Build, joints: Floats, rng: np.random.Generator) -> None:
-        self._radii = _RADII_M * build.girth
-        self._ends = _BLENDS @ joints
+        self._radii = CAPSULE_RADII_M * build.girth
+        self._ends = CAPSULE_BLENDS @ joints
         lengths = np.linalg.norm(self._ends[:, 1] - self._ends[:, 0], axis=1)
         areas = 2 * np.pi * self._radii * (lengths + 2 * self._radii)
         counts = np.ceil(SCATTERERS_PER_M2 * areas).astype(int)
@@ -66,7 +66,7 @@ class Surface:
 
     def move(self, joints: Floats) -> tuple[Floats, Complexes]:
         """The positions and amplitudes of the scatterers that face a radar at the origin."""
-        self._ends = _BLENDS @ joints
+        self._ends = CAPSULE_BLENDS @ joints
         span = self._ends[:, 1] - self._ends[:, 0]
         axis = _unit(span)
         # Carrying this vector from frame to frame turns each limb by the smallest rotation.
@@ -86,7 +86,10 @@ class Surface:
 
     def velocities(self, joint_velocities: Floats) -> Floats:
         """Those of the scatterers that `move` last gave."""
-        ends, along = (_BLENDS @ joint_velocities)[self._owner[self._seen]], self._along[self._seen]
+        ends, along = (
+            (CAPSULE_BLENDS @ joint_velocities)[self._owner[self._seen]],
+            self._along[self._seen],
+        )
         return np.asarray(ends[:, 0] + along[:, None] * (ends[:, 1] - ends[:, 0]))
 
     def light(self, xyz: Floats) -> Floats:
