@@ -18,13 +18,20 @@ from milliflow_training.simulator.echoes import AMPLITUDE, RADIAL, RANGE, RIGHT,
 from milliflow_training.simulator.radars import Radar
 
 POWER, CELL, OWNER = 4, 5, 6
-"""A detection has an echo's first four columns, then these: power over the threshold, the index
+"""A detection has an echo's first four columns, then these: power over the floor, the index
 of its cell, and the source that it lies on or -1."""
 DETECTION_COLUMNS = 7
 
 _WAVELENGTH_M = 0.0039
 _COLUMNS = 160  # Doppler bins or azimuth steps.
 _LOBE_REACH, _LOBE_SAMPLES = 4, 64
+
+
+class Threshold(NamedTuple):
+    """A cell is detected above both `floor` and `scale * peak ** radar.masking`."""
+
+    floor: float
+    scale: float
 
 
 class Workspace(NamedTuple):
@@ -57,7 +64,7 @@ def workspace(radar: Radar, rng: np.random.Generator) -> Workspace:
 
 @kernel(fastmath=True)
 def detect(
-    found: Floats, radar: Radar, echoes: Floats, threshold: float, work: Workspace, draw: int
+    found: Floats, radar: Radar, echoes: Floats, threshold: Threshold, work: Workspace, draw: int
 ) -> int:
     """Write one source's detections into `found`, and give their count.
 
@@ -66,7 +73,7 @@ def detect(
     total = 0.0
     for n in range(len(echoes)):
         total += echoes[n, AMPLITUDE] ** 2 * _passed(radar, echoes[n, RADIAL], work.window)
-    if total <= threshold / 2:
+    if total <= threshold.floor / 2:
         return 0
     cells, power, noise = work.cells, work.power, work.noise
     if radar.dense:
@@ -77,7 +84,7 @@ def detect(
     for cell in touched:
         power[cell] = cells[cell, 0] if radar.dense else cells[cell, 0] ** 2 + cells[cell, 1] ** 2
         peak = max(peak, power[cell])
-    floor = max(threshold, peak * radar.dynamic_range)
+    floor = max(threshold.floor, threshold.scale * peak**radar.masking)
     for cell in touched:
         ring, column = cell // _COLUMNS, cell % _COLUMNS
         strength = power[cell] * max(1 + 0.3 * noise[(draw + cell) & 4095], 0.1)
@@ -88,7 +95,11 @@ def detect(
         if strength <= floor or count == len(found):
             continue
         row = found[count]
-        row[RANGE], row[POWER], row[CELL] = ring * radar.range_step_m, power[cell] / threshold, cell
+        row[RANGE], row[POWER], row[CELL] = (
+            ring * radar.range_step_m,
+            power[cell] / threshold.floor,
+            cell,
+        )
         if radar.dense:
             row[RIGHT] = (column - _COLUMNS // 2) * radar.azimuth_step
             row[RADIAL], row[UP] = cells[cell, 2], cells[cell, 3]

@@ -108,8 +108,10 @@ def _interpolated(values: Floats, at: Floats) -> Floats:
     return np.asarray(values[low] + share * (values[low + 1] - values[low]))
 
 
-def _threshold(radar: Radar, work: firmware.Workspace, rng: np.random.Generator) -> float:
-    """The power that gives `radar.points` on a moving body, as a user would tune it."""
+def _threshold(
+    radar: Radar, work: firmware.Workspace, rng: np.random.Generator
+) -> firmware.Threshold:
+    """The threshold that gives `radar.points` on a moving body, as a user would tune it."""
     ends = echoes.capsule_ends((STANDING + np.array((0, 2.5, -1.1))).astype(np.float32))
     scatterers, table = np.empty((echoes.SCATTERERS, 7)), np.empty((echoes.SCATTERERS, 5))
     found, skin = np.empty((4096, firmware.DETECTION_COLUMNS)), echoes.random_skin(1.0, rng)
@@ -118,11 +120,15 @@ def _threshold(radar: Radar, work: firmware.Workspace, rng: np.random.Generator)
         velocities = echoes.capsule_ends(rng.normal(0.3, 0.3, (14, 3)).astype(np.float32))
         echoes.place_scatterers(scatterers, skin, ends, velocities, np.ones(len(ends)))
         seen = echoes.direct(table, radar, scatterers)
-        count = firmware.detect(found, radar, seen, floor, work, int(rng.integers(4096)))
+        count = firmware.detect(
+            found, radar, seen, firmware.Threshold(floor, 0.0), work, int(rng.integers(4096))
+        )
         powers.append(found[:count, firmware.POWER] * floor)
     ranked = np.sort(np.concatenate(powers))[::-1]
     cells = radar.points / (1 + radar.elevation_repeats * radar.has_elevation)
-    return float(ranked[min(round(cells * _CALIBRATION_FRAMES), len(ranked) - 1)])
+    power = float(ranked[min(round(cells * _CALIBRATION_FRAMES), len(ranked) - 1)])
+    peak = float(np.median([frame.max() for frame in powers]))
+    return firmware.Threshold(power / radar.sensitivity, power / peak**radar.masking)
 
 
 def _clutter(radar: Radar, furniture: Floats, rng: np.random.Generator) -> Floats:
@@ -148,7 +154,7 @@ def _observe(
     tremor_mps: Floats,
     room: tuple[Floats, Floats, Floats, Floats, float],
     clutter: Floats,
-    threshold: float,
+    threshold: firmware.Threshold,
     work: firmware.Workspace,
     rng: np.random.Generator,
 ) -> tuple[Floats, Ints]:
@@ -214,7 +220,7 @@ def _ghosts(
     table: Floats,
     room: tuple[Floats, Floats, Floats, Floats, float],
     fading: Floats,
-    threshold: float,
+    threshold: firmware.Threshold,
     work: firmware.Workspace,
     draw: int,
 ) -> int:

@@ -43,8 +43,10 @@ class Radar(NamedTuple):
     """How many times stronger a cell must be at zero Doppler, where clutter raises CFAR's floor."""
     points: float
     """The count in a frame on someone who moves 2.5 m away. It sets the threshold."""
-    dynamic_range: float
-    """Cells under this share of their source's peak power are masked by it."""
+    sensitivity: float
+    """How many times that threshold is above the noise floor's."""
+    masking: float
+    """CFAR's threshold rises with a source's own peak power, to this exponent."""
     azimuth_step: float
     azimuth_lobe: float
     """The deviation of a reflector's spread in azimuth, for dense firmware."""
@@ -114,7 +116,8 @@ def random_radar(
         removes_static=bool(removes_static),
         static_threshold=1.0 if removes_static else log_uniform(rng, 0.5, 4),
         points=points,
-        dynamic_range=log_uniform(rng, 0.003, 0.08) if dense else log_uniform(rng, 0.001, 0.03),
+        sensitivity=log_uniform(rng, 2, 60) if dense else log_uniform(rng, 1, 8),
+        masking=rng.uniform(0.4, 0.8) if dense else rng.uniform(0.15, 0.65),
         azimuth_step=rng.uniform(0.013, 0.035) if dense else 1 / 32,
         azimuth_lobe=rng.uniform(0.012, 0.04),
         azimuth_noise=log_uniform(rng, 0.008, 0.035 if vayyar else 0.08),
@@ -124,7 +127,7 @@ def random_radar(
         elevation_beam=rng.uniform(0.9, 1.5) if tilt_rad > 1 else rng.uniform(0.4, 1.2),
         wrong_angle=log_uniform(rng, 0.001, 0.06) if dense else log_uniform(rng, 0.005, 0.25),
         sidelobe_offset=rng.uniform(0.3, 1.0),
-        false_alarms=log_uniform(rng, 0.003, 2.0),
+        false_alarms=log_uniform(rng, 0.002, 0.3 if dense else 2.0),
     )
 
 

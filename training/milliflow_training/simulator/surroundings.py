@@ -46,7 +46,7 @@ class Surroundings:
                 (0, 0, 1, ceiling),
             ]
         )
-        strength = log_uniform(rng, 0.15, 0.75)
+        strength = log_uniform(rng, 0.2, 1.0)
         reflection = strength * rng.uniform(0.3, 1, 6) * (rng.random(6) < 0.6)
         reflection[3] *= 0.5
         along = rng.uniform((-left, -behind), (right, ahead), (rng.integers(4, 16), 2))
