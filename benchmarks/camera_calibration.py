@@ -34,9 +34,9 @@ def errors(found, true):
     return np.array([100 * shift_m, np.degrees(found.angle_to(true)), 1000 * late_s])
 
 
-def doubts(fit):
-    shift_m, turn_rad = fit.doubt.at(fit.rig.translation_m), fit.doubt.rotation_rad
-    return np.array([100 * shift_m, np.degrees(turn_rad), 1000 * fit.offset_doubt_s])
+def stated_errors(fit):
+    shift_m, turn_rad = fit.covariance.at(fit.rig.translation_m), fit.covariance.rotation_rad
+    return np.array([100 * shift_m, np.degrees(turn_rad), 1000 * fit.offset_error_s])
 
 
 def simulated(trials):
@@ -52,9 +52,9 @@ def simulated(trials):
             continue
         seconds.append(time.process_time() - began)
         rows.append(errors(fit.rig, trial.rig))
-        stated.append(doubts(fit))
-        body = (fit.doubt.pivot_m - trial.rig.translation_m) @ trial.rig.matrix
-        at_body.append(100 * np.linalg.norm(fit.rig.to_radar(body) - fit.doubt.pivot_m))
+        stated.append(stated_errors(fit))
+        body = (fit.covariance.pivot_m - trial.rig.translation_m) @ trial.rig.matrix
+        at_body.append(100 * np.linalg.norm(fit.rig.to_radar(body) - fit.covariance.pivot_m))
         print(f"seed {seed}: off by {rows[-1].round(2)}, stated {stated[-1].round(2)}", flush=True)
     rows, stated = np.array(rows), np.array(stated)
     print(f"within {TARGETS} cm, degrees and ms: {(rows <= TARGETS).all(axis=1).sum()} of {trials}")
@@ -110,8 +110,8 @@ def mars(folder):
             f"{to_bones_cm(clouds, skeletons, rig):.1f} cm after, mirrored {rig.mirrored}, turned "
             f"{np.degrees(rig.angle_to(unmoved)):.1f} degrees, "
             f"offset {1000 * rig.offset_s:.0f} ms\n"
-            f"  stated: {doubts(fit).round(1)} cm, degrees and ms; "
-            f"{100 * fit.body_doubt_m:.1f} cm at the body"
+            f"  stated: {stated_errors(fit).round(1)} cm, degrees and ms; "
+            f"{100 * fit.body_error_m:.1f} cm at the body"
         )
         extra = random_rig(np.random.default_rng(int(subject)))
         again = after(fit_person(clouds, disguised(skeletons, extra)).rig, extra)

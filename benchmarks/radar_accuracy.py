@@ -17,7 +17,7 @@ from milliflow.config.radar import RadarSettings
 from milliflow.frames import Sweep
 from milliflow.radar import Preprocessor, vtrig
 from milliflow.sensors.sweep_file import read_sweeps
-from milliflow_calibration.channels import Average, calibrate_channels
+from milliflow_calibration.channels import MeanSweep, calibrate_channels
 from milliflow_calibration.stored import write_toml
 
 C = 299_792_458.0
@@ -83,7 +83,7 @@ def calibrated(layout, faults, rng, path, *, tape_m):
     place = np.array([0, 2.0, 0])
     room = echoes(layout, rng.uniform((-2, 1, -2), (2, 5, 2), (5, 3)), 10)
     empty, scene = (
-        Average.of(
+        MeanSweep.of(
             (Sweep(None, faults.factors * iq + noise(rng, iq.shape), layout) for _ in range(20)), ""
         )
         for iq in (room, room + echoes(layout, [place], 3.2))

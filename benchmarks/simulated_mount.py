@@ -16,7 +16,7 @@ from milliflow.frames import Sweep
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
 from milliflow_calibration.clouds import Clouds
-from milliflow_calibration.mount import fit_mount, searching_widely
+from milliflow_calibration.mount import fit_mount, with_wide_search
 from milliflow_training.simulator import ti_radar, ti_scenes
 from milliflow_training.simulator.antennas import Board
 from milliflow_training.simulator.motions import Stance, walk
@@ -129,7 +129,7 @@ def report(name, scenes, clouds, *, imaging, told=False, taped=False):
             continue
         off_m = fit.mount.position_m[2] - scene.mount.position_m[2]
         off_rad = fit.mount.tilt_rad - scene.mount.tilt_rad
-        rows.append([[off_m, off_rad], [fit.height_doubt_m, fit.tilt_doubt_rad]])
+        rows.append([[off_m, off_rad], [fit.height_error_m, fit.tilt_error_rad]])
     errors, stated = (np.abs(rows) * (100, 180 / np.pi)).swapaxes(0, 1)
     print(
         f"{name}, in cm and degrees: {(errors <= TARGETS).sum(axis=0)} of {len(scenes)} are within "
@@ -144,7 +144,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=20)
     scenes = [Scene.seeded(seed) for seed in range(parser.parse_args().trials)]
-    wide, layout = searching_widely(Config()), vtrig.paper_layout()
+    wide, layout = with_wide_search(Config()), vtrig.paper_layout()
     imaged = [Clouds.of(to_frames(scene.sweeps(layout), wide), Config()) for scene in scenes]
     report("Vayyar", scenes, imaged, imaging=True)
     report("Vayyar with --person-height", scenes, imaged, imaging=True, told=True)

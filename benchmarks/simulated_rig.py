@@ -17,7 +17,7 @@ from milliflow.radar import Preprocessor, vtrig
 from milliflow_calibration.capture.store import Views
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.geometry import Rig
-from milliflow_calibration.rig.likelihood import sight_axes
+from milliflow_calibration.rig.likelihood import line_of_sight_axes
 from milliflow_training.simulator import surface
 from milliflow_training.simulator.recording import SimulatedRecording, build_of
 
@@ -92,7 +92,7 @@ def camera_views(take, rig, rng):
     ranges += 0.003 * ranges**2 * rng.normal(size=ranges.shape)
     ranges += (chance[0] < 0.01) * rng.uniform(0.2, 0.8, ranges.shape)
     # Whatever its axes are taken to be, the camera has been aimed at the middle of the walk.
-    aim = sight_axes(np.array([(0, 2.6, 0)]) - rig.translation_m)[0]
+    aim = line_of_sight_axes(np.array([(0, 2.6, 0)]) - rig.translation_m)[0]
     ahead, *sideways = np.moveaxis(rays @ rig.matrix.T @ aim.T, -1, 0)
     outside = (np.abs(sideways) > HALF_VIEW[:, None, None] * ahead).any(axis=0)
     ranges[outside | (chance[1] < 0.03)] = np.nan

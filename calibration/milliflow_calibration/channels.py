@@ -21,13 +21,13 @@ MIN_SIGNAL_DB = 20.0
 
 _NEAREST_M = 0.8
 _LEAKAGE_M = 0.15
-_RIVAL_DB = 10.0
-_MIN_STEADINESS = 0.8
+_SECOND_PEAK_DB = 10.0
+_MIN_COHERENCE = 0.8
 _STEP_M = 0.002
 
 
 @dataclass
-class Average:
+class MeanSweep:
     """The mean of some sweeps of a still scene."""
 
     layout: SweepLayout
@@ -36,7 +36,7 @@ class Average:
     """The means of the earlier and of the later sweeps."""
 
     @classmethod
-    def of(cls, readings: Iterable[Reading | None], name: str, limit: int = 100) -> "Average":
+    def of(cls, readings: Iterable[Reading | None], name: str, limit: int = 100) -> "MeanSweep":
         """Of the first `limit` sweeps. Samples that are NaN, infinite or zero are left out."""
         sweeps: list[Sweep] = []
         for reading in readings:
@@ -47,7 +47,7 @@ class Average:
                 )
             if isinstance(reading, Sweep):
                 if sweeps and reading.layout is not sweeps[0].layout:
-                    _check_alike(sweeps[0].layout, reading.layout, f"the start of {name}")
+                    _check_same_layout(sweeps[0].layout, reading.layout, f"the start of {name}")
                 sweeps.append(reading)
             if len(sweeps) == limit:
                 break
@@ -57,20 +57,20 @@ class Average:
         halves = _mean(sweeps[: max(middle, 1)]), _mean(sweeps[middle:])
         return cls(sweeps[0].layout, _mean(sweeps), halves)
 
-    def less(self, empty: "Average") -> "Average":
-        _check_alike(empty.layout, self.layout, "the empty room's recording")
-        heard = (self.iq != 0) & (empty.iq != 0)
-        whole, *halves = (heard * (iq - empty.iq) for iq in (self.iq, *self.halves))
-        return Average(self.layout, whole, (halves[0], halves[1]))
+    def minus(self, empty: "MeanSweep") -> "MeanSweep":
+        _check_same_layout(empty.layout, self.layout, "the empty room's recording")
+        valid = (self.iq != 0) & (empty.iq != 0)
+        whole, *halves = (valid * (iq - empty.iq) for iq in (self.iq, *self.halves))
+        return MeanSweep(self.layout, whole, (halves[0], halves[1]))
 
 
-def calibrate_channels(scene: Average, empty: Average | None, xyz: Floats) -> RadarCalibration:
+def calibrate_channels(scene: MeanSweep, empty: MeanSweep | None, xyz: Floats) -> RadarCalibration:
     """`xyz` is the reflector's place in the sensor's axes."""
     _check_place(scene.layout, xyz)
-    echo = scene if empty is None else scene.less(empty)
-    offset_m, signal_db = _find_echo(echo, xyz, bare=empty is not None)
+    echo = scene if empty is None else scene.minus(empty)
+    offset_m, signal_db = _find_echo(echo, xyz, background_removed=empty is not None)
     early, late = (matched(iq, echo.layout, xyz, np.array([offset_m])) for iq in echo.halves)
-    if np.vdot(early, late).real < _MIN_STEADINESS * np.linalg.norm(early) * np.linalg.norm(late):
+    if np.vdot(early, late).real < _MIN_COHERENCE * np.linalg.norm(early) * np.linalg.norm(late):
         raise InputError(
             "the echo's phase changed during the recording, so something moved. Put the "
             "reflector on a stand, step well away and record again"
@@ -105,7 +105,7 @@ def _mean(sweeps: list[Sweep]) -> Complexes:
     return np.asarray(total / np.maximum(count, 1))
 
 
-def _check_alike(first: SweepLayout, second: SweepLayout, name: str) -> None:
+def _check_same_layout(first: SweepLayout, second: SweepLayout, name: str) -> None:
     if other := MeasuredSweep.of(first).difference(MeasuredSweep.of(second)):
         raise InputError(f"{name} was made for {other}. Record with one set of settings")
 
@@ -119,17 +119,17 @@ def _check_place(layout: SweepLayout, xyz: Floats) -> None:
         )
 
 
-def _find_echo(echo: Average, xyz: Floats, *, bare: bool) -> tuple[float, float]:
+def _find_echo(echo: MeanSweep, xyz: Floats, *, background_removed: bool) -> tuple[float, float]:
     """The range offset, and the echo's decibels above the floor of the range profile.
 
     The channels' powers are summed, since their phases are what is unknown.
     """
     distance_m, wrap_m = float(np.linalg.norm(xyz)), unambiguous_range_m(echo.layout)
     offsets_m = np.arange(-MAX_OFFSET_M, min(MAX_OFFSET_M, wrap_m - distance_m), _STEP_M)
-    everywhere_m = np.linspace(0, wrap_m, len(echo.layout.freqs_hz), endpoint=False)
+    all_ranges_m = np.linspace(0, wrap_m, len(echo.layout.freqs_hz), endpoint=False)
     power, profile = (
         np.mean(np.abs(matched(echo.iq, echo.layout, xyz, at)) ** 2, axis=(0, 1))
-        for at in (offsets_m, everywhere_m)
+        for at in (offsets_m, all_ranges_m)
     )
     peaks = sorted(find_peaks(power)[0], key=lambda index: -power[index])
     floor = max(float(np.median(profile)), 1e-12 * float(profile.max()))
@@ -140,13 +140,17 @@ def _find_echo(echo: Average, xyz: Floats, *, bare: bool) -> tuple[float, float]
             f"above the noise; the best is {signal_db:.0f} dB. Check --reflector, and aim the "
             "reflector's opening at the radar"
         )
-    if len(peaks) > 1 and power[peaks[1]] > power[peaks[0]] * 10 ** (-_RIVAL_DB / 10):
+    if len(peaks) > 1 and power[peaks[1]] > power[peaks[0]] * 10 ** (-_SECOND_PEAK_DB / 10):
         first, second = sorted(distance_m + offsets_m[peaks[:2]])
-        remedy = "Keep people away" if bare else "Record the room without it, and give --empty"
+        remedy = (
+            "Keep people away"
+            if background_removed
+            else "Record the room without it, and give --empty"
+        )
         raise InputError(
             f"there are echoes at {first:.2f} and {second:.2f} m, and either could be the "
             f"reflector. {remedy}"
         )
-    if not bare:
+    if not background_removed:
         logger.info("Without --empty, anything else at the reflector's range is taken for it")
     return float(offsets_m[peaks[0]]), signal_db

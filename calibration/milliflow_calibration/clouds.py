@@ -11,16 +11,18 @@ from milliflow.arrays import Bools, Floats, Ints
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame
+from milliflow.preprocess.elevation import heights_vary
+from milliflow.preprocess.points import in_range
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.streams import Feed
-from milliflow_calibration.timing import period_of, steadied
+from milliflow_calibration.timing import time_frames
 
 MIN_FRAMES = 20
 
 _CELL_M = 0.15
 _STATIC_SHARE = 0.3
 _BODY_M = 0.5
-_MAX_VOTERS = 100
+_MAX_SAMPLE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,31 +31,29 @@ class Clouds:
 
     frames: list[Frame]
     time_s: Floats
+    """(frames,), with the host's delays removed."""
     number: Ints
+    """(frames,): 1 apart, except across lost frames and restarts."""
     period_s: float
 
     @classmethod
     def of(cls, readings: Iterable[Frame | Fault], config: Config) -> "Clouds":
         """The frames must have times."""
-        frames = [_in_range(item, config) for item in readings if isinstance(item, Frame)]
+        frames = [_crop_to_range(item, config) for item in readings if isinstance(item, Frame)]
         time_s = np.array([frame.time_s for frame in frames], float)
-        number = np.array([i if f.number is None else f.number for i, f in enumerate(frames)])
         if len(frames) < MIN_FRAMES:
             raise InputError(f"the radar gave only {len(frames)} frames. Record for longer")
         if not np.isfinite(time_s).all() or not np.ptp(time_s):
             raise InputError("the radar's frames have no usable time. Give their rate with --rate")
-        heights = np.concatenate([frame.xyz[:, 2] for frame in frames])
-        if not len(heights):
+        xyz = np.concatenate([frame.xyz for frame in frames])
+        if not len(xyz):
             raise InputError("the radar saw nothing. Check that it faces the person")
-        if not np.ptp(heights):
+        if not heights_vary(xyz):
             raise InputError(
                 "this radar measures no elevation, which this needs. On a TI board, enable all "
                 "three transmitters"
             )
-        if np.median(np.diff(number)) < 1:
-            number = np.arange(len(frames))
-        period_s = period_of(time_s, number)
-        return cls(frames, steadied(time_s, number * period_s), number, period_s)
+        return cls(frames, *time_frames(frames))
 
     @classmethod
     def read(cls, path: Path, config: Config) -> "tuple[Clouds, Feed]":
@@ -62,7 +62,7 @@ class Clouds:
             return cls.of(to_frames(feed, feed.config), feed.config), feed
 
     def packed(self) -> tuple[Floats, Ints]:
-        """Every point, and the index of its frame."""
+        """Every point, (points, 3), and the index of its frame, (points,)."""
         counts = [len(frame.xyz) for frame in self.frames]
         xyz = np.concatenate([frame.xyz for frame in self.frames], dtype=np.float64)
         return xyz, np.repeat(np.arange(len(counts)), counts)
@@ -85,16 +85,14 @@ class Clouds:
         groups = np.split(xyz[moving], np.searchsorted(frame[moving], range(1, len(centres))))
         for index, group in enumerate(groups):
             if len(group):
-                voters = group[:: len(group) // _MAX_VOTERS + 1]
-                apart = np.linalg.norm(voters[:, None] - voters, axis=2) / _BODY_M
+                sample = group[:: len(group) // _MAX_SAMPLE + 1]
+                apart = np.linalg.norm(sample[:, None] - sample, axis=2) / _BODY_M
                 near = np.exp(-0.5 * apart**2)
-                centres[index] = np.average(voters, axis=0, weights=near[near.sum(1).argmax()])
+                centres[index] = np.average(sample, axis=0, weights=near[near.sum(1).argmax()])
         return centres
 
 
-def _in_range(frame: Frame, config: Config) -> Frame:
-    near_m, far_m = config.region.range_m
-    range_m = np.linalg.norm(frame.xyz, axis=1)
-    keep = (range_m >= near_m) & (range_m <= far_m)
+def _crop_to_range(frame: Frame, config: Config) -> Frame:
+    keep = in_range(frame.xyz, config.region)
     intensity, doppler = (None if v is None else v[keep] for v in (frame.intensity, frame.doppler))
     return Frame(frame.time_s, frame.xyz[keep], intensity, doppler, frame.number)

@@ -11,9 +11,8 @@ import numpy as np
 from milliflow.arrays import Floats, Ints
 from milliflow.config import Config, Mount
 from milliflow.errors import InputError
-from milliflow.frames import Frame
-from milliflow.preprocess.clock import LONG_GAP_S
-from milliflow.preprocess.points import DOPPLER, INTENSITY, PointFilter
+from milliflow.preprocess.clock import is_long_gap
+from milliflow.preprocess.points import PointFilter, dataset_frame
 from milliflow_calibration.capture.store import RADAR, Capture
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.file import CameraCalibration
@@ -27,8 +26,8 @@ logger = logging.getLogger(__name__)
 
 REACTION_S = 1.0
 """The start of each prompted activity is left out."""
-MAX_DOUBT_M = 0.1
-"""A joint is masked where the calibration is less sure than this."""
+MAX_JOINT_ERROR_M = 0.1
+"""A joint is masked where the calibration's error is larger than this."""
 MAX_LEAN_RAD = math.radians(15)
 MIN_SEQUENCE_FRAMES = 10
 
@@ -56,13 +55,14 @@ def label_capture(
     _check_mount(mount, calibration)
     rig = _rig_for(capture, calibration, clouds, skeletons, max_offset_s)
     joints = rig.to_radar(skeletons.at(clouds.time_s + rig.offset_s))
-    unsure = calibration.doubt.at(joints) > MAX_DOUBT_M
-    joints[unsure] = np.nan
+    uncertain = calibration.covariance.at(joints) > MAX_JOINT_ERROR_M
+    joints[uncertain] = np.nan
     joints = joints @ mount.room_from_sensor[:, :3].T
-    posed, levelled = np.isfinite(joints[..., 0]).sum(axis=1) > 1, _Leveller(feed.config)
+    has_skeleton = np.isfinite(joints[..., 0]).sum(axis=1) > 1
+    point_filter = PointFilter(mount, feed.config.region)
     sequences: list[Sequence] = []
     stem = f"{manifest.subject[:30]}-{manifest.id[:8]}"
-    for activity, rows in _stretches(capture, clouds, np.flatnonzero(posed), rig.offset_s):
+    for activity, rows in _segments(capture, clouds, np.flatnonzero(has_skeleton), rig.offset_s):
         info = SequenceInfo(
             name=f"{stem}-{len(sequences):03d}-{activity or 'free'}",
             subject=manifest.subject,
@@ -72,7 +72,10 @@ def label_capture(
             + "; activity from the capture's prompts" * (activity is not None),
             reach_m=REACH_M,
         )
-        frames = [levelled(clouds.frames[row], int(clouds.number[row])) for row in rows]
+        frames = []
+        for row in rows:
+            frame, number = clouds.frames[row], int(clouds.number[row])
+            frames.append(dataset_frame(point_filter(frame)[0], mount, frame.time_s, number))
         sequences.append(Sequence.labelled(info, frames, joints[rows]))
     if not sequences:
         raise InputError(
@@ -85,26 +88,13 @@ def label_capture(
         "captured": manifest.counts,
         "camera": skeletons.counts,
         "radar": {
-            "frames": len(posed),
-            "frames_without_a_skeleton": int((~posed).sum()),
+            "frames": len(has_skeleton),
+            "frames_without_a_skeleton": int((~has_skeleton).sum()),
             "frames_labelled": sum(map(len, sequences)),
-            "joints_where_the_calibration_is_unsure": int(unsure.sum()),
+            "joints_where_the_calibration_is_unsure": int(uncertain.sum()),
         },
     }
     return Labelled(sequences, feed.source.sensor, report)
-
-
-class _Leveller:
-    """The runtime's own mount and region, less the mount's position."""
-
-    def __init__(self, config: Config) -> None:
-        self._filter = PointFilter(config.mount, config.region)
-        self._position = np.array(config.mount.position_m)
-
-    def __call__(self, frame: Frame, number: int) -> Frame:
-        cloud, _ = self._filter(frame)
-        xyz = cloud[:, :3] - self._position
-        return Frame(frame.time_s, xyz, cloud[:, INTENSITY], cloud[:, DOPPLER], number)
 
 
 def _rig_for(
@@ -115,16 +105,16 @@ def _rig_for(
     max_offset_s: float,
 ) -> Rig:
     own = capture.manifest.id == calibration.capture
-    alike = own or (calibration.one_clock and capture.manifest.one_clock)
+    same_clock = own or (calibration.one_clock and capture.manifest.one_clock)
     rig = calibration.rig
-    if calibration.time_offset_s is None or not alike:
+    if calibration.time_offset_s is None or not same_clock:
         rig = fit_offset(clouds, skeletons, replace(rig, offset_s=0.0), max_offset_s)
-    check_rig(clouds, skeletons, rig, calibration.doubt)
+    check_rig(clouds, skeletons, rig, calibration.covariance)
     return rig
 
 
 def _check_mount(mount: Mount, calibration: CameraCalibration) -> None:
-    """A model must be taught in the axes in which it will run, with z up and left on the left."""
+    """A model must be trained in the axes in which it will run, with z up and left on the left."""
     if mount.mirror != calibration.mirrored:
         raise InputError(
             f"the radar's axes are {'' if calibration.mirrored else 'not '}mirrored. Set "
@@ -132,10 +122,10 @@ def _check_mount(mount: Mount, calibration: CameraCalibration) -> None:
         )
     if calibration.up is None:
         return
-    turn = mount.room_from_sensor[:, :3]
-    if (lean_rad := _angle_from_up(turn @ calibration.up)) > MAX_LEAN_RAD:
-        unturned = mount.model_copy(update={"tilt_rad": 0, "roll_rad": 0, "yaw_rad": 0})
-        x, y, z = unturned.room_from_sensor[:, :3] @ calibration.up
+    rotation = mount.room_from_sensor[:, :3]
+    if (lean_rad := _angle_from_up(rotation @ calibration.up)) > MAX_LEAN_RAD:
+        mirror_only = mount.model_copy(update={"tilt_rad": 0, "roll_rad": 0, "yaw_rad": 0})
+        x, y, z = mirror_only.room_from_sensor[:, :3] @ calibration.up
         raise InputError(
             f"with this mount, someone standing leans by {math.degrees(lean_rad):.0f} degrees. Set "
             f"mount.tilt_rad = {-math.atan2(y, math.hypot(x, z)):.2f} and mount.roll_rad = "
@@ -147,19 +137,20 @@ def _angle_from_up(direction: Floats) -> float:
     return math.atan2(math.hypot(direction[0], direction[1]), direction[2])
 
 
-def _stretches(
-    capture: Capture, clouds: Clouds, posed: Ints, offset_s: float
+def _segments(
+    capture: Capture, clouds: Clouds, has_skeleton: Ints, offset_s: float
 ) -> Iterator[tuple[str | None, Ints]]:
-    """The frames of each step, parted at long gaps and restarts. Prompts follow the camera."""
-    time_s = clouds.time_s[posed] + offset_s
+    """Each step's frames, split at long gaps and restarts. Steps are on the camera's clock."""
+    time_s = clouds.time_s[has_skeleton] + offset_s
     for step in capture.manifest.steps:
         start_s = step.start_s
         if step.activity:
             start_s += min(REACTION_S, (step.end_s - step.start_s) / 4)
-        rows = posed[(time_s >= start_s) & (time_s < step.end_s)]
+        rows = has_skeleton[(time_s >= start_s) & (time_s < step.end_s)]
         steps, spans_s = np.diff(clouds.number[rows]), np.diff(clouds.time_s[rows])
         paused = np.abs(spans_s - steps * clouds.period_s) > max(clouds.period_s, 0.1)
-        breaks = np.flatnonzero((steps < 1) | (spans_s > LONG_GAP_S) | paused) + 1
+        long_gap = np.array([is_long_gap(step, clouds.period_s) for step in steps], bool)
+        breaks = np.flatnonzero((steps < 1) | long_gap | paused) + 1
         for part in np.split(rows, breaks):
             if len(part) >= MIN_SEQUENCE_FRAMES:
                 yield step.activity, part

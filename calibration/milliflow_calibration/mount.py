@@ -2,7 +2,7 @@
 
 However far off they are, their echoes fill the same band of heights, from the floor to the top of
 the head, and stand upright. The band's slope and the body's lean both give the tilt, and the band's
-lower edge is the floor. A height from a tape pins that edge, which sharpens the tilt.
+lower edge is the floor. A measured height fixes that edge, and so refines the tilt.
 """
 
 import math
@@ -24,12 +24,12 @@ from milliflow_calibration.clouds import Clouds
 MIN_SECONDS = 10.0
 MIN_SPAN_M = 1.5
 MAX_TILT_RAD = math.radians(60)
-MAX_HEIGHT_DOUBT_M = 0.1
-MAX_TILT_DOUBT_RAD = math.radians(3)
-MAX_DISCORD_M = 0.35
+MAX_HEIGHT_ERROR_M = 0.1
+MAX_TILT_ERROR_RAD = math.radians(3)
+MAX_HEIGHT_MISMATCH_M = 0.35
 """How far an imaging radar's own estimate may lie from a measured height."""
 MAX_FLOOR_GHOSTS = 0.6
-"""Denser echoes from under the floor than this pass for legs."""
+"""Floor multipath denser than this cannot be told from legs."""
 
 _WIDE_BOX_M = {"x_m": (-4.0, 4.0), "y_m": (0.3, 6.0), "z_m": (-4.0, 4.0)}
 _WALKING_MPS = 0.25
@@ -40,22 +40,22 @@ _DISTANCES = 10
 _HEIGHTS_M = np.linspace(-1.5, 1.3, 71)
 _ADULT_M = (1.71, 0.1)
 """The mean of adults' heights, and its deviation."""
-_TOLD_DOUBT_M = 0.01
+_TAPE_ERROR_M = 0.01
 # Where echoes begin and end, as shares of a person's height.
 _FEET, _SHOULDERS, _CROWN = 0.045, 0.82, 0.96
 _POSTURE_RAD = {True: math.radians(1.0), False: math.radians(1.5)}
 """By whether the radar images: how far an upright body may seem to lean."""
-_MODEL_DOUBT_M, _MODEL_DOUBT_RAD = 0.04, math.radians(1.0)
-_CLUMP = 3.0
-"""An echo gives several points, so counts say this many times less than their scatter suggests."""
+_MODEL_ERROR_M, _MODEL_ERROR_RAD = 0.04, math.radians(1.0)
+_OVERDISPERSION = 3.0
+"""One echo gives several points, so the errors of the counts are scaled up by this factor."""
 _REMEDY = "Walk alone towards the radar and away from it, between 1.5 and 4.5 m, for a minute"
 
 
 @dataclass(frozen=True)
 class MountFit:
     mount: Mount
-    height_doubt_m: float
-    tilt_doubt_rad: float
+    height_error_m: float
+    tilt_error_rad: float
     stature_m: float
 
 
@@ -78,7 +78,7 @@ class _Band(NamedTuple):
     beam_aim: float
     beam_fall: float
     """These two shape it over elevation, as the antennas do."""
-    glint: float
+    specular: float
     """How much denser it is at the radar's own height, where a body faces it squarely."""
 
     def shares(self, distance_m: Floats, height_m: Floats, radar_m: float) -> Floats:
@@ -94,7 +94,7 @@ class _Band(NamedTuple):
         trunk, head = (expit((at * self.stature_m - up_m) / high) for at in (_SHOULDERS, _CROWN))
         along = (up_m / self.stature_m).clip(0, 1) - 0.5
         shape = (
-            self.rise * along + self.bulge * along**2 + self.glint * np.exp(-((sine / 0.2) ** 2))
+            self.rise * along + self.bulge * along**2 + self.specular * np.exp(-((sine / 0.2) ** 2))
         )
         shape += self.beam_aim * sine - self.beam_fall * sine**2
         body = above_feet * (trunk + self.head * (head - trunk)) * np.exp(shape)
@@ -104,11 +104,13 @@ class _Band(NamedTuple):
 
 
 _START = _Band(-1.0, 0.0, 1.7, 0.5, 0.03, 0.03, 0.01, 0.05, 0.02, 0.0, 0.0, 0.0, 0.5, 0.0)
-_LEAST = _Band(-2.0, -0.5, 0.9, 0.02, 0.01, 0.01, 0.0, 1e-4, 1e-4, -6.0, -9.0, -6.0, 0.0, -0.01)
-_MOST = _Band(0.0, 0.5, 2.4, 1.0, 0.08, 0.08, 0.06, 1.0, 1.0, 6.0, 3.0, 6.0, 9.0, 2.0)
+_LOWER_BOUNDS = _Band(
+    -2.0, -0.5, 0.9, 0.02, 0.01, 0.01, 0.0, 1e-4, 1e-4, -6.0, -9.0, -6.0, 0.0, -0.01
+)
+_UPPER_BOUNDS = _Band(0.0, 0.5, 2.4, 1.0, 0.08, 0.08, 0.06, 1.0, 1.0, 6.0, 3.0, 6.0, 9.0, 2.0)
 
 
-def searching_widely(config: Config) -> Config:
+def with_wide_search(config: Config) -> Config:
     """The usual box, and any region, would cut off the feet of someone seen from above."""
     box = {name: span for name, span in _WIDE_BOX_M.items() if getattr(config.radar, name) is None}
     region = config.region.model_copy(update=dict.fromkeys(_WIDE_BOX_M))
@@ -137,15 +139,19 @@ def fit_mount(
 ) -> MountFit:
     """`height_m`, and everything in `given` but its height and tilt, is taken as true and kept."""
     check_measurable(height_m, imaging=imaging)
-    unturned = given.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[:, :3]
-    clouds = replace(clouds, frames=[_walking(frame, unturned) for frame in clouds.frames])
+    roll_and_mirror = given.model_copy(update={"tilt_rad": 0.0, "yaw_rad": 0.0}).room_from_sensor[
+        :, :3
+    ]
+    clouds = replace(
+        clouds, frames=[_moving_points(frame, roll_and_mirror) for frame in clouds.frames]
+    )
     track = _track(clouds)
     _check_upright(clouds, track)
     _, ahead_m, up_m = track[np.isfinite(track[:, 0])][:: len(track) // 500 + 1].T
     tilt_rad = math.atan(siegelslopes(up_m, ahead_m).slope)
-    prior = _ADULT_M if stature_m is None else (stature_m, _TOLD_DOUBT_M)
+    prior = _ADULT_M if stature_m is None else (stature_m, _TAPE_ERROR_M)
 
-    def settle(tilt_rad: float, rounds: int, height_m: float | None) -> MountFit:
+    def iterate(tilt_rad: float, rounds: int, height_m: float | None) -> MountFit:
         for _ in range(rounds):
             if not abs(tilt_rad) <= MAX_TILT_RAD:
                 raise InputError(
@@ -153,7 +159,7 @@ def fit_mount(
                     "Measure its height, and set mount.position_m and mount.tilt_rad yourself"
                 )
             column = _Column.of(clouds, track, tilt_rad)
-            band, doubts = _fit_band(column, prior, _POSTURE_RAD[imaging], height_m)
+            band, errors = _fit_band(column, prior, _POSTURE_RAD[imaging], height_m)
             tilt_rad += math.atan(band.slope)
         if band.ghosts_below > MAX_FLOOR_GHOSTS:
             raise InputError(
@@ -164,30 +170,30 @@ def fit_mount(
         position_m = (*given.position_m[:2], round(above_m, 3))
         return MountFit(
             given.model_copy(update={"position_m": position_m, "tilt_rad": round(tilt_rad, 4)}),
-            math.hypot(doubts[0], _MODEL_DOUBT_M) if height_m is None else _TOLD_DOUBT_M,
-            math.hypot(doubts[1], _MODEL_DOUBT_RAD),
+            math.hypot(errors[0], _MODEL_ERROR_M) if height_m is None else _TAPE_ERROR_M,
+            math.hypot(errors[1], _MODEL_ERROR_RAD),
             band.stature_m,
         )
 
-    found = free = settle(tilt_rad, 3, None)
+    found = free = iterate(tilt_rad, 3, None)
     if height_m is not None:
-        if imaging and abs(free.mount.position_m[2] - height_m) > MAX_DISCORD_M:
+        if imaging and abs(free.mount.position_m[2] - height_m) > MAX_HEIGHT_MISMATCH_M:
             raise InputError(
                 f"the walk does not fit a radar {height_m:g} m up: it suggests "
                 f"{free.mount.position_m[2]:.1f} m. Check --height, and walk again on a level floor"
             )
-        found = settle(free.mount.tilt_rad, 2, height_m)
-    if not found.tilt_doubt_rad <= MAX_TILT_DOUBT_RAD:
+        found = iterate(free.mount.tilt_rad, 2, height_m)
+    if not found.tilt_error_rad <= MAX_TILT_ERROR_RAD:
         raise InputError(f"this walk leaves the tilt unsure. {_REMEDY}")
-    if not found.height_doubt_m <= MAX_HEIGHT_DOUBT_M:
+    if not found.height_error_m <= MAX_HEIGHT_ERROR_M:
         raise InputError("this walk leaves the height unsure. Measure it, and give --height METRES")
     return found
 
 
-def _walking(frame: Frame, turn: Floats) -> Frame:
-    """Furniture has no Doppler."""
+def _moving_points(frame: Frame, rotation: Floats) -> Frame:
+    """Rotate a frame, and drop the points with zero Doppler, which are furniture."""
     moves = slice(None) if frame.doppler is None else frame.doppler != 0
-    return Frame(frame.time_s, frame.xyz[moves] @ turn.T, number=frame.number)
+    return Frame(frame.time_s, frame.xyz[moves] @ rotation.T, number=frame.number)
 
 
 def _track(clouds: Clouds) -> Floats:
@@ -195,7 +201,7 @@ def _track(clouds: Clouds) -> Floats:
     centres, frames = clouds.centres(), np.arange(len(clouds.frames))
     seen, half = np.isfinite(centres[:, 0]), max(round(0.5 / clouds.period_s), 1)
     track = np.full_like(centres, np.nan)
-    if seen.any():  # The median drops the moments at which a ghost outshone them.
+    if seen.any():  # The median drops the moments at which a ghost was stronger than the walker.
         steady = median_filter(centres[seen], (2 * half + 1, 1))
         track = np.column_stack([np.interp(frames, frames[seen], axis) for axis in steady.T])
     places = track[:, 0] + 1j * np.hypot(track[:, 1], track[:, 2])
@@ -251,8 +257,8 @@ class _Column:
             for axis in self.xyz[near, 1:].T
         )
         slope = -float(ahead @ up / (up @ up))
-        pulls = [part.sum() for part in np.array_split(up * (ahead + slope * up), _BLOCKS)]
-        return slope, float(np.linalg.norm(pulls) / (up @ up))
+        gradients = [part.sum() for part in np.array_split(up * (ahead + slope * up), _BLOCKS)]
+        return slope, float(np.linalg.norm(gradients) / (up @ up))
 
 
 def _fit_band(
@@ -260,34 +266,36 @@ def _fit_band(
 ) -> tuple[_Band, list[float]]:
     """The band, and the standard errors of its floor and slope."""
     distance_m, height_m = column.walker_m, column.xyz[:, 2] - column.middle_m
-    radar_m, (lean, lean_doubt) = -column.middle_m, column.lean()
-    lean_doubt = math.hypot(lean_doubt, posture_rad)
+    radar_m, (lean, lean_error) = -column.middle_m, column.lean()
+    lean_error = math.hypot(lean_error, posture_rad)
     which = np.argsort(np.argsort(distance_m)) * _DISTANCES // len(distance_m)
     distances_m = (np.bincount(which, distance_m) / np.bincount(which))[:, None]
     counts = np.histogram2d(which, height_m, (np.arange(len(distances_m) + 1), _HEIGHTS_M))[0]
     heights_m = (_HEIGHTS_M[1:] + _HEIGHTS_M[:-1]) / 2
 
-    def misfit(values: Floats, scatter: float) -> Floats:
+    def residuals(values: Floats, scatter: float) -> Floats:
         band = _Band(*values)
         expected = counts.sum(axis=1, keepdims=True) * band.shares(distances_m, heights_m, radar_m)
         # Square roots give counts of any size the same variance.
         gaps = 2 * (np.sqrt(expected + 0.25) - np.sqrt(counts + 0.25)) / scatter
-        priors = (band.stature_m - stature[0]) / stature[1], (band.slope - lean) / lean_doubt
+        priors = (band.stature_m - stature[0]) / stature[1], (band.slope - lean) / lean_error
         off_m = 0.0 if above_m is None else radar_m - band.floor_m - above_m
-        return np.append(gaps, (*priors, off_m / _TOLD_DOUBT_M))
+        return np.append(gaps, (*priors, off_m / _TAPE_ERROR_M))
 
-    values, scatter = np.array(_START._replace(stature_m=stature[0])), _CLUMP
+    values, scatter = np.array(_START._replace(stature_m=stature[0])), _OVERDISPERSION
     for _ in range(2):
         found = least_squares(
-            misfit,
+            residuals,
             values,
-            bounds=(_LEAST, _MOST),
+            bounds=(_LOWER_BOUNDS, _UPPER_BOUNDS),
             x_scale="jac",
             ftol=1e-4,
             max_nfev=40,
             args=(scatter,),
         )
-        values, scatter = found.x, _CLUMP * max(scatter * float(found.fun[:-3].std()), 1)
-    slopes = np.asarray(found.jac)
-    covariance = np.linalg.inv(slopes.T @ slopes + np.diag(np.subtract(_MOST, _LEAST) ** -2))
+        values, scatter = found.x, _OVERDISPERSION * max(scatter * float(found.fun[:-3].std()), 1)
+    jacobian = np.asarray(found.jac)
+    covariance = np.linalg.inv(
+        jacobian.T @ jacobian + np.diag(np.subtract(_UPPER_BOUNDS, _LOWER_BOUNDS) ** -2)
+    )
     return _Band(*values.tolist()), np.sqrt(covariance.diagonal()[:2]).tolist()

@@ -7,16 +7,16 @@ import numpy as np
 from milliflow.arrays import Floats
 from milliflow.body.skeleton import BONES, JOINTS
 from milliflow_calibration.capture.store import Views
-from milliflow_calibration.timing import steadied
+from milliflow_calibration.timing import remove_jitter
 from milliflow_training.labels import MAX_JUMP_M, confident
 
 SMOOTHING_S = 0.03
-"""The Gaussian that calms depth noise. It takes 2% off a swing at 1 Hz."""
+"""The width of the Gaussian that smooths depth noise. It attenuates motion at 1 Hz by 2%."""
 MAX_GAP_S = 0.11
 """A joint is not interpolated across more than this, or 1.5 of a slow camera's periods."""
-COMPANY_S = 1.0
+CROWD_MARGIN_S = 1.0
 """Frames this near to one with several people are masked too, since a newcomer is seen late."""
-TRUNK = [index for index, name in enumerate(JOINTS) if name.endswith(("shoulder", "hip"))]
+TORSO = [index for index, name in enumerate(JOINTS) if name.endswith(("shoulder", "hip"))]
 """The shoulders, then the hips."""
 
 _STRETCH_M = 0.2
@@ -35,27 +35,30 @@ class Skeletons:
 
     @classmethod
     def filtered(cls, views: Views) -> "Skeletons":
-        time_s = steadied(views.time_s, views.camera_s)
-        fresh = np.r_[True, time_s[1:] > np.maximum.accumulate(time_s)[:-1]]
+        time_s = remove_jitter(views.time_s, views.camera_s)
+        is_new = np.r_[True, time_s[1:] > np.maximum.accumulate(time_s)[:-1]]
         crowded_s = np.r_[-np.inf, np.sort(time_s[views.people > 1]), np.inf]
-        crowded = crowded_s[np.searchsorted(crowded_s, time_s - COMPANY_S)] <= time_s + COMPANY_S
-        alone = fresh & (views.people == 1) & ~crowded
+        crowded = (
+            crowded_s[np.searchsorted(crowded_s, time_s - CROWD_MARGIN_S)]
+            <= time_s + CROWD_MARGIN_S
+        )
+        alone = is_new & (views.people == 1) & ~crowded
         joints = np.where(alone[:, None, None], views.xyz, np.nan)
         counts = {
             "frames": len(time_s),
-            "frames_repeated": int((~fresh).sum()),
-            "frames_with_nobody": int((fresh & (views.people == 0)).sum()),
-            "frames_with_several_people": int((fresh & crowded & (views.people > 0)).sum()),
+            "frames_repeated": int((~is_new).sum()),
+            "frames_with_nobody": int((is_new & (views.people == 0)).sum()),
+            "frames_with_several_people": int((is_new & crowded & (views.people > 0)).sum()),
             "joints_outside_the_image": int(views.outside[alone].sum()),
             "joints_over_depth_holes": int(
                 (np.isnan(joints[..., 0]) & ~views.outside)[alone].sum()
             ),
         }
-        time_s, joints, confidence = time_s[fresh], joints[fresh], views.confidence[fresh]
+        time_s, joints, confidence = time_s[is_new], joints[is_new], views.confidence[is_new]
         for name, apply in (
             ("joints_of_low_confidence", lambda known: confident(known, confidence)),
-            ("joints_at_impossible_lengths", _unstretched),
-            ("joints_that_jumped", lambda known: _unjumped(time_s, known)),
+            ("joints_at_impossible_lengths", _mask_long_bones),
+            ("joints_that_jumped", lambda known: _mask_jumps(time_s, known)),
         ):
             before, joints = np.isnan(joints[..., 0]).sum(), apply(joints)
             counts[name] = int(np.isnan(joints[..., 0]).sum() - before)
@@ -78,8 +81,8 @@ class Skeletons:
             weight = np.exp(-0.5 * ahead**2) * (near == rows)
             weight /= weight.sum(axis=1, keepdims=True)
             mean = (weight * ahead).sum(axis=1, keepdims=True)
-            spread = (weight * (ahead - mean) ** 2).sum(axis=1, keepdims=True)
-            weight *= 1 - mean * (ahead - mean) / (spread + 1e-12)
+            variance = (weight * (ahead - mean) ** 2).sum(axis=1, keepdims=True)
+            weight *= 1 - mean * (ahead - mean) / (variance + 1e-12)
             result[inside, joint] = np.einsum("tn,tnk->tk", weight, places[rows])
         return result
 
@@ -94,8 +97,8 @@ def distances_to_bones(xyz: Floats, joints: Floats) -> Floats:
     return least
 
 
-def _unstretched(joints: Floats) -> Floats:
-    """Blank the far end of a bone that is much longer than usual: its depth is something else's."""
+def _mask_long_bones(joints: Floats) -> Floats:
+    """Mask the far end of a bone that is much longer than usual: its depth is something else's."""
     joints = joints.copy()
     for start, end in BONES:
         length = np.linalg.norm(joints[:, end] - joints[:, start], axis=1)
@@ -104,8 +107,8 @@ def _unstretched(joints: Floats) -> Floats:
     return joints
 
 
-def _unjumped(time_s: Floats, joints: Floats) -> Floats:
-    """Blank both ends of a jump, since either may be the wrong one."""
+def _mask_jumps(time_s: Floats, joints: Floats) -> Floats:
+    """Mask both ends of a jump, since either may be the wrong one."""
     joints = joints.copy()
     for joint in range(joints.shape[1]):
         known = np.flatnonzero(np.isfinite(joints[:, joint, 0]))

@@ -43,7 +43,7 @@ def call(function: Callable[..., Any], *args: Any, as_service: bool = False) -> 
             )
         except subprocess.TimeoutExpired:
             raise EngineError(f"it hung for {_LIMIT_S // 60} minutes") from None
-        if not child.stdout:  # A crash on the way out, after the answer, spoils nothing.
+        if not child.stdout:  # A crash on the way out, after the answer, is harmless.
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 1000))
             lines = errors.read().decode(errors="replace").strip().splitlines()
             raise EngineError(": ".join([_ending(child.returncode), *lines[-1:]]))

@@ -1,4 +1,4 @@
-"""Everything slow or doubtful about a model, done before the first real frame."""
+"""A model's golden check and slow first calls, made before the first real frame."""
 
 import dataclasses
 import itertools
@@ -15,24 +15,24 @@ from milliflow_deploy.workload import swaying_body, walking_body
 
 _FRAMES = 30
 _CORNER = {"corner": {"x_m": (8, 9), "y_m": (8, 9)}}
-_REHEARSAL = Config.model_validate({"room": {"zones": _CORNER, "exclusions": _CORNER}})
+_WARM_UP_CONFIG = Config.model_validate({"room": {"zones": _CORNER, "exclusions": _CORNER}})
 
 
 def warm_up(pipeline: Pipeline, config: Config, *, sweeps: bool) -> float:
     """Check the engine and compile the kernels, and give the error on the golden sequence.
 
-    The pipeline is left as new. The rehearsal has settings of its own, since the user's region
-    may leave the made-up person out.
+    The pipeline is left as new. The warm-up has settings of its own, since the user's region
+    may leave the synthetic person out.
     """
     bundle, engines = pipeline.bundle, pipeline.engines
     error = max(check_golden(engine, bundle, config.precision) for engine in engines)
     for missing in ((), ("doppler",), ("intensity",), ("doppler", "intensity")):
         absent: dict[str, Any] = dict.fromkeys(missing)
-        rehearsal = Pipeline(bundle, engines, _REHEARSAL)
+        scratch = Pipeline(bundle, engines, _WARM_UP_CONFIG)
         with suppress(InputError) if missing else nullcontext():  # A model may need the column.
             for frame in itertools.islice(walking_body(64, bundle.manifest.period_s), _FRAMES):
-                rehearsal.step(dataclasses.replace(frame, **absent))
-        rehearsal.flush()
+                scratch.step(dataclasses.replace(frame, **absent))
+        scratch.flush()
     for engine in engines:
         engine.reset()
     if sweeps:

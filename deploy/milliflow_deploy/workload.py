@@ -1,4 +1,4 @@
-"""Made-up frames and sweeps that keep every stage busy."""
+"""Synthetic frames and sweeps that keep every stage busy."""
 
 import itertools
 import math

@@ -41,7 +41,7 @@ def sync(path: Path) -> None:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only if the block succeeds."""
-    draft = _beside(path)
+    draft = _temporary_sibling(path)
     try:
         with draft.open("xb") as file:
             yield file
@@ -65,7 +65,7 @@ def atomic_folder(
     path = path.resolve()
     if path.exists() and not (path / marker).is_file() and (path.is_file() or any(path.iterdir())):
         raise InputError(f"{path} has no {marker}, so it is not ours to replace. Use another name")
-    draft, old = _beside(path), _beside(path)
+    draft, old = _temporary_sibling(path), _temporary_sibling(path)
     draft.mkdir()
     try:
         yield draft
@@ -84,6 +84,6 @@ def atomic_folder(
         shutil.rmtree(old)
 
 
-def _beside(path: Path) -> Path:
+def _temporary_sibling(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")

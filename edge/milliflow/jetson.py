@@ -1,6 +1,8 @@
 """Recognising a Jetson from the files that its kernel and NVIDIA's Linux (L4T) provide."""
 
 import re
+import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,16 @@ def detect_jetson(root: Path = Path("/")) -> Jetson | None:
         return None
     match = _RELEASE.search(release)
     return Jetson(model=model or None, l4t=".".join(match.groups()) if match else None)
+
+
+def power_mode() -> str | None:
+    """The name of the nvpmodel power mode, since the ids differ between modules."""
+    program = shutil.which("nvpmodel") or shutil.which("/usr/sbin/nvpmodel")
+    if program is None:
+        return None
+    query = subprocess.run([program, "-q"], capture_output=True, text=True, check=False)
+    found = re.search(r"NV Power Mode: *(.+)", query.stdout)
+    return found[1].strip() if found else None
 
 
 def _read(path: Path) -> str:

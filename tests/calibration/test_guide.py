@@ -22,7 +22,7 @@ from tests.calibration import filming
 from tests.calibration.captures import write_sweeps
 
 ROOT = Path(__file__).parents[2]
-RIG = Rig(np.eye(3), np.zeros(3)).nudged(np.array([0, 0.03, 0.06, 0.2, 0, 0.1, 0]), np.zeros(3))
+RIG = Rig(np.eye(3), np.zeros(3)).perturbed(np.array([0, 0.03, 0.06, 0.2, 0, 0.1, 0]), np.zeros(3))
 PERSON, SECONDS = 3, 3
 
 

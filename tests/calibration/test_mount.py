@@ -9,14 +9,14 @@ from milliflow.errors import InputError
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
 from milliflow_calibration.clouds import Clouds
-from milliflow_calibration.mount import fit_mount, searching_widely
+from milliflow_calibration.mount import fit_mount, with_wide_search
 from tests.calibration.captures import write_sweeps
 from tests.scenes import stream, write_csv
 
 
 def test_an_imaging_radar_finds_its_mount_whichever_way_up_it_is():
     scene = Scene.seeded(1007, 30)
-    frames = list(to_frames(scene.sweeps(vtrig.paper_layout()), searching_widely(Config())))
+    frames = list(to_frames(scene.sweeps(vtrig.paper_layout()), with_wide_search(Config())))
     given = Mount(position_m=(1, 2, 0), yaw_rad=0.5, roll_rad=np.pi / 2, mirror=True)
     turn = given.model_copy(update={"yaw_rad": 0}).room_from_sensor[:, :3]
     clouds = Clouds.of([replace(frame, xyz=frame.xyz @ turn) for frame in frames], Config())
@@ -42,7 +42,7 @@ def test_an_estimated_height_is_flagged_and_a_wrong_tape_is_refused(cli, tmp_pat
 
 def test_a_floor_whose_ghosts_pass_for_legs_is_refused():
     scene = Scene.seeded(1154, 40)
-    frames = to_frames(scene.sweeps(vtrig.paper_layout()), searching_widely(Config()))
+    frames = to_frames(scene.sweeps(vtrig.paper_layout()), with_wide_search(Config()))
     with pytest.raises(InputError, match="floor mirrors"):
         fit_mount(Clouds.of(frames, Config()), Mount(), imaging=True, height_m=0.93)
 

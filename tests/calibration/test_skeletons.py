@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from milliflow.body.skeleton import JOINTS
 from milliflow_calibration.capture.store import Views
 from milliflow_calibration.skeletons import Skeletons
-from milliflow_calibration.timing import steadied
+from milliflow_calibration.timing import remove_jitter
 from milliflow_training.simulator.body import Pose, skeleton
 from milliflow_training.simulator.recording import build_of
 
@@ -59,4 +59,4 @@ def test_bursts_are_taken_out_of_arrival_times_and_a_pause_is_kept(seed):
     own_s = np.arange(200) / 30
     true_s = own_s + 7 + 3 * (own_s > 3)
     late_s = np.random.default_rng(seed).exponential(0.02, 200)
-    assert np.abs(steadied(true_s + late_s, own_s) - true_s).mean() < late_s.mean() / 4
+    assert np.abs(remove_jitter(true_s + late_s, own_s) - true_s).mean() < late_s.mean() / 4

@@ -11,11 +11,11 @@ from milliflow.body.skeleton import JOINTS
 WINDOW_M = 0.04
 """Depth is read this far to each side of a keypoint."""
 BODY_DEPTH_M = 0.9
-"""Depths farther than this from the trunk's are the background, or something in the way."""
+"""Depths farther than this from the torso's are the background, or something in the way."""
 
 _LAYER_M = 0.08
 _MIN_SHARE = 0.15
-_TRUNK = [index for index, name in enumerate(JOINTS) if name.endswith(("neck", "shoulder", "hip"))]
+_TORSO = [index for index, name in enumerate(JOINTS) if name.endswith(("neck", "shoulder", "hip"))]
 
 
 class Lifted(NamedTuple):
@@ -34,18 +34,18 @@ def lift(
     """A keypoint on a thin limb has background around it, so the nearest layer of depth counts."""
     at = np.rint(pixels).astype(int)
     outside = np.asarray(((at < 0) | (at >= depth_m.shape[::-1])).any(axis=1))
-    trunk = [_window(depth_m, at[joint], 3) for joint in _TRUNK if not outside[joint]]
-    seen = np.concatenate([np.empty(0), *trunk])
+    torso = [_window(depth_m, at[joint], 3) for joint in _TORSO if not outside[joint]]
+    seen = np.concatenate([np.empty(0), *torso])
     xyz = np.full((len(pixels), 3), np.nan)
     if np.isnan(seen).all():
         return Lifted(xyz, outside)
-    trunk_m = float(np.nanmedian(seen))
-    radius = max(2, round(WINDOW_M * focal_px / trunk_m))
+    torso_m = float(np.nanmedian(seen))
+    radius = max(2, round(WINDOW_M * focal_px / torso_m))
     depths = np.full(len(pixels), np.nan)
     for joint in np.flatnonzero(~outside):
         window = _window(depth_m, at[joint], radius)
-        near = np.sort(window[np.abs(window - trunk_m) < BODY_DEPTH_M])
-        # How many depths lie in the layer that begins at each. Stray pixels begin none.
+        near = np.sort(window[np.abs(window - torso_m) < BODY_DEPTH_M])
+        # Count the depths in the layer that starts at each one. Stray pixels have too few.
         ends = np.searchsorted(near, near + _LAYER_M)
         layers = np.flatnonzero(ends - np.arange(len(near)) >= _MIN_SHARE * len(window))
         if len(layers):

@@ -115,8 +115,8 @@ class _Network:
         return [self._interpreter.get_tensor(self.outputs[shape])[0] for shape in shapes]
 
 
-_DETECTIONS = ((len(_ANCHORS), 12), (len(_ANCHORS), 1))
-_PLACES = ((195,), (1,), (64, 64, 39))
+_DETECTOR_OUTPUTS = ((len(_ANCHORS), 12), (len(_ANCHORS), 1))
+_LANDMARK_OUTPUTS = ((195,), (1,), (64, 64, 39))
 
 
 class BlazePose:
@@ -127,36 +127,38 @@ class BlazePose:
         try:
             with zipfile.ZipFile(task) as archive:
                 contents = [archive.open(name).read(_MAX_NETWORK_BYTES) for name in _MEMBERS]
-            self._detector, self._placer = map(_Network, contents)
-            if {*_DETECTIONS} - {*self._detector.outputs} or {*_PLACES} - {*self._placer.outputs}:
+            self._detector, self._landmarker = map(_Network, contents)
+            if {*_DETECTOR_OUTPUTS} - {*self._detector.outputs} or {*_LANDMARK_OUTPUTS} - {
+                *self._landmarker.outputs
+            }:
                 raise ValueError("its networks have other outputs")
         except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError) as error:
             raise InputError(f"{task} is not a MediaPipe Pose Landmarker file: {error}") from None
-        self._followed: list[tuple[Pose, _Crop]] = []
+        self._tracked: list[tuple[Pose, _Crop]] = []
         self._calls = self._searches = 0
 
     def __call__(self, image: Pixels) -> list[Pose]:
         """Everyone in view."""
-        crops, self._followed = [crop for _, crop in self._followed], []
-        self._follow(image, crops)
+        crops, self._tracked = [crop for _, crop in self._tracked], []
+        self._track(image, crops)
         windows = _windows(*image.shape[1::-1])
-        if not self._followed or self._calls % DETECT_EVERY == 0:
+        if not self._tracked or self._calls % DETECT_EVERY == 0:
             for _ in range(1 if self._calls else len(windows)):
                 window = windows[self._searches % len(windows)]
                 self._searches += 1
-                self._follow(image, self._detect(self._without_faces(image), window))
+                self._track(image, self._detect(self._without_faces(image), window))
         self._calls += 1
-        return [pose for pose, _ in self._followed]
+        return [pose for pose, _ in self._tracked]
 
-    def _follow(self, image: Pixels, crops: list[_Crop]) -> None:
-        for crop in crops[: _MAX_CANDIDATES - len(self._followed)]:
-            placed = self._place(image, crop)
-            if placed and not any(placed[0].overlaps(pose) for pose, _ in self._followed):
-                self._followed.append(placed)
+    def _track(self, image: Pixels, crops: list[_Crop]) -> None:
+        for crop in crops[: _MAX_CANDIDATES - len(self._tracked)]:
+            located = self._locate_landmarks(image, crop)
+            if located and not any(located[0].overlaps(pose) for pose, _ in self._tracked):
+                self._tracked.append(located)
 
     def _without_faces(self, image: Pixels) -> Pixels:
         image = image.copy()
-        for pose, _ in self._followed:
+        for pose, _ in self._tracked:
             head, reach = pose.pixels[0], 1.2 * pose.head_size
             (left, top), (right, bottom) = np.add.outer((-reach, reach), head).clip(0).astype(int)
             image[top:bottom, left:right] = 128
@@ -164,7 +166,9 @@ class BlazePose:
 
     def _detect(self, image: Pixels, window: _Crop) -> list[_Crop]:
         side, size = window.axes[0, 0], self._detector.size
-        raw, logits = self._detector(2 * window.cut(image, size, "grid-constant") - 1, *_DETECTIONS)
+        raw, logits = self._detector(
+            2 * window.cut(image, size, "grid-constant") - 1, *_DETECTOR_OUTPUTS
+        )
         likely = np.flatnonzero(logits[:, 0] > 0)
         score = expit(logits[likely, 0])
         # A face's centre and size, then the hips, a point above the head, and two that go unused.
@@ -179,16 +183,16 @@ class BlazePose:
             score = score - votes
         return crops
 
-    def _place(self, image: Pixels, crop: _Crop) -> tuple[Pose, _Crop] | None:
-        size = self._placer.size
-        raw, present, heat = self._placer(crop.cut(image, size, "nearest"), *_PLACES)
+    def _locate_landmarks(self, image: Pixels, crop: _Crop) -> tuple[Pose, _Crop] | None:
+        size = self._landmarker.size
+        raw, present, heat = self._landmarker(crop.cut(image, size, "nearest"), *_LANDMARK_OUTPUTS)
         if present[0] < 0.5:
             return None
         raw = raw.reshape(-1, 5)  # x, y, depth, and the logits of being unhidden and in the image.
         xy = crop.centre + (_refined(raw[:, :2] / size, heat) - 0.5) @ crop.axes.T
         confidence = expit(raw[:, 3:].min(axis=1))
         pose = Pose(xy[_PAIRS].mean(axis=1), confidence[_PAIRS].min(axis=1))
-        if confidence[list(_LANDMARKS["neck"])].max() < 0.5:  # Nobody has neither shoulder.
+        if confidence[list(_LANDMARKS["neck"])].max() < 0.5:  # No shoulder: a false detection.
             return None
         return pose, _Crop.around(xy[33], xy[34])
 

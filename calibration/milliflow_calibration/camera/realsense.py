@@ -30,13 +30,13 @@ MODE = (640, 480, 30)
 """Width, height and rate: a mode that every D400 offers for both streams."""
 SILENCE_S = 5.0
 
-_TURN_MS = 200
+_POLL_MS = 200
 _STOP_S = 3.0
 _PAIRED_S = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class RgbdFrame:
     """One colour image and the depth that goes with it."""
 
     arrived_s: float
@@ -50,7 +50,7 @@ class Shot:
     """(height, width), along the optical axis. NaN is a hole."""
     intrinsics: Any
     paired: bool
-    """Whether the depth is new and of the same moment. If not, it shows only what stands still."""
+    """Whether the depth is new and of the same moment. If not, only still objects are right."""
 
     def deproject(self, pixels: Floats, depth_m: Floats) -> Floats:
         """(n, 3) as x right, y forward and z up, through the lens's own distortion model."""
@@ -66,7 +66,7 @@ class Camera:
 
     def __init__(self, name: str | None) -> None:
         self.repeated = self.unpaired = self.dropped = 0
-        """Colour images that came again, came with no depth of their moment, and never came."""
+        """Counts of colour images that were duplicates, had no simultaneous depth, or were lost."""
         self._colour_number: int | None = None
         self._depth_number: int | None = None
         self.live = name is None or (name.isdigit() and not Path(name).exists())
@@ -87,36 +87,36 @@ class Camera:
         known = device.supports(rs.camera_info.serial_number)
         self.serial: str | None = device.get_info(rs.camera_info.serial_number) if known else None
 
-    def __iter__(self) -> Iterator[Shot | None]:
+    def __iter__(self) -> Iterator[RgbdFrame | None]:
         """None means that nothing new has come for a moment."""
-        heard_s = time.monotonic()
+        last_frame_s = time.monotonic()
         # The SDK may give a colour image with old depth first, and then again with its own.
         held: tuple[Any, float] | None = None
         while True:
             try:
-                came, frames = self._pipeline.try_wait_for_frames(_TURN_MS)
+                received, frames = self._pipeline.try_wait_for_frames(_POLL_MS)
             except RuntimeError as error:
                 raise MilliflowError(f"the camera failed: {error}. Plug it in again") from None
-            now_s, ended = time.monotonic(), not came and self._has_ended()
-            whole = came and frames.get_color_frame() and frames.get_depth_frame()
-            number = frames.get_color_frame().frame_number if whole else None
+            now_s, ended = time.monotonic(), not received and self._has_ended()
+            complete = received and frames.get_color_frame() and frames.get_depth_frame()
+            number = frames.get_color_frame().frame_number if complete else None
             shots = []
-            if held and (ended or (whole and number != held[0].get_color_frame().frame_number)):
+            if held and (ended or (complete and number != held[0].get_color_frame().frame_number)):
                 shots.append(self._shot(*held, paired=False))
                 held = None
-            if whole and number == self._colour_number:
+            if complete and number == self._colour_number:
                 self.repeated += 1
-            elif whole and self._is_paired(frames):
+            elif complete and self._is_paired(frames):
                 shots.append(self._shot(frames, now_s, paired=True))
                 held = None
-            elif whole:
+            elif complete:
                 held = frames, now_s
             if shots:
                 yield from shots
-                heard_s = time.monotonic()
+                last_frame_s = time.monotonic()
             if ended:
                 return
-            if now_s - heard_s > SILENCE_S:
+            if now_s - last_frame_s > SILENCE_S:
                 remedy = "Plug it in again" if self.live else "Its recording may be damaged"
                 raise MilliflowError(f"the camera gave no new frame for {SILENCE_S:g} s. {remedy}")
             if not shots:
@@ -144,7 +144,7 @@ class Camera:
         near = not comparable or abs(colour.timestamp - depth.timestamp) / 1000 <= limit_s
         return bool(near and depth.frame_number != self._depth_number)
 
-    def _shot(self, frames: Any, arrived_s: float, *, paired: bool) -> Shot:
+    def _shot(self, frames: Any, arrived_s: float, *, paired: bool) -> RgbdFrame:
         colour, depth = frames.get_color_frame(), self._align.process(frames).get_depth_frame()
         if self._colour_number is not None:
             self.dropped += max(colour.frame_number - self._colour_number - 1, 0)
@@ -161,7 +161,7 @@ class Camera:
         if order is None:
             raise InputError(f"the colour is {colour.profile.format()}. Record it as RGB8 or BGR8")
         counts = np.asanyarray(depth.get_data())
-        return Shot(
+        return RgbdFrame(
             arrived_s,
             colour.timestamp / 1000,
             colour.frame_number,

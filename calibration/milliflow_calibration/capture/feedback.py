@@ -16,7 +16,7 @@ _LOG_EVERY_S = 5.0
 
 
 class Rate:
-    """Events a second, lately."""
+    """Events per second, over a sliding window."""
 
     def __init__(self) -> None:
         self._seen: deque[tuple[float, int]] = deque(maxlen=1000)
@@ -33,7 +33,7 @@ class Feedback:
     """A terminal gets a panel and a bell at each change of step. A log gets a line now and then."""
 
     def __init__(self, *, timed: bool) -> None:
-        """`timed` says that the capture runs at the speed of the clock, so that rates mean much."""
+        """`timed` says that the capture runs in real time, so rates are shown, not frame counts."""
         self._timed = timed
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)

@@ -31,7 +31,7 @@ class RadarThread:
         self._first_s: float | None = None
 
     def wait_for_first(self) -> None:
-        """Return once the radar has given a frame, so that a dead one costs nobody a countdown."""
+        """Return once the radar has given a frame, so that a dead one fails before the prompts."""
         for reading in self._readings:
             if isinstance(reading, Fault) and self.feed.live:
                 raise InputError(reading.cause)
@@ -46,7 +46,7 @@ class RadarThread:
 
     def start(self, path: Path, zero_s: float, camera_zero_s: float, end_s: float) -> None:
         """Time zero is `zero_s` on the monotonic clock, and `camera_zero_s` on the camera's."""
-        # The recording has the capture's times, which a remembered rate would replace.
+        # The recording has the capture's times, which a stored `rate_hz` would override on replay.
         # A quota meant for a service would delete the start of the capture.
         recording = self.feed.config.recording.model_copy(update={"quota_mb": None})
         update = {"rate_hz": None, "recording": recording}

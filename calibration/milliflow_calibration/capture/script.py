@@ -32,7 +32,7 @@ def plan(
     activities: Sequence[str], rounds: int, places: int, seconds: float | None, rest_s: float
 ) -> list[Step]:
     """Activities if there are any, or else a reflector's places, or else a calibration walk."""
-    asks: list[dict[str, str]]
+    prompts: list[dict[str, str]]
     if activities:
         for name in activities:
             if not re.fullmatch(r"[a-z0-9][a-z0-9_]{0,39}", name) or name == "unknown":
@@ -40,29 +40,29 @@ def plan(
                     f"{name!r} cannot name an activity. Use up to 40 small letters, digits and "
                     "underscores, with spaces between names, as in --activities walk left_wave"
                 )
-        asks = rounds * [
+        prompts = rounds * [
             {"kind": "activity", "prompt": name.replace("_", " "), "activity": name}
             for name in activities
         ]
         seconds = seconds or 30
     elif places:
-        asks = [{"kind": "empty", "prompt": "keep yourself and the reflector out of view"}] + [
+        prompts = [{"kind": "empty", "prompt": "keep yourself and the reflector out of view"}] + [
             {"kind": "reflector", "prompt": f"reflector at place {n + 1}, and you out of view"}
             for n in range(places)
         ]
         seconds = seconds or 3
     else:
-        asks = [{"kind": "free", "prompt": prompt} for prompt in _CALIBRATION_STEPS]
+        prompts = [{"kind": "free", "prompt": prompt} for prompt in _CALIBRATION_STEPS]
         seconds = seconds or 15
     slot_s = rest_s + seconds
-    if len(asks) * slot_s > MAX_SECONDS:
+    if len(prompts) * slot_s > MAX_SECONDS:
         raise InputError(
-            f"that would take {len(asks) * slot_s:,.0f} s, and a capture may last "
+            f"that would take {len(prompts) * slot_s:,.0f} s, and a capture may last "
             f"{MAX_SECONDS:,}. Make several: `label` takes any number"
         )
     return [
-        Step.model_validate(ask | {"start_s": n * slot_s + rest_s, "end_s": (n + 1) * slot_s})
-        for n, ask in enumerate(asks)
+        Step.model_validate(prompt | {"start_s": n * slot_s + rest_s, "end_s": (n + 1) * slot_s})
+        for n, prompt in enumerate(prompts)
     ]
 
 

@@ -15,7 +15,7 @@ from milliflow.files import atomic_file
 from milliflow_calibration.camera.lifting import lift
 from milliflow_calibration.camera.novelty import StillDepth, find_reflector
 from milliflow_calibration.camera.pose import Pixels, Pose
-from milliflow_calibration.camera.realsense import Camera, Shot
+from milliflow_calibration.camera.realsense import Camera, RgbdFrame
 from milliflow_calibration.capture import store
 from milliflow_calibration.capture.feedback import Feedback
 from milliflow_calibration.capture.radar import RadarThread
@@ -47,7 +47,7 @@ class Session:
         self._counts: Counter[str] = Counter()
         self._still: dict[int, StillDepth] = {}
         self._problem = ""
-        self._last: Shot | None = None
+        self._last: RgbdFrame | None = None
         self.stopped = False
 
     def stop(self) -> None:
@@ -85,16 +85,16 @@ class Session:
             views = stack.enter_context(closing(ViewWriter(folder / store.CAMERA)))
             stack.enter_context(closing(self._radar))
             self._radar.start(folder / store.RADAR, zero_s, first.camera_s, self._steps[-1].end_s)
-            clocked = self._clocked(itertools.chain([first], shots), zero_s, first.camera_s)
-            self._follow_script(clocked, views, folder)
+            timestamped = self._timestamped(itertools.chain([first], shots), zero_s, first.camera_s)
+            self._follow_script(timestamped, views, folder)
             self._radar.finish()
             self._radar.check()
             finished = not self.stopped
         return self._manifest
 
-    def _clocked(
-        self, shots: Iterator[Shot | None], zero_s: float, camera_zero_s: float
-    ) -> Iterator[tuple[float, Shot | None]]:
+    def _timestamped(
+        self, shots: Iterator[RgbdFrame | None], zero_s: float, camera_zero_s: float
+    ) -> Iterator[tuple[float, RgbdFrame | None]]:
         now_s = 0.0
         for shot in shots:
             if self._camera.live:
@@ -106,7 +106,7 @@ class Session:
             yield now_s, shot
 
     def _follow_script(
-        self, shots: Iterator[tuple[float, Shot | None]], views: ViewWriter, folder: Path
+        self, shots: Iterator[tuple[float, RgbdFrame | None]], views: ViewWriter, folder: Path
     ) -> None:
         index, committed_s = 0, time.monotonic()
         with closing(Feedback(timed=self._timed)) as feedback:
@@ -119,7 +119,7 @@ class Session:
                 if self.stopped or radar_ended or index == len(self._steps):
                     break
                 if shot is not None:
-                    views.write(self._look(now_s, shot, index, folder))
+                    views.write(self._process_image(now_s, shot, index, folder))
                 if time.monotonic() - committed_s > COMMIT_S:
                     views.commit()
                     committed_s = time.monotonic()
@@ -127,7 +127,7 @@ class Session:
                 feedback.show(now_s, self._steps[index], self.counts, problem)
         self._end_step(index, folder)
 
-    def _look(self, now_s: float, shot: Shot, index: int, folder: Path) -> View:
+    def _process_image(self, now_s: float, shot: RgbdFrame, index: int, folder: Path) -> View:
         self._counts["frames"] += 1
         self._last = shot
         if self._keep_images:
@@ -167,7 +167,7 @@ class Session:
         store.write_manifest(folder, self._manifest)
 
 
-def keypoints(pose: Pose, shot: Shot) -> list[Keypoint]:
+def keypoints(pose: Pose, shot: RgbdFrame) -> list[Keypoint]:
     depth_m = shot.depth_m if shot.paired else np.full_like(shot.depth_m, np.nan)
     xyz, outside = lift(pose.pixels, depth_m, shot.intrinsics.fx, shot.deproject)
     return [
@@ -190,7 +190,7 @@ def _problem(people: int, joints: list[Keypoint] | None) -> str:
     return f"only {good} joints seen: face the camera" * (good < 10)
 
 
-def _save_images(folder: Path, index: int, shot: Shot) -> None:
+def _save_images(folder: Path, index: int, shot: RgbdFrame) -> None:
     millimetres = np.nan_to_num(shot.depth_m * 1000).round().clip(0, 65_535).astype(np.uint16)
     with atomic_file(folder / f"{index:06d}.jpg") as file:
         Image.fromarray(shot.colour).save(file, "JPEG", quality=90)

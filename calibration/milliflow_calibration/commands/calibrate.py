@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from milliflow.config import Mount as MountSettings
     from milliflow.frames import Reading
     from milliflow.streams import Feed
-    from milliflow_calibration.channels import Average
+    from milliflow_calibration.channels import MeanSweep
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _MAX_FRAMES = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Writing(ConfigOptions):
+class _OutputOptions(ConfigOptions):
     out: Annotated[Path, arg(metavar="FILE.toml")]
     """The file to write."""
     force: bool = False
@@ -47,7 +47,7 @@ class _Writing(ConfigOptions):
 
 
 @dataclass(frozen=True)
-class Radar(_Writing):
+class Radar(_OutputOptions):
     """Channel gains, range offset and dead channels, from one reflector at a known place."""
 
     sweeps: Annotated[Positional[str], arg(metavar="SWEEPS")]
@@ -76,16 +76,16 @@ class Radar(_Writing):
         print(f"dead channels  {describe_dead(found)}")
         logger.info("Wrote %s. Use it with --calibration %s", self.out, self.out)
 
-    def _average(self, source: str) -> "tuple[Average, MountSettings]":
+    def _average(self, source: str) -> "tuple[MeanSweep, MountSettings]":
         from milliflow.streams import Feed
-        from milliflow_calibration.channels import Average
+        from milliflow_calibration.channels import MeanSweep
 
         with closing(Feed(source, self.settings())) as feed:
-            return Average.of(feed, source), feed.config.mount
+            return MeanSweep.of(feed, source), feed.config.mount
 
 
 @dataclass(frozen=True)
-class Camera(_Writing):
+class Camera(_OutputOptions):
     """The camera's rotation, translation and time offset, from a person or a reflector."""
 
     capture: Annotated[Positional[Path], arg(metavar="CAPTURE")]
@@ -107,7 +107,7 @@ class Camera(_Writing):
         found = CameraCalibration.of(fit, capture.manifest)
         found.write(self.out)
         print("\n".join(found.summary()))
-        if fit.doubt.rotation_rad > _WEAK_ROTATION_RAD:
+        if fit.covariance.rotation_rad > _WEAK_ROTATION_RAD:
             logger.warning(
                 "The rotation is only weakly fixed, so this holds near where the person was, and "
                 "`label` masks joints far from there. For the whole room, capture a walk about it"
@@ -116,7 +116,7 @@ class Camera(_Writing):
 
 
 @dataclass(frozen=True)
-class Mount(_Writing):
+class Mount(_OutputOptions):
     """The radar's height and tilt, from one person walking about, as a settings file."""
 
     source: Annotated[Positional[str], arg(metavar="SOURCE")]
@@ -133,7 +133,7 @@ class Mount(_Writing):
         from milliflow.streams import Feed
         from milliflow_calibration.capture.store import MANIFEST, RADAR
         from milliflow_calibration.clouds import Clouds
-        from milliflow_calibration.mount import check_measurable, fit_mount, searching_widely
+        from milliflow_calibration.mount import check_measurable, fit_mount, with_wide_search
         from milliflow_calibration.stored import write_toml
 
         check_range("--seconds", self.seconds, 10, 600)
@@ -142,13 +142,13 @@ class Mount(_Writing):
         if self.person_height is not None:
             check_range("--person-height", self.person_height, 1, 2.3)
         self._check_out()
-        inside = (Path(self.source) / MANIFEST).is_file()
-        source = Path(self.source, RADAR) if inside else self.source
+        is_capture = (Path(self.source) / MANIFEST).is_file()
+        source = Path(self.source, RADAR) if is_capture else self.source
         with closing(Feed(source, self.settings())) as feed, stop_on_signals(feed.stop):
             config = feed.config
             if feed.source.sensor is not None:  # A bridge tells only with its first frame.
                 check_measurable(self.height, imaging=feed.source.sensor == "vayyar")
-            clouds = Clouds.of(to_frames(self._walk(feed), searching_widely(config)), config)
+            clouds = Clouds.of(to_frames(self._walk(feed), with_wide_search(config)), config)
             if feed.stopped and not feed.live:
                 raise KeyboardInterrupt
         imaging = feed.source.sensor == "vayyar"
@@ -159,10 +159,10 @@ class Mount(_Writing):
         comment = "Give this file to --config, or copy it into your settings."
         estimated = self.height is None
         write_toml(self.out, f"{comment}\n# {_ESTIMATED}" if estimated else comment, values)
-        tilt, unsure = math.degrees(found.mount.tilt_rad), math.degrees(found.tilt_doubt_rad)
-        origin = f"+/- {found.height_doubt_m:.2f} m, estimated" if estimated else "m, as given"
+        tilt, tilt_error = math.degrees(found.mount.tilt_rad), math.degrees(found.tilt_error_rad)
+        origin = f"+/- {found.height_error_m:.2f} m, estimated" if estimated else "m, as given"
         print(f"height  {found.mount.position_m[2]:.2f} {origin}")
-        print(f"tilt    {tilt:.1f} +/- {unsure:.1f} degrees downwards")
+        print(f"tilt    {tilt:.1f} +/- {tilt_error:.1f} degrees downwards")
         if imaging:
             print(f"walker  {found.stature_m:.2f} m tall")
         if estimated:

@@ -110,10 +110,10 @@ class Label(ConfigOptions):
             except InputError as error:
                 raise InputError(f"cannot label {capture.folder}: {error}") from None
             counts = labelled.report["camera"] | labelled.report["radar"]
-            told = (
+            phrases = (
                 f"{n} {name.replace('_', ' ')}"
                 for name, n in counts.items()
                 if n and name != "frames"
             )
-            logger.info("%s: %s", capture.folder, ", ".join(told))
+            logger.info("%s: %s", capture.folder, ", ".join(phrases))
             yield capture.folder, labelled

@@ -21,7 +21,7 @@ _MIRROR = np.array([[-1.0], [1.0], [1.0]])
 
 
 class Uncertainty(Strict):
-    """Root-mean-square errors, and the covariance that the first three come from."""
+    """Root-mean-square errors, and the covariance from which the first three are derived."""
 
     rotation_rad: NonNegativeFloat
     translation_m: NonNegativeFloat
@@ -60,7 +60,7 @@ class CameraCalibration(Strict):
 
     @classmethod
     def of(cls, fit: Fit, capture: Manifest) -> "CameraCalibration":
-        rig, doubt = fit.rig, fit.doubt
+        rig, covariance = fit.rig, fit.covariance
         return cls(
             capture=capture.id,
             camera_serial=capture.camera_serial,
@@ -68,16 +68,16 @@ class CameraCalibration(Strict):
             rotation=(rig.matrix * (_MIRROR if rig.mirrored else 1)).round(7).tolist(),
             mirrored=rig.mirrored,
             translation_m=rig.translation_m.round(4).tolist(),
-            time_offset_s=None if fit.offset_doubt_s is None else round(rig.offset_s, 4),
+            time_offset_s=None if fit.offset_error_s is None else round(rig.offset_s, 4),
             up=None if fit.up is None else fit.up.round(4).tolist(),
             residual_m=round(fit.residual_m, 4),
             uncertainty=Uncertainty(
-                rotation_rad=round(doubt.rotation_rad, 5),
-                translation_m=round(float(doubt.at(rig.translation_m)), 4),
-                at_body_m=round(fit.body_doubt_m, 4),
-                time_offset_s=fit.offset_doubt_s and round(fit.offset_doubt_s, 4),
-                pivot_m=doubt.pivot_m.round(4).tolist(),
-                covariance=doubt.covariance.tolist(),
+                rotation_rad=round(covariance.rotation_rad, 5),
+                translation_m=round(float(covariance.at(rig.translation_m)), 4),
+                at_body_m=round(fit.body_error_m, 4),
+                time_offset_s=fit.offset_error_s and round(fit.offset_error_s, 4),
+                pivot_m=covariance.pivot_m.round(4).tolist(),
+                covariance=covariance.matrix.tolist(),
             ),
         )
 
@@ -95,23 +95,23 @@ class CameraCalibration(Strict):
         return Rig(matrix, np.array(self.translation_m), self.time_offset_s or 0.0)
 
     @property
-    def doubt(self) -> Covariance:
+    def covariance(self) -> Covariance:
         return Covariance(np.array(self.uncertainty.covariance), np.array(self.uncertainty.pivot_m))
 
     def summary(self) -> list[str]:
-        unsure, (x, y, z) = self.uncertainty, self.translation_m
-        turn_rad = Rig(np.array(self.rotation), np.zeros(3)).angle_to(Rig(np.eye(3), np.zeros(3)))
-        turn, turn_doubt = math.degrees(turn_rad), math.degrees(unsure.rotation_rad)
+        errors, (x, y, z) = self.uncertainty, self.translation_m
+        angle_rad = Rig(np.array(self.rotation), np.zeros(3)).angle_to(Rig(np.eye(3), np.zeros(3)))
+        angle, angle_error = math.degrees(angle_rad), math.degrees(errors.rotation_rad)
         offset = "unknown, so `label` finds it in each capture"
         if self.time_offset_s is not None:
             offset = (
-                f"{self.time_offset_s * 1e3:.0f} +/- {(unsure.time_offset_s or 0) * 1e3:.0f} ms"
+                f"{self.time_offset_s * 1e3:.0f} +/- {(errors.time_offset_s or 0) * 1e3:.0f} ms"
             )
         return [
-            f"rotation     {turn:.1f} +/- {turn_doubt:.1f} degrees",
-            f"translation  ({x:.3f}, {y:.3f}, {z:.3f}) +/- {unsure.translation_m:.3f} m",
+            f"rotation     {angle:.1f} +/- {angle_error:.1f} degrees",
+            f"translation  ({x:.3f}, {y:.3f}, {z:.3f}) +/- {errors.translation_m:.3f} m",
             f"time offset  {offset}",
             f"mirrored     {'yes: set mount.mirror = true' if self.mirrored else 'no'}",
             f"residual     {self.residual_m * 100:.1f} cm",
-            f"at the body  +/- {unsure.at_body_m * 100:.1f} cm",
+            f"at the body  +/- {errors.at_body_m * 100:.1f} cm",
         ]

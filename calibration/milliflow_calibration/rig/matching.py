@@ -1,4 +1,4 @@
-"""A sample of a capture's points with its skeletons, and the climb to the rig that fits them."""
+"""A sample of a capture's points with its skeletons, and the optimiser that fits a rig to them."""
 
 import math
 from dataclasses import replace
@@ -11,27 +11,35 @@ from milliflow.body.skeleton import BONES, JOINTS
 from milliflow.frames import Frame
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.geometry import Rig
-from milliflow_calibration.rig.likelihood import Blur, Evidence, sight_axes, weigh
-from milliflow_calibration.skeletons import TRUNK, Skeletons
+from milliflow_calibration.rig.likelihood import (
+    Likelihood,
+    Mixture,
+    evaluate_likelihood,
+    line_of_sight_axes,
+)
+from milliflow_calibration.skeletons import TORSO, Skeletons
 
-UNITS = np.array([0.1, 0.1, 0.1, 0.05, 0.05, 0.05, 0.1])
-"""Steps of a turn, a shift and a delay that matter about equally."""
+STEP_SCALES = np.array([0.1, 0.1, 0.1, 0.05, 0.05, 0.05, 0.1])
+"""A rotation (rad), a translation (m) and a delay (s) that change the fit about equally."""
 
-_SPEED_S = 0.05
+_VELOCITY_STEP_S = 0.05
 _SKIN_M, _ECHO_M = 0.07, 0.065
 _HAND = 0.3  # How far echoes go on past the wrist, in forearms.
-_SHARPEN = np.array([0.65, 1, 0.65])  # Range and height fix the pitch, which matters most.
+_SIGMA_SCALE = np.array([0.65, 1, 0.65])  # Range and height fix the pitch, which matters most.
 _STRONG_SHARE = 0.75
-_GHOSTS = 0.6  # Far denser than they are, so that only the core of each limb counts.
+_GHOST_DENSITY = 0.6  # Far above the true density, so that only the core of each limb counts.
 _NECK = JOINTS.index("neck")
 _ELBOWS, _WRISTS = (
     [JOINTS.index(f"{side}_{name}") for side in ("left", "right")] for name in ("elbow", "wrist")
 )
-_HANGS_M = {"head": -0.2, "elbow": 0.28, "wrist": 0.26, "knee": 0.42, "ankle": 0.42}
+_HANGING_LENGTH_M = {"head": -0.2, "elbow": 0.28, "wrist": 0.26, "knee": 0.42, "ankle": 0.42}
 
 
 class Matching:
-    """Up to `points` points from some of the `usable` frames. Rigs turn about `pivot_m`."""
+    """A sample of up to `points` points from `frames` of the `usable` frames.
+
+    Rigs are perturbed about `pivot_m`, the median of the points.
+    """
 
     def __init__(
         self, clouds: Clouds, skeletons: Skeletons, usable: Ints, frames: int, points: int
@@ -43,20 +51,20 @@ class Matching:
         self.frame = np.repeat(np.arange(len(chosen)), [len(xyz) for xyz in picked])
         self.time_s = clouds.time_s[chosen]
         self.pivot_m: Floats = np.median(self.xyz, axis=0)
-        self._axes, self._skeletons = sight_axes(self.xyz), skeletons
+        self._axes, self._skeletons = line_of_sight_axes(self.xyz), skeletons
         self._sampled_s = np.inf
 
     def resample(self, offset_s: float) -> None:
-        """Until the next call, joints are taken to move in straight lines from this offset."""
+        """Interpolate the skeletons at this offset. Nearby offsets then extrapolate linearly."""
         if offset_s == self._sampled_s:
             return
-        moments = self.time_s + offset_s + np.array([[-_SPEED_S], [0], [_SPEED_S]])
+        moments = self.time_s + offset_s + np.array([[-_VELOCITY_STEP_S], [0], [_VELOCITY_STEP_S]])
         before, seen, after = np.split(self._skeletons.at(moments.ravel()), 3)
         self.known = np.isfinite(seen[..., 0])
         """(frames, 14): the joints that the camera saw. The others are guessed."""
-        self._joints = completed(seen)
+        self._joints = fill_missing_joints(seen)
         self._joints[:, _WRISTS] += _HAND * (self._joints[:, _WRISTS] - self._joints[:, _ELBOWS])
-        self._velocity = np.nan_to_num((after - before) / (2 * _SPEED_S))
+        self._velocity = np.nan_to_num((after - before) / (2 * _VELOCITY_STEP_S))
         self._sampled_s = offset_s
 
     def joints(self, rig: Rig) -> Floats:
@@ -66,75 +74,79 @@ class Matching:
         inwards = _SKIN_M * _unit(joints - rig.translation_m)
         return np.asarray(joints + inwards - _ECHO_M * _unit(joints))
 
-    def evidence(self, rig: Rig, blur: Blur) -> Evidence:
+    def likelihood(self, rig: Rig, mixture: Mixture) -> Likelihood:
         joints, velocity = self.joints(rig), self._velocity @ rig.matrix.T
         guessed = ~(self.known[:, BONES[:, 0]] & self.known[:, BONES[:, 1]])
-        return weigh(
-            self.xyz, self._axes, self.frame, joints, velocity, guessed, blur, self.pivot_m
+        return evaluate_likelihood(
+            self.xyz, self._axes, self.frame, joints, velocity, guessed, mixture, self.pivot_m
         )
 
-    def score(self, rig: Rig, blur: Blur) -> float:
+    def score(self, rig: Rig, mixture: Mixture) -> float:
         """The log-likelihood per point, over that of ghosts alone."""
         self.resample(rig.offset_s)
-        return float(self.evidence(rig, blur).log_likelihood.sum()) / len(self.xyz)
+        return float(self.likelihood(rig, mixture).log_likelihood.sum()) / len(self.xyz)
 
-    def optimise(self, rig: Rig, blur: Blur, steps: int, *, only_time: bool = False) -> Rig:
+    def optimise(self, rig: Rig, mixture: Mixture, steps: int, *, only_time: bool = False) -> Rig:
         def cost(step: Floats) -> tuple[float, Floats]:
-            evidence = self.evidence(rig.nudged(step * UNITS, self.pivot_m), blur)
-            pull, turn = evidence.pull.sum(axis=0), step[:3] * UNITS[:3]
-            pull[:3] -= np.cross(turn, pull[:3]) / 2  # Turns do not commute.
-            return -evidence.log_likelihood.sum() / len(self.xyz), -pull * UNITS / len(self.xyz)
+            likelihood = self.likelihood(rig.perturbed(step * STEP_SCALES, self.pivot_m), mixture)
+            gradient, rotation = likelihood.gradient.sum(axis=0), step[:3] * STEP_SCALES[:3]
+            gradient[:3] -= np.cross(rotation, gradient[:3]) / 2  # Rotations do not commute.
+            return -likelihood.log_likelihood.sum() / len(self.xyz), -gradient * STEP_SCALES / len(
+                self.xyz
+            )
 
         self.resample(rig.offset_s)
-        reach = 0 if only_time else 6
+        bound = 0 if only_time else 6
         found = minimize(
             cost,
             np.zeros(7),
             jac=True,
             method="L-BFGS-B",
-            bounds=[(-reach, reach)] * 6 + [(-1, 1)],
+            bounds=[(-bound, bound)] * 6 + [(-1, 1)],
             options={"maxfun": steps, "maxiter": steps, "gtol": 2e-4, "ftol": 1e-7},
         )
-        return rig.nudged(found.x * UNITS, self.pivot_m)
+        return rig.perturbed(found.x * STEP_SCALES, self.pivot_m)
 
-    def refit_blur(self, rig: Rig, blur: Blur, rounds: int = 3) -> Blur:
-        """Steps of expectation maximisation, and then a little narrower."""
+    def refit_mixture(self, rig: Rig, mixture: Mixture, rounds: int = 3) -> Mixture:
+        """Fit the mixture by expectation maximisation, then narrow it by `_SIGMA_SCALE`."""
         self.resample(rig.offset_s)
         for _ in range(rounds):
-            evidence = self.evidence(rig, blur)
-            squares, free = evidence.squares + 1e-9
-            share = evidence.points + evidence.points.mean() / 10 + 1e-9
-            blur = Blur(np.sqrt(squares / free).clip(0.02, 0.25), share / share.sum(), _GHOSTS)
-        return blur._replace(sigma_m=blur.sigma_m * _SHARPEN)
+            likelihood = self.likelihood(rig, mixture)
+            squared, free = likelihood.residual_sums + 1e-9
+            share = likelihood.points + likelihood.points.mean() / 10 + 1e-9
+            mixture = Mixture(
+                np.sqrt(squared / free).clip(0.02, 0.25), share / share.sum(), _GHOST_DENSITY
+            )
+        return mixture._replace(sigma_m=mixture.sigma_m * _SIGMA_SCALE)
 
-    def best_offset(self, rig: Rig, blur: Blur, offsets_s: Floats) -> Rig:
+    def best_offset(self, rig: Rig, mixture: Mixture, offsets_s: Floats) -> Rig:
         rigs = [replace(rig, offset_s=float(offset_s)) for offset_s in offsets_s]
-        return max(rigs, key=lambda candidate: self.score(candidate, blur))
+        return max(rigs, key=lambda candidate: self.score(candidate, mixture))
 
 
 def _strongest(frame: Frame) -> Floats:
-    """The weaker points are mostly a beam's skirt, or echoes by way of the floor."""
+    """The weaker points are mostly the edges of a beam, or multipath from the floor."""
     if frame.intensity is None:
         return frame.xyz
     return frame.xyz[np.argsort(-frame.intensity)[: math.ceil(_STRONG_SHARE * len(frame.xyz))]]
 
 
-def has_trunk(known: Bools) -> Bools:
-    """Which frames have a shoulder and a hip, which `completed` needs."""
-    return np.asarray(known[:, TRUNK[:2]].any(axis=1) & known[:, TRUNK[2:]].any(axis=1))
+def has_torso(known: Bools) -> Bools:
+    """Which frames have a shoulder and a hip, which `fill_missing_joints` needs."""
+    return np.asarray(known[:, TORSO[:2]].any(axis=1) & known[:, TORSO[2:]].any(axis=1))
 
 
-def completed(joints: Floats) -> Floats:
-    """Limbs that were not seen hang down."""
+def fill_missing_joints(joints: Floats) -> Floats:
+    """Guess the joints that were not seen, (frames, 14, 3), with missing limbs hanging down."""
     joints = joints.copy()
-    for right, left in (TRUNK[:2], TRUNK[2:]):  # Seen from the side, one hides the other.
+    for right, left in (TORSO[:2], TORSO[2:]):  # Seen from the side, one hides the other.
         pair = joints[:, [right, left]]
         joints[:, [right, left]] = np.where(np.isnan(pair), pair[:, ::-1], pair)
     neck = joints[:, _NECK]
-    joints[:, _NECK] = np.where(np.isnan(neck), joints[:, TRUNK[:2]].mean(axis=1), neck)
-    down = _unit(joints[:, TRUNK[2:]].sum(axis=1) - joints[:, TRUNK[:2]].sum(axis=1))
+    joints[:, _NECK] = np.where(np.isnan(neck), joints[:, TORSO[:2]].mean(axis=1), neck)
+    down = _unit(joints[:, TORSO[2:]].sum(axis=1) - joints[:, TORSO[:2]].sum(axis=1))
     for start, end in BONES:
-        if length_m := _HANGS_M.get(JOINTS[end].rpartition("_")[2]):
+        if length_m := _HANGING_LENGTH_M.get(JOINTS[end].rpartition("_")[2]):
             unseen = np.isnan(joints[:, end, 0])
             joints[unseen, end] = joints[unseen, start] + length_m * down[unseen]
     return joints

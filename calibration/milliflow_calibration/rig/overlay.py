@@ -10,7 +10,7 @@ from milliflow_calibration.capture.store import RADAR, Capture
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.geometry import Fit
 from milliflow_calibration.rig.person import fit_person
-from milliflow_calibration.rig.reflector import fit_places, sightings
+from milliflow_calibration.rig.reflector import fit_places, reflector_positions
 from milliflow_calibration.skeletons import Skeletons
 from milliflow_training.labels import label_points
 from milliflow_training.simulator.writing import REACH_M
@@ -18,7 +18,7 @@ from milliflow_training.simulator.writing import REACH_M
 
 def calibrate_and_draw(capture: Capture, config: Config, max_offset_s: float, overlay: Path) -> Fit:
     if capture.manifest.steps[0].kind == "empty":
-        camera, radar = sightings(capture, config)
+        camera, radar = reflector_positions(capture, config)
         fit = fit_places(camera, radar)
         pictures.draw_places(overlay, "The reflector's places", fit.rig.to_radar(camera), radar)
         return fit

@@ -11,24 +11,24 @@ from milliflow.arrays import Floats
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Sweep
-from milliflow.radar import Preprocessor
+from milliflow.preprocess.sweeps import Framer
 from milliflow.streams import Feed
 from milliflow_calibration.capture.store import RADAR, Capture
-from milliflow_calibration.channels import Average
+from milliflow_calibration.channels import MeanSweep
 from milliflow_calibration.rig.geometry import Covariance, Fit, Rig, point_jacobian, procrustes
 
 MIN_PLACES = 5
 AGREE_M = 0.12
 
 _LEAST_ERROR_M = 0.01
-_MAX_ROTATION_DOUBT_RAD = np.radians(3)
+_MAX_ROTATION_ERROR_RAD = np.radians(3)
 _MAX_TRIPLES = 2000
 _SAME_M = 0.15
 _REMEDY = "Use at least five places: near and far, left and right, high and low"
 
 
-def sightings(capture: Capture, config: Config) -> tuple[Floats, Floats]:
-    """The places at which both sensors found the reflector: the camera's, then the radar's."""
+def reflector_positions(capture: Capture, config: Config) -> tuple[Floats, Floats]:
+    """Where both sensors found the reflector: (places, 3) for the camera, then for the radar."""
     steps, pairs = capture.manifest.steps, []
 
     def step_of(reading: Frame | Sweep) -> int | None:
@@ -40,10 +40,10 @@ def sightings(capture: Capture, config: Config) -> tuple[Floats, Floats]:
         empty: list[Frame | Sweep] = []
         for index, group in itertools.groupby(readings, step_of):
             if index == 0:
-                empty = _some(group)
-            elif index and empty and (seen := steps[index].reflector_m):
-                heard = _newcomer(empty, _some(group), feed.config)
-                pairs += [] if heard is None else [(np.array(seen), heard)]
+                empty = _first_readings(group)
+            elif index and empty and (camera_xyz := steps[index].reflector_m):
+                radar_xyz = _new_echo(empty, _first_readings(group), feed.config)
+                pairs += [] if radar_xyz is None else [(np.array(camera_xyz), radar_xyz)]
     camera, radar = np.reshape(pairs, (-1, 2, 3)).swapaxes(0, 1)
     return camera, radar
 
@@ -55,35 +55,40 @@ def fit_places(camera: Floats, radar: Floats) -> Fit:
             f"both sensors found the reflector at only {len(camera)} places. {_REMEDY}. Put it "
             "on top of a thin stand, and turn off the radar's own removal of static clutter"
         )
-    (rig, gaps), (_, rival_gaps) = sorted(
-        (_consensus(camera, radar, mirrored) for mirrored in (False, True)),
+    (rig, residuals), (_, other_residuals) = sorted(
+        (_ransac(camera, radar, mirrored) for mirrored in (False, True)),
         key=lambda found: _cost(found[1]),
     )
-    kept = gaps < AGREE_M
-    if kept.sum() < max(MIN_PLACES, len(kept) / 2):
+    inliers = residuals < AGREE_M
+    if inliers.sum() < max(MIN_PLACES, len(inliers) / 2):
         raise InputError(
-            f"the sensors agree on only {kept.sum()} of {len(kept)} places. Keep the reflector "
-            "aimed at the radar and yourself out of view, and capture again"
+            f"the sensors agree on only {inliers.sum()} of {len(inliers)} places. Keep the "
+            "reflector aimed at the radar and yourself out of view, and capture again"
         )
-    variance = max((gaps[kept] ** 2).sum() / (3 * kept.sum() - 6), _LEAST_ERROR_M**2)
-    pivot_m = radar[kept].mean(axis=0)
-    moves = point_jacobian(radar[kept] - pivot_m).reshape(-1, 6)
-    doubt = Covariance(variance * np.linalg.inv(moves.T @ moves + 1e-9 * np.eye(6)), pivot_m)
-    if doubt.rotation_rad > _MAX_ROTATION_DOUBT_RAD:
+    variance = max((residuals[inliers] ** 2).sum() / (3 * inliers.sum() - 6), _LEAST_ERROR_M**2)
+    pivot_m = radar[inliers].mean(axis=0)
+    jacobian = point_jacobian(radar[inliers] - pivot_m).reshape(-1, 6)
+    covariance = Covariance(
+        variance * np.linalg.inv(jacobian.T @ jacobian + 1e-9 * np.eye(6)), pivot_m
+    )
+    if covariance.rotation_rad > _MAX_ROTATION_ERROR_RAD:
         raise InputError(f"the places lie too near one line to fix the rotation. {_REMEDY}")
-    if _cost(rival_gaps) - _cost(gaps) < min(25 * variance, AGREE_M**2):
+    if _cost(other_residuals) - _cost(residuals) < min(25 * variance, AGREE_M**2):
         raise InputError(
             f"the places lie in one plane, which looks the same in a mirror. {_REMEDY}"
         )
-    residual_m, body_doubt_m = float(np.median(gaps)), float(doubt.at(radar[kept]).max())
-    return Fit(rig, doubt, None, residual_m, body_doubt_m)
+    residual_m, body_error_m = (
+        float(np.median(residuals)),
+        float(covariance.at(radar[inliers]).max()),
+    )
+    return Fit(rig, covariance, None, residual_m, body_error_m)
 
 
-def _cost(gaps: Floats) -> float:
-    return float((np.minimum(gaps, AGREE_M) ** 2).sum())
+def _cost(residuals: Floats) -> float:
+    return float((np.minimum(residuals, AGREE_M) ** 2).sum())
 
 
-def _consensus(camera: Floats, radar: Floats, mirrored: bool) -> tuple[Rig, Floats]:
+def _ransac(camera: Floats, radar: Floats, mirrored: bool) -> tuple[Rig, Floats]:
     def fitted(weight: Floats) -> tuple[Rig, Floats]:
         rig = procrustes(camera, radar, weight + 1e-9, mirrored=mirrored)
         return rig, np.linalg.norm(rig.to_radar(camera) - radar, axis=1)
@@ -96,21 +101,19 @@ def _consensus(camera: Floats, radar: Floats, mirrored: bool) -> tuple[Rig, Floa
     return best
 
 
-def _some(readings: Iterable[Frame | Sweep]) -> list[Frame | Sweep]:
+def _first_readings(readings: Iterable[Frame | Sweep]) -> list[Frame | Sweep]:
     return list(itertools.islice(readings, 100))
 
 
-def _newcomer(
+def _new_echo(
     empty: list[Frame | Sweep], scene: list[Frame | Sweep], config: Config
 ) -> Floats | None:
     """The strongest steady echo that the empty scene lacks."""
     if isinstance(scene[0], Sweep):
-        echo = Average.of(scene, "the capture").less(Average.of(empty, "the capture"))
+        echo = MeanSweep.of(scene, "the capture").minus(MeanSweep.of(empty, "the capture"))
         radar = config.radar.model_copy(update={"clutter": "off"})
-        preprocessor = Preprocessor.from_config(
-            echo.layout, config.model_copy(update={"radar": radar})
-        )
-        xyz = preprocessor.process(Sweep(None, echo.iq, echo.layout)).xyz
+        to_frame = Framer(config.model_copy(update={"radar": radar}))
+        xyz = to_frame(Sweep(None, echo.iq, echo.layout)).xyz
         return xyz[0].astype(float) if len(xyz) else None
     (before, _), (xyz, strength) = (
         np.hsplit(np.vstack(list(_rows(part))), [3]) for part in (empty, scene)

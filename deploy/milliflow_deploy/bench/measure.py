@@ -46,8 +46,8 @@ def measure(model: str, config: Config, frames: int, points: int) -> dict[str, A
         "precision": config.precision,
         "points": points,
         "frames": frames,
-        "stages": dict(zip(_COLUMNS, map(_spread, seconds.T), strict=True)),
-        "step": _spread(steps),
+        "stages": dict(zip(_COLUMNS, map(_percentiles, seconds.T), strict=True)),
+        "step": _percentiles(steps),
         "frames_per_s": frames / float(steps.sum()),
         "reference_product_ms": 1e3 * reference_s,
         "times_faster_than_reference": reference_s / float(np.median(steps)),
@@ -70,7 +70,7 @@ def _time_steps(pipeline: Pipeline, stream: Iterator[Frame], seconds: Floats) ->
             start = end
 
 
-def _spread(seconds: Floats) -> dict[str, float]:
+def _percentiles(seconds: Floats) -> dict[str, float]:
     p50, p99, worst = (1e3 * np.percentile(seconds, [50, 99, 100])).tolist()
     return {"p50_ms": p50, "p99_ms": p99, "max_ms": worst}
 

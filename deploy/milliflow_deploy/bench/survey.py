@@ -13,14 +13,14 @@ from typing import Any
 from milliflow.bundle import Bundle
 from milliflow.config import EngineName, Precision
 from milliflow.errors import EngineError
-from milliflow.jetson import detect_jetson
+from milliflow.jetson import detect_jetson, power_mode
 from milliflow.roles import PERSON_MODEL
 from milliflow_deploy import isolation
 from milliflow_deploy.bench.report import Board, Phase, Report, Setup, Variant
-from milliflow_deploy.bench.telemetry import Sample, power_mode, sampling
+from milliflow_deploy.bench.telemetry import Sample, sampling
 from milliflow_deploy.bench.timing import time_variant
-from milliflow_deploy.doctor.probes import tensorrt_version
 from milliflow_deploy.places import unit_state
+from milliflow_deploy.probes import tensorrt_version
 from milliflow_deploy.store import model_id
 
 log = logging.getLogger(__name__)
@@ -51,8 +51,8 @@ def survey(bundle: Bundle, variants: Sequence[Variant], rate_hz: float, seconds:
         time.sleep(min(seconds, 5))
         idle = summarise(samples, start_s, time.monotonic())
         timed = [_measure(one, bundle, rate_hz, seconds, samples, idle) for one in variants]
-    thinned = samples[:: len(samples) // _TRACE_POINTS + 1]
-    trace = [(round(one.time_s - start_s, 2), one.power_w, one.temperature_c) for one in thinned]
+    decimated = samples[:: len(samples) // _TRACE_POINTS + 1]
+    trace = [(round(one.time_s - start_s, 2), one.power_w, one.temperature_c) for one in decimated]
     return Report(setup=setup, idle=idle, variants=tuple(timed), trace=tuple(trace))
 
 

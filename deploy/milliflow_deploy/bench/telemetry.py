@@ -74,16 +74,6 @@ def parse_tegrastats(line: str) -> Sample:
     )
 
 
-def power_mode() -> str | None:
-    """The mode's name, since the ids differ between modules."""
-    program = shutil.which("nvpmodel") or shutil.which("/usr/sbin/nvpmodel")
-    if program is None:
-        return None
-    query = subprocess.run([program, "-q"], capture_output=True, text=True, check=False)
-    found = re.search(r"NV Power Mode: *(.+)", query.stdout)
-    return found[1].strip() if found else None
-
-
 @contextmanager
 def sampling(root: Path = Path("/sys")) -> Iterator[list[Sample]]:
     """A list that grows during the block. tegrastats supplies what sysfs keeps from this user."""

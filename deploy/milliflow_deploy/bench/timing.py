@@ -10,14 +10,12 @@ import numpy as np
 
 from milliflow.bundle import Bundle
 from milliflow.config import Config, EngineName, Precision
-from milliflow.config.radar import RadarSettings
 from milliflow.engines import open_engine
 from milliflow.engines.golden import check_golden
 from milliflow.errors import EngineError
 from milliflow.frames import Sweep
 from milliflow.pipeline import Pipeline
-from milliflow.radar import Preprocessor
-from milliflow.radar.vtrig import paper_layout
+from milliflow.preprocess.sweeps import Framer
 from milliflow_deploy.workload import swaying_body
 
 _WARM_UP_SWEEPS = 30
@@ -39,18 +37,18 @@ def time_variant(
         if engine.uses_cuda_graph != cuda_graph:
             raise EngineError("the CUDA graph could not be captured")
         golden_error = check_golden(engine, bundle, precision)
-        radar, sweeps = Preprocessor(paper_layout(), RadarSettings()), swaying_body(1 / rate_hz)
+        to_frame, sweeps = Framer(Config()), swaying_body(1 / rate_hz)
         for sweep in itertools.islice(sweeps, _WARM_UP_SWEEPS):
-            pipeline.step(radar.process(sweep))
+            pipeline.step(to_frame(sweep))
         return {
             "golden_error": golden_error,
-            "flat_out": _time_phase(radar, pipeline, sweeps, seconds, None),
-            "paced": _time_phase(radar, pipeline, sweeps, seconds, 1 / rate_hz),
+            "flat_out": _time_phase(to_frame, pipeline, sweeps, seconds, None),
+            "paced": _time_phase(to_frame, pipeline, sweeps, seconds, 1 / rate_hz),
         }
 
 
 def _time_phase(
-    radar: Preprocessor,
+    to_frame: Framer,
     pipeline: Pipeline,
     sweeps: Iterator[Sweep],
     seconds: float,
@@ -66,7 +64,7 @@ def _time_phase(
         began_s = time.monotonic()
         # A sweep that waited behind a slow one is timed from when it was due.
         arrived_s = began_s if period_s is None else start_s + len(radar_s) * period_s
-        frame = radar.process(sweep)
+        frame = to_frame(sweep)
         radar_s.append(time.monotonic() - began_s)
         result = pipeline.step(frame)
         elapsed_s = time.monotonic() - arrived_s

@@ -54,7 +54,7 @@ class Model:
         if self.bundle is not None:
             bundle = Bundle.open(self.bundle)
             if not self.force:
-                plan.refuse_foreign(bundle)
+                plan.check_sensor_kind(bundle)
             name: str | None = store.install(bundle, lambda folder: _check(folder, plan))
         else:
             name = store.rollback(lambda folder: _check(folder, plan))

@@ -16,7 +16,7 @@ _NO_SETTINGS = Finding("skip", "needs the settings")
 
 
 def examine(options: ConfigOptions) -> Iterator[tuple[str, Finding]]:
-    """Every check by name, in the same order on every machine. No failure ends the rest.
+    """Every check by name, in the same order on every machine. A failure does not stop the rest.
 
     MQTT and metrics are listed only where they are set up.
     """

@@ -6,17 +6,15 @@ import shutil
 from pathlib import Path
 
 from milliflow.errors import MilliflowError
-from milliflow.jetson import Jetson
-from milliflow_deploy import isolation
-from milliflow_deploy.bench.telemetry import power_mode
-from milliflow_deploy.doctor import probes
+from milliflow.jetson import Jetson, power_mode
+from milliflow_deploy import isolation, probes
 from milliflow_deploy.doctor.finding import Finding
 from milliflow_deploy.places import GPU_GROUPS, USER, is_packaged
 from milliflow_deploy.releases import jetpack_of
 
 _LEAST_FREE_MB = 300
 """Enough for the engine cache and the compiled code."""
-_COMFORTABLE_MB = 1000
+_WARN_BELOW_MB = 1000
 
 
 def check_board(jetson: Jetson | None) -> Finding:
@@ -84,7 +82,7 @@ def check_cuda() -> Finding:
 def check_disk(*folders: Path) -> Finding:
     free_mb, folder = min((_free_mb(folder), folder) for folder in folders)
     detail = f"{free_mb:,.0f} MB free for {folder}"
-    if free_mb >= _COMFORTABLE_MB:
+    if free_mb >= _WARN_BELOW_MB:
         return Finding("ok", detail)
     remedy = "Delete old recordings, or set quota_mb under [recording]"
     return Finding("fail" if free_mb < _LEAST_FREE_MB else "warn", detail, remedy)

@@ -6,8 +6,7 @@ import stat
 
 from milliflow.config import Config
 from milliflow.errors import MilliflowError
-from milliflow_deploy import isolation
-from milliflow_deploy.doctor import probes
+from milliflow_deploy import isolation, probes
 from milliflow_deploy.doctor.finding import Finding
 from milliflow_deploy.places import places, unit_state
 from milliflow_deploy.service.status import Status
@@ -17,7 +16,9 @@ def check_broker(config: Config) -> Finding:
     """As the service's user, who must be able to read the password. Nothing is published."""
     mqtt = config.mqtt
     try:
-        root = isolation.call(probes.greet_broker, config.model_dump(mode="json"), as_service=True)
+        root = isolation.call(
+            probes.log_in_to_broker, config.model_dump(mode="json"), as_service=True
+        )
     except MilliflowError as error:
         return Finding.failure(error, "Check the broker, and the [mqtt] settings")
     for secret in filter(None, (mqtt.password_file, mqtt.key_file)):

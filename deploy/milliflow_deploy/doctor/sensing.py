@@ -8,8 +8,7 @@ from serial.tools.list_ports import comports
 from milliflow.bundle import Bundle
 from milliflow.errors import MilliflowError
 from milliflow.inference.features import MAX_STEP_S
-from milliflow_deploy import isolation
-from milliflow_deploy.doctor import probes
+from milliflow_deploy import isolation, probes
 from milliflow_deploy.doctor.finding import Finding
 from milliflow_deploy.places import places, unit_state
 from milliflow_deploy.service.plan import Plan
@@ -22,7 +21,7 @@ _CHECK_SENSOR = "Check its power and cable, and the [sensor] settings"
 
 
 def check_model(plan: Plan) -> Finding:
-    """From the files' hashes to results from made-up frames, on the engine that will serve."""
+    """From the files' hashes to results from synthetic frames, on the engine that will serve."""
     details, settings = [], plan.config.model_dump(mode="json")
     try:
         for model in plan.models:
@@ -64,7 +63,7 @@ def check_ports(plan: Plan) -> Finding:
                 f"{path} does not exist. USB serial ports: {seen}",
                 "Plug the radar in, or correct source under [service]",
             )
-        if not isolation.call(probes.may_use, str(Path(path).absolute()), as_service=True):
+        if not isolation.call(probes.can_access, str(Path(path).absolute()), as_service=True):
             return Finding(
                 "fail",
                 f"no permission for {path}",
@@ -74,18 +73,18 @@ def check_ports(plan: Plan) -> Finding:
 
 
 def check_sensor(plan: Plan) -> Finding:
-    """A second reader would take frames from a running service, so that is asked instead."""
+    """A second reader would take frames from a running service, so its status is read instead."""
     source, status = plan.config.service.source, Status.read(places().status)
     if source is None:
         return _NO_SOURCE
     if status and status.source == source:
-        return _judge_rate(status.rate_hz, status.cause)
+        return _check_rate(status.rate_hz, status.cause)
     if status is None and unit_state() in ("active", "activating"):
         remedy = "Try again in a moment" if os.geteuid() == 0 else "Run this with sudo"
-        return Finding("warn", "the service has it, and has not said how it is", remedy)
+        return Finding("warn", "the service has it open, but its status cannot be read", remedy)
     try:
         settings = plan.config.model_dump(mode="json")
-        return _judge_rate(**isolation.call(probes.listen, source, settings, as_service=True))
+        return _check_rate(**isolation.call(probes.listen, source, settings, as_service=True))
     except MilliflowError as error:
         return Finding.failure(error, _CHECK_SENSOR)
 
@@ -110,7 +109,7 @@ def check_service() -> Finding:
     )
 
 
-def _judge_rate(rate_hz: float | None, cause: str | None) -> Finding:
+def _check_rate(rate_hz: float | None, cause: str | None) -> Finding:
     if cause:
         return Finding.failure(cause, _CHECK_SENSOR)
     if rate_hz is None:

@@ -21,7 +21,7 @@ def finish(stage: Path) -> None:
     if (stage / "model").is_dir():
         bundle = Bundle.open(stage / "model")
         if not (stage / "force").exists():
-            plan.refuse_foreign(bundle)
+            plan.check_sensor_kind(bundle)
         # It passed on the host. There is no GPU here; the device checks it at every boot.
         ModelStore(SYSTEM.models).install(bundle, check=lambda _: None)
     secrets = {file for key, file in paths_in(config) if is_secret(key)}

@@ -13,7 +13,7 @@ from milliflow_deploy.places import SYSTEM, UNIT
 from milliflow_deploy.releases import JetPack, jetpack_of
 
 _STATUS = "var/lib/dpkg/status"
-_SIGNS = ("etc/nv_tegra_release", _STATUS, "usr/bin/dpkg", "dev", "proc", "run")
+_REQUIRED_PATHS = ("etc/nv_tegra_release", _STATUS, "usr/bin/dpkg", "dev", "proc", "run")
 _IDENTITY = ("etc/machine-id", "var/lib/dbus/machine-id", "etc/ssh/ssh_host_*_key")
 
 
@@ -32,7 +32,7 @@ class Tree:
                 f"{path} is this machine's own root. Give the rootfs folder of Linux_for_Tegra; "
                 "on a running Jetson, install the package with apt"
             )
-        for sign in _SIGNS:
+        for sign in _REQUIRED_PATHS:
             # A link that leaves the tree would be answered by this machine's own files.
             if not ((root / sign).exists() and (root / sign).resolve().is_relative_to(root)):
                 hint = root / "rootfs" if (root / "rootfs").is_dir() else "Linux_for_Tegra/rootfs"

@@ -1,4 +1,4 @@
-"""The service: a session that never gives up on its sensor, watched and reported on."""
+"""The service: a session that keeps retrying its sensor, with a watchdog and a status file."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ def prepare(plan: Plan) -> None:
     """Build or validate the engine of each model that may be served, and fill the caches."""
     for model in plan.models:
         found = try_model(model, plan.config.model_dump(), plan.sweeps)
-        _tell_checked(model, found["engine"], found["golden_error"])
+        _log_golden_error(model, found["engine"], found["golden_error"])
 
 
 def serve(plan: Plan) -> None:
@@ -34,9 +34,9 @@ def serve(plan: Plan) -> None:
             prepare(plan)
         else:
             error = warm_up(session.pipeline, plan.config, sweeps=plan.sweeps)
-            _tell_checked(plan.models[0], session.pipeline.engine.name, error)
+            _log_golden_error(plan.models[0], session.pipeline.engine.name, error)
         monitor = Monitor(session, places().status)
-        stack.callback(_forget_status)
+        stack.callback(_remove_status)
         stack.enter_context(stop_on_signals(session.stop))
         log.info("Sensing from %s", plan.config.service.source)
         notify(READY=1)
@@ -79,10 +79,10 @@ def _data_folder(settings: ServiceSettings) -> Path:
     return folder
 
 
-def _tell_checked(model: str, engine: str, error: float) -> None:
+def _log_golden_error(model: str, engine: str, error: float) -> None:
     log.info("%s on %s matches its golden sequence to %.1g", Path(model).name, engine, error)
 
 
-def _forget_status() -> None:
+def _remove_status() -> None:
     with suppress(OSError):
         places().status.unlink()

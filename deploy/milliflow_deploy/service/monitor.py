@@ -15,8 +15,8 @@ from milliflow_deploy.store import model_id
 
 log = logging.getLogger(__name__)
 
-_BEAT_S = 1.0
-_NEWS_S = 4.0
+_HEARTBEAT_S = 1.0
+_STATE_LOG_S = 4.0
 """The least time between two lines about the room, so that flicker cannot flood the log."""
 
 
@@ -31,21 +31,21 @@ class Monitor:
         self._latest: Result | None = None
         self._model: str | None = None
         self._frames: deque[tuple[float, int]] = deque(maxlen=6)
-        self._told = "starting"
-        self._beat_s = self._news_s = clock()
+        self._logged_headline = "starting"
+        self._next_heartbeat_s = self._next_state_log_s = clock()
         self._health_s = clock() + self._settings.health_s
 
     def see(self, result: Result | None) -> None:
         self._latest, now_s = result or self._latest, self._clock()
-        if now_s < self._beat_s:
+        if now_s < self._next_heartbeat_s:
             return
-        self._beat_s = now_s + _BEAT_S
+        self._next_heartbeat_s = now_s + _HEARTBEAT_S
         self._frames.append((now_s, self._session.counts.frames))
         status = self._status()
         notify(WATCHDOG=1, STATUS=status.headline)
         status.write(self._path)
-        if status.headline != self._told and now_s >= self._news_s:
-            self._told, self._news_s = status.headline, now_s + _NEWS_S
+        if status.headline != self._logged_headline and now_s >= self._next_state_log_s:
+            self._logged_headline, self._next_state_log_s = status.headline, now_s + _STATE_LOG_S
             log.info("State: %s", status.headline)
         if now_s >= self._health_s:
             self._health_s = now_s + self._settings.health_s

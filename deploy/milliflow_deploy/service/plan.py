@@ -37,7 +37,7 @@ class Plan:
         """Whether raw sweeps may come."""
         return self.config.service.source is not None and self.sensor != "ti"
 
-    def refuse_foreign(self, bundle: Bundle) -> None:
+    def check_sensor_kind(self, bundle: Bundle) -> None:
         if self.sensor not in (None, bundle.manifest.sensor):
             raise InputError(
                 f"{bundle.manifest.name} was trained for a {bundle.manifest.sensor} sensor, but "

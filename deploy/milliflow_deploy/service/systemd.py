@@ -27,7 +27,7 @@ def notify(**fields: object) -> None:
 
 
 class RateLimit(logging.Filter):
-    """Limits each place in the code apart, so that a flapping sensor cannot hide other news."""
+    """Limits each logging call separately, so that a flapping sensor cannot hide other messages."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__()

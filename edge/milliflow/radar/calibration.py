@@ -41,7 +41,7 @@ class MeasuredSweep(Strict):
         )
 
     def difference(self, other: "MeasuredSweep") -> str | None:
-        """What this is and the other is not, worded to follow "made for"."""
+        """How this sweep differs from `other`, as words that follow "made for", or None."""
         shift_hz = max(abs(self.start_hz - other.start_hz), abs(self.stop_hz - other.stop_hz))
         if self.tones != other.tones or shift_hz > _SAME_TONE_HZ:
             return f"another sweep: {self._band}, not {other._band}"
@@ -84,15 +84,17 @@ class Correction(NamedTuple):
 
 
 def matched(iq: Complexes, layout: SweepLayout, xyz: Floats, offsets_m: Floats) -> Complexes:
-    """(tx, rx, offsets): each channel's echo of a reflector that appears so much too far."""
+    """(tx, rx, offsets): the matched filter's output for a reflector at `xyz`, per range offset."""
     check_layout(layout)
     check_samples(iq.shape, iq.dtype, layout)
     window = np.hanning(len(layout.freqs_hz) + 2)[1:-1]
     board = swap_axes(np.asarray(xyz, dtype=np.float64))
     out, back = (np.linalg.norm(at - board, axis=1) for at in (layout.tx_xyz_m, layout.rx_xyz_m))
-    turn = 2j * np.pi * layout.freqs_hz / LIGHT_M_S
-    undone = np.where(np.isfinite(iq), iq, 0) * np.exp((out[:, None, None] + back[:, None]) * turn)
-    return np.asarray(undone @ (window[:, None] * np.exp(2 * np.outer(turn, offsets_m))))
+    wavenumber = 2j * np.pi * layout.freqs_hz / LIGHT_M_S
+    compensated = np.where(np.isfinite(iq), iq, 0) * np.exp(
+        (out[:, None, None] + back[:, None]) * wavenumber
+    )
+    return np.asarray(compensated @ (window[:, None] * np.exp(2 * np.outer(wavenumber, offsets_m))))
 
 
 def from_reflector(
@@ -100,14 +102,14 @@ def from_reflector(
 ) -> Complexes:
     """(tx, rx) factors from the sweep of one reflector, less the sweep of the empty room.
 
-    `xyz` is its place in the sensor's axes. A channel that hears almost nothing gets zero.
+    `xyz` is its place in the sensor's axes. A channel 20 dB below the median gets zero.
     """
-    heard = matched(iq, layout, xyz, np.array([range_offset_m]))[..., 0]
-    typical = np.median(np.abs(heard))
+    response = matched(iq, layout, xyz, np.array([range_offset_m]))[..., 0]
+    typical = np.median(np.abs(response))
     if typical == 0:
         raise InputError("the reflector's sweep is empty. Record it again")
-    alive = np.abs(heard) > typical / 10
-    return np.asarray(np.divide(typical, heard, out=np.zeros_like(heard), where=alive))
+    alive = np.abs(response) > typical / 10
+    return np.asarray(np.divide(typical, response, out=np.zeros_like(response), where=alive))
 
 
 def read_correction(settings: RadarSettings, layout: SweepLayout) -> Correction:

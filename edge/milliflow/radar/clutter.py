@@ -9,11 +9,11 @@ from milliflow.config.radar import RadarSettings
 from milliflow.jit import kernel
 
 JITTER = 10 ** (-35 / 10)
-"""The share of a fixed echo's power by which it may wobble from sweep to sweep."""
+"""The share of a fixed echo's power by which it may vary from sweep to sweep."""
 PRIOR = 2.0
-"""How much each sweep adds to the belief that a cell which is never steady holds no clutter."""
-MOVED = 10.0
-"""A cell this many times farther from its mean than its steps explain is a changed room."""
+"""The weight, per sweep, of the prior that a cell holds no clutter. Steady cells outweigh it."""
+CHANGE_RATIO = 10.0
+"""The room has changed where a cell's squared deviation is this many times its variance."""
 
 _NOISE_SAMPLES = 1000
 # Keeps the weights of noiseless sweeps within float32.
@@ -27,15 +27,17 @@ class ClutterFilter:
         self._settings = settings
         size = math.prod(shape)
         self.cells = np.zeros((2, size), np.float32)
+        """(2, cells): the real and imaginary parts, flattened."""
         self.power = np.zeros(shape, np.float32)
+        """(range, tx, rx): the power that is left after the background is subtracted."""
         self.noise = _LEAST_NOISE
         self._previous = np.zeros_like(self.cells)
         self._mean = np.zeros_like(self.cells)
         self._weight = np.zeros(size, np.float32)
         self._last_step = np.zeros(size, np.float32)
         self._seen = self._averaged = 0
-        spread = np.random.default_rng(0).choice(size, min(size, _NOISE_SAMPLES), replace=False)
-        self.probes = np.sort(spread)
+        sampled = np.random.default_rng(0).choice(size, min(size, _NOISE_SAMPLES), replace=False)
+        self.probes = np.sort(sampled)
         """The flat indices of the cells from which the noise is estimated."""
 
     @property
@@ -54,13 +56,13 @@ class ClutterFilter:
         self._last_step[:] = 0
 
     def apply(self) -> bool:
-        """Update the background. False means that this sweep has nothing to show."""
+        """Update the background. False means that this sweep gives no heat map."""
         self._seen += 1
         mode, power = self._settings.clutter, self.power.reshape(-1)
         if mode in ("adaptive", "difference"):
-            shown = self._seen > 1 and self._compare_with_previous(power)
+            has_output = self._seen > 1 and self._compare_with_previous(power)
             self.cells, self._previous = self._previous, self.cells
-            return shown
+            return has_output
         if mode == "empty_room" and self._seen <= self._settings.empty_sweeps:
             self._averaged += 1
             self._mean += (self.cells - self._mean) / np.float32(self._averaged)
@@ -71,7 +73,7 @@ class ClutterFilter:
 
     def _compare_with_previous(self, power: Floats) -> bool:
         step_noise = _noise(self.cells, self._previous, self.probes)
-        if step_noise == 0:  # A repeated sweep would teach that everything in it is steady.
+        if step_noise == 0:  # A repeated sweep would make every cell look steady.
             return False
         if self._settings.clutter == "difference":
             self.noise = max(step_noise, _LEAST_NOISE)
@@ -112,33 +114,36 @@ def _adapt(
     weight: Floats,
     last_step: Floats,
     noise: float,
-    keep: float,
+    decay: float,
     prior: float,
     power: Floats,
 ) -> None:
-    """Subtract a running mean in which a sweep counts as much as the cell was steady in it.
+    """Subtract a running mean that weights each sweep by the inverse of the cell's recent variance.
 
-    A millimetre of motion turns an echo's phase, so a mover gets almost no weight and leaves no
-    trail, while two quiet sweeps are enough to learn what lies behind it.
+    A millimetre of motion turns an echo's phase, so a moving target gets almost no weight and
+    leaves no trail, while two steady sweeps are enough to learn the background behind it.
     """
-    floor, slow, fast = np.float32(noise), np.float32(keep), np.float32(0.5)
+    floor, slow, fast = np.float32(noise), np.float32(decay), np.float32(0.5)
     for i in range(len(power)):
         x, y = cells[0, i], cells[1, i]
-        level = x * x + y * y
+        cell_power = x * x + y * y
         step = (x - previous[0, i]) ** 2 + (y - previous[1, i]) ** 2
-        away_x, away_y = x - mean[0, i], y - mean[1, i]
-        away = away_x * away_x + away_y * away_y
-        # Two steps, because a mover's phase now and then comes full circle in one.
-        restless = max(step, last_step[i]) + floor + np.float32(JITTER) * level
+        deviation_x, deviation_y = x - mean[0, i], y - mean[1, i]
+        deviation = deviation_x * deviation_x + deviation_y * deviation_y
+        # Use two steps, since a moving target's phase can turn a whole cycle in one.
+        variance = max(step, last_step[i]) + floor + np.float32(JITTER) * cell_power
         last_step[i] = step
-        trust = np.float32(1) / restless
-        changed = away > np.float32(MOVED) * restless
-        total = weight[i] * (fast if changed else slow) + trust
-        mean_x, mean_y = mean[0, i] + trust / total * away_x, mean[1, i] + trust / total * away_y
+        sample_weight = np.float32(1) / variance
+        changed = deviation > np.float32(CHANGE_RATIO) * variance
+        total = weight[i] * (fast if changed else slow) + sample_weight
+        mean_x, mean_y = (
+            mean[0, i] + sample_weight / total * deviation_x,
+            mean[1, i] + sample_weight / total * deviation_y,
+        )
         weight[i], mean[0, i], mean[1, i] = total, mean_x, mean_y
-        # Where the sweeps have been too restless to show clutter, assume that there is none.
-        share = total * level / (total * level + np.float32(prior))
+        # Shrink the background towards zero where the cell has never been steady.
+        share = total * cell_power / (total * cell_power + np.float32(prior))
         fixed_x, fixed_y = share * mean_x, share * mean_y
         change = (x - fixed_x) ** 2 + (y - fixed_y) ** 2
         change -= np.float32(JITTER) * (fixed_x * fixed_x + fixed_y * fixed_y)
-        power[i] = change if 0 < change < np.float32(4) * level else np.float32(0)
+        power[i] = change if 0 < change < np.float32(4) * cell_power else np.float32(0)

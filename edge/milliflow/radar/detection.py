@@ -17,8 +17,9 @@ TRAINING_CELLS = np.array(
         if offset[1:] != (0, 0)
     ]
 )
-"""(n, 3): where CFAR looks. Wide in angle, to see past a body; thin in range, to see leakage."""
-PULL = 0.6
+"""(n, 3): offsets of the training cells. They reach past a body in angle, and are close in range
+so that leakage raises the threshold."""
+OFF_PEAK_SHIFT = 0.6
 """How much of the way to its echo a cell moves when it is not the peak."""
 
 
@@ -67,16 +68,16 @@ def _detect(
     count = 0
     depth, width, height = power.shape
     for k in ranges:
-        least = floor[k]
+        min_power = floor[k]
         for i in range(width):
             for j in range(height):
                 cell = power[k, i, j]
-                if cell <= least:
+                if cell <= min_power:
                     continue
-                top = _neighbourhood_peak(power, k, i, j)
-                if cell < skirt * top or not _clears_cfar(power, k, i, j, threshold):
+                peak_power = _neighbourhood_peak(power, k, i, j)
+                if cell < skirt * peak_power or not _clears_cfar(power, k, i, j, threshold):
                     continue
-                here, peak = cell + noise, cell >= top
+                here, peak = cell + noise, cell >= peak_power
                 found[count, 0], found[count, 1], found[count, 2], found[count, 3] = k, i, j, cell
                 if 0 < k < depth - 1:
                     low, high = power[k - 1, i, j] + noise, power[k + 1, i, j] + noise
@@ -93,23 +94,23 @@ def _detect(
 
 @kernel(fastmath=True)
 def _neighbourhood_peak(power: Floats, k: int, i: int, j: int) -> float:
-    top = power[k, i, j]
+    peak_power = power[k, i, j]
     for a in range(max(k - 1, 0), min(k + 2, power.shape[0])):
         for b in range(max(i - 1, 0), min(i + 2, power.shape[1])):
             for c in range(max(j - 1, 0), min(j + 2, power.shape[2])):
-                top = max(top, power[a, b, c])
-    return float(top)
+                peak_power = max(peak_power, power[a, b, c])
+    return float(peak_power)
 
 
 @kernel()
 def _clears_cfar(power: Floats, k: int, i: int, j: int, threshold: float) -> bool:
     """Compare with the training cells' median, by counting instead of sorting."""
-    bar = power[k, i, j] * math.log(2) / threshold
+    limit = power[k, i, j] * math.log(2) / threshold
     votes = 0
     for n in range(len(TRAINING_CELLS)):
         a, b, c = k + TRAINING_CELLS[n, 0], i + TRAINING_CELLS[n, 1], j + TRAINING_CELLS[n, 2]
         if 0 <= a < power.shape[0] and 0 <= b < power.shape[1] and 0 <= c < power.shape[2]:
-            votes += 1 if power[a, b, c] < bar else -1
+            votes += 1 if power[a, b, c] < limit else -1
     return votes >= 0
 
 
@@ -117,10 +118,10 @@ def _clears_cfar(power: Floats, k: int, i: int, j: int, threshold: float) -> boo
 def _offset(low: float, here: float, high: float, curvature: float, peak: bool) -> float:
     """How far along one axis the echo lies, in cells.
 
-    A peak goes to the top of the Gaussian through its neighbours. Any other cell climbs the slope,
-    which draws a beam's width of cells towards what they saw.
+    A peak goes to the top of the Gaussian through its neighbours. Any other cell moves up the
+    slope, which draws the cells of one beam towards their common echo.
     """
     slope = math.log(high / low) / 2
     if peak:
         return slope / max(math.log(here / low * here / high), 1e-6)
-    return PULL * min(max(slope / curvature, -2.0), 2.0)
+    return OFF_PEAK_SHIFT * min(max(slope / curvature, -2.0), 2.0)

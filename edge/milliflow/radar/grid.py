@@ -15,7 +15,7 @@ RANGE_OVERSAMPLING = 1.5
 ANGLE_OVERSAMPLING = 1.75
 MAX_CELLS = 4_000_000
 
-# An echo just outside the room must be seen whole, or its sidelobes would pass for targets.
+# An echo just outside the room must be seen whole, or its sidelobes would look like targets.
 _MARGIN_CELLS = 4
 _MARGIN_M = 0.24
 _ANGLE_KAISER_BETA = 3.8
@@ -134,7 +134,7 @@ def _angle_axis(places_m: Floats, wavelength: float) -> Axis:
     pitch = float(np.median(np.diff(np.sort(offsets))))
     aperture = float(np.ptp(offsets)) + pitch
     step = wavelength / aperture / ANGLE_OVERSAMPLING
-    # A sparse line repeats itself, so only the directions nearest to boresight are searched.
+    # A sparse line has grating lobes, so only the directions nearest to boresight are searched.
     half = math.ceil(min(1.0, wavelength / pitch / 2) / step)
     window = np.i0(_ANGLE_KAISER_BETA * np.sqrt(1 - (2 * offsets / aperture) ** 2))
     phase = -2 * np.pi * offsets / wavelength

@@ -44,14 +44,14 @@ class Preprocessor:
         settings, region = config.radar, config.region
         room = (region.x_m, region.y_m, region.z_m)
         if any(room):
-            turn, shift = np.split(config.mount.room_from_sensor, [3], axis=1)
-            usual = _bounds(_corners(np.array(settings.box_m)) @ turn.T + shift.T)
-            wanted = np.array([span or rest for span, rest in zip(room, usual, strict=True)])
-            box = _bounds((_corners(wanted) - shift.T) @ turn).round(9)
+            rotation, translation = np.split(config.mount.room_from_sensor, [3], axis=1)
+            default_box = _bounds(_corners(np.array(settings.box_m)) @ rotation.T + translation.T)
+            wanted = np.array([span or rest for span, rest in zip(room, default_box, strict=True)])
+            box = _bounds((_corners(wanted) - translation.T) @ rotation).round(9)
             check_layout(layout)
-            ahead = int(np.abs(turn[:, 1]).argmax())
+            ahead = int(np.abs(rotation[:, 1]).argmax())
             if room[ahead] and settings.y_m is None:
-                ends = (wanted[ahead] - shift[ahead]) * np.sign(turn[ahead, 1])
+                ends = (wanted[ahead] - translation[ahead]) * np.sign(rotation[ahead, 1])
                 check_depth(layout, ends.max(), f"region.{_SPANS[ahead]}")
             # Any further depth comes from the default box, or from the corners of a turned one.
             box[1, 1] = min(box[1, 1], unambiguous_range_m(layout))
@@ -74,7 +74,7 @@ class Preprocessor:
         self.clutter.reset()
 
     def process(self, sweep: Sweep) -> Frame:
-        """The sweep's points. There are none in a ruined sweep or one that sets the background."""
+        """The sweep's points. A mostly invalid sweep, or one that sets the background, has none."""
         check_samples(sweep.iq.shape, sweep.iq.dtype, self.layout)
         if self.transform.load(sweep.iq, admit=not self.clutter.fixed):
             if self.transform.admitted:

@@ -14,8 +14,8 @@ from milliflow.radar.grid import Axis, Grid
 
 # Samples are scaled so that the first sweep is near 1. Beyond this, float32 powers would overflow.
 _LARGEST_SAMPLE = 1e12
-# Every live antenna hears the leakage, so one with this share of the usual amplitude is dead.
-_FAINT = 0.1
+# Every working antenna receives the leakage, so one with this share of the usual amplitude is dead.
+_DEAD_RATIO = 0.1
 _PROBED_TONES = 4
 
 
@@ -27,11 +27,11 @@ class Transform:
         ranges, across, down = grid.shape
         offset = np.exp(1j * grid.range.phase * range_offset_m)
         self._factors = (calibration * offset).astype(np.complex64).reshape(tx * rx, tones)
-        self._plain = bool((self._factors == 1).all())
+        self._uncalibrated = bool((self._factors == 1).all())
         self._scale = 0.0
         self._windows = np.outer(grid.tx.window, grid.rx.window).ravel(), grid.range.window
         self._usable = np.ones((tx * rx, tones), np.bool_)
-        self._unheard = np.ones_like(self._usable)
+        self._never_valid = np.ones_like(self._usable)
         self._antennas = (tx, rx)
         self.admitted = False
         """Whether the last sweep gave any sample its first good value."""
@@ -41,7 +41,7 @@ class Transform:
         self._calibrated = np.zeros_like(self._samples)
         self._folded = np.zeros((2, tx * rx, tones), np.float32)
         self._profiles = np.zeros((ranges, 2 * tx, rx), np.float32)
-        self._fans = np.zeros((ranges, 2 * across, rx), np.float32)
+        self._tx_beams = np.zeros((ranges, 2 * across, rx), np.float32)
         self._range_matrix = _folded_matrix(grid.range)
         self._tx_matrix = _real_matrix(grid.tx).swapaxes(0, 1).reshape(2 * across, 2 * tx)
         self._rx_matrix = _real_matrix(grid.rx).swapaxes(1, 2).copy()
@@ -50,32 +50,32 @@ class Transform:
     def reset(self) -> None:
         self._scale = 0.0
         self._samples[:] = 0
-        self._unheard[:] = True
+        self._never_valid[:] = True
 
     def load(self, iq: Complexes, *, admit: bool = True) -> bool:
         """Take a sweep, unless most of it is NaN, infinite or zero.
 
-        A sample like that keeps its last good value, so a dying channel looks like no change.
+        A sample like that keeps its last good value, so a failing channel shows no motion.
         Without `admit`, a sample that has never been good stays out: the background lacks it.
         """
         wide = iq.dtype.itemsize > 8
         iq = np.ascontiguousarray(iq, np.complex128 if wide else np.complex64)
         iq = iq.reshape(self._samples.shape)
         scale = self._scale or _unit_scale(iq)
-        _take(iq.view(iq.real.dtype), scale, self._samples.view(np.float32), self._usable)
+        _copy_valid(iq.view(iq.real.dtype), scale, self._samples.view(np.float32), self._usable)
         good = np.count_nonzero(self._usable)
         if 2 * good < iq.size:
             return False
         self._scale = scale
         self.admitted = False
-        if self._unheard.any():
+        if self._never_valid.any():
             if admit:
-                self.admitted = bool((self._unheard & self._usable).any())
-                self._unheard &= ~self._usable
-            self._usable &= ~self._unheard
-            self._samples[self._unheard] = 0
+                self.admitted = bool((self._never_valid & self._usable).any())
+                self._never_valid &= ~self._usable
+            self._usable &= ~self._never_valid
+            self._samples[self._never_valid] = 0
         samples = self._samples
-        if not self._plain:
+        if not self._uncalibrated:
             samples = np.multiply(samples, self._factors, out=self._calibrated)
         self.lost = self._lost_shares(samples)
         _fold(samples, self._folded)
@@ -87,13 +87,13 @@ class Transform:
 
     def angles(self, out: Floats) -> None:
         """Write the cells' real and imaginary planes, (2, *grid.shape)."""
-        np.matmul(self._tx_matrix, self._profiles, out=self._fans)
-        fans = self._fans.reshape(self._rows[1], -1)
-        np.matmul(fans, self._rx_matrix, out=out.reshape(self._rows))
+        np.matmul(self._tx_matrix, self._profiles, out=self._tx_beams)
+        beams = self._tx_beams.reshape(self._rows[1], -1)
+        np.matmul(beams, self._rx_matrix, out=out.reshape(self._rows))
 
     def _lost_shares(self, samples: Complexes) -> tuple[float, float]:
         channels, tones = self._windows
-        dead = _faint_channels(samples, *self._antennas)
+        dead = _dead_channels(samples, *self._antennas)
         if self._usable.all():
             return float(channels[dead].sum()), 0.0
         dead |= ~self._usable.any(axis=1)
@@ -109,21 +109,21 @@ def _unit_scale(iq: Complexes) -> float:
 
 def _real_matrix(axis: Axis) -> Floats:
     """(2, cells, 2 * samples): from stacked real and imaginary samples to each plane."""
-    turn = axis.window * np.exp(1j * np.outer(axis.cells, axis.phase))
-    planes = [np.hstack([turn.real, -turn.imag]), np.hstack([turn.imag, turn.real])]
+    steering = axis.window * np.exp(1j * np.outer(axis.cells, axis.phase))
+    planes = [np.hstack([steering.real, -steering.imag]), np.hstack([steering.imag, steering.real])]
     return np.array(planes, np.float32)
 
 
 def _folded_matrix(axis: Axis) -> Floats:
     """(cells, tones): cosines for the sums that `_fold` makes, then sines for the differences."""
-    turn = axis.window * np.exp(1j * np.outer(axis.cells, axis.phase))
+    steering = axis.window * np.exp(1j * np.outer(axis.cells, axis.phase))
     pairs = len(axis.window) // 2
-    columns = [turn.real[:, : len(axis.window) - pairs], turn.imag[:, :pairs]]
+    columns = [steering.real[:, : len(axis.window) - pairs], steering.imag[:, :pairs]]
     return np.hstack(columns).astype(np.float32)
 
 
 @kernel()
-def _take(iq: Floats, scale: float, samples: Floats, good: Bools) -> None:
+def _copy_valid(iq: Floats, scale: float, samples: Floats, good: Bools) -> None:
     """Copy the good samples, whose parts are interleaved, and mark them."""
     for channel in range(len(iq)):
         given, kept = iq[channel], samples[channel]
@@ -140,7 +140,7 @@ def _take(iq: Floats, scale: float, samples: Floats, good: Bools) -> None:
 
 
 @kernel()
-def _faint_channels(samples: Complexes, tx: int, rx: int) -> Bools:
+def _dead_channels(samples: Complexes, tx: int, rx: int) -> Bools:
     """(tx * rx,): the channels of the antennas that give only noise, or that calibration zeroes."""
     tones = samples.shape[1]
     by_tx, by_rx = np.zeros(tx), np.zeros(rx)
@@ -150,7 +150,7 @@ def _faint_channels(samples: Complexes, tx: int, rx: int) -> Bools:
             size = abs(sample.real) + abs(sample.imag)
             by_tx[channel // rx] += size
             by_rx[channel % rx] += size
-    least = _FAINT * by_tx.sum()
+    least = _DEAD_RATIO * by_tx.sum()
     faint = np.empty(tx * rx, np.bool_)
     for channel in range(tx * rx):
         faint[channel] = by_tx[channel // rx] * tx < least or by_rx[channel % rx] * rx < least

@@ -11,11 +11,11 @@ _ENDINGS: dict[EventType, EventType] = {
 }
 
 _Fact = tuple[EventType, int, str | None, str | None]
-"""The type of event that begins it, the person, the zone and the activity."""
+"""A state that holds for a while: the event that begins it, the person, zone and activity."""
 
 
 class EventLog:
-    """No beginning gets two endings. A person's others come inside their own two."""
+    """Each event ends at most once. Zone and activity events nest between `entered` and `left`."""
 
     def __init__(self) -> None:
         self._id, self._time_s = 0, 0.0
@@ -25,7 +25,7 @@ class EventLog:
     def update(
         self, time_s: float, people: Iterable[Person], cause: str | None = None
     ) -> tuple[Event, ...]:
-        """`cause` says why whatever has ended did so, if it was not seen to."""
+        """A frame's events. `cause` marks endings that come from a gap, a fault or a stop."""
         self._time_s = time_s
         facts: list[_Fact] = []
         counted, self._repetitions = self._repetitions, {}

@@ -35,10 +35,10 @@ def heat_maps(stream, settings, probes):
         noise = np.median(step.ravel()[probes]) / np.log(2)
         if settings.clutter == "adaptive":
             noise /= 2
-            restless = np.maximum(step, last_step) + noise + clutter.JITTER * level
-            changed = abs(now - mean) ** 2 > clutter.MOVED * restless
-            weight = weight * np.where(changed, 0.5, 1 - 1 / settings.memory_sweeps) + 1 / restless
-            mean, last_step = mean + (now - mean) / restless / weight, step
+            variance = np.maximum(step, last_step) + noise + clutter.JITTER * level
+            changed = abs(now - mean) ** 2 > clutter.CHANGE_RATIO * variance
+            weight = weight * np.where(changed, 0.5, 1 - 1 / settings.memory_sweeps) + 1 / variance
+            mean, last_step = mean + (now - mean) / variance / weight, step
             prior = clutter.PRIOR * min(index + 1, settings.memory_sweeps)
             background = mean * weight * level / (weight * level + prior)
         power = abs(now - background) ** 2 - clutter.JITTER * abs(background) ** 2
@@ -69,6 +69,6 @@ def detect(power, noise, grid, settings):
             offset = (high - low) / 2 / (2 * middle - low - high)
         else:
             curvature = np.array([axis.curvature for axis in (grid.range, grid.tx, grid.rx)])
-            offset = detection.PULL * np.clip((high - low) / 2 / curvature, -2, 2)
+            offset = detection.OFF_PEAK_SHIFT * np.clip((high - low) / 2 / curvature, -2, 2)
         found.append([*(cell + np.nan_to_num(offset)), here])
     return np.array(found).reshape(-1, 4)

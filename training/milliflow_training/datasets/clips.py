@@ -17,8 +17,8 @@ from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.inference.features import MAX_STEP_S
 from milliflow.preprocess.clock import LONG_GAP_S, FrameClock
+from milliflow.preprocess.sweeps import to_frames
 from milliflow.sensors.registry import open_source
-from milliflow.streams import to_frames
 from milliflow_training.datasets.clip_index import INDEX, IndexRow, read_index
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 

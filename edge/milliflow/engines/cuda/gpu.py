@@ -1,4 +1,4 @@
-"""The little of CUDA that an engine needs."""
+"""The part of CUDA that an engine needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

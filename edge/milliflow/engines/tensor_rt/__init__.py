@@ -50,7 +50,7 @@ def open_tensorrt(
         precision,
         batch,
     )
-    with _borrowed_gpu():
+    with _temporary_gpu():
         plan = build.build_plan(trt, graph)
     engine = verified(plan)
     cache.write(key, plan)
@@ -64,13 +64,13 @@ def is_cached(bundle: Bundle, precision: Precision = "fp32", batch: int = 1) -> 
 
 def _key(trt: Any, graph: Path) -> str:
     """Everything that a plan depends on."""
-    with _borrowed_gpu() as gpu:
+    with _temporary_gpu() as gpu:
         device = gpu.description
     return repr((sha256(graph), trt.__version__, device, detect_jetson(), build.OPTIONS))
 
 
 @contextmanager
-def _borrowed_gpu() -> Iterator[Gpu]:
+def _temporary_gpu() -> Iterator[Gpu]:
     gpu = open_gpu()
     with current(gpu):
         try:

@@ -18,7 +18,7 @@ class BuildOptions:
     workspace_bytes: int = 256 << 20
     """The default is all of the GPU's memory, which on a Jetson is the system's."""
     aux_streams: int = 0
-    """Side streams take memory and synchronisation, which a small network cannot repay."""
+    """Side streams take memory and synchronisation, and gain nothing on a small network."""
 
 
 OPTIONS = BuildOptions()

@@ -53,7 +53,7 @@ class _Block:
 
 @dataclass
 class _Native:
-    """The only references to TensorRT's objects, which must die in reverse order of birth."""
+    """The only references to TensorRT's objects, which must be freed newest first."""
 
     runtime: Any = None
     engine: Any = None
@@ -164,7 +164,7 @@ class TensorRTEngine:
         gpu.upload(self._in.address, self._host_in)
         if not self._native.execution.execute_async_v3(gpu.stream):
             raise self._messages.failure("run the engine")
-        # A CUDA graph freezes addresses, so the two states cannot just trade places.
+        # A CUDA graph freezes addresses, so the two states cannot be swapped.
         gpu.copy(self._state.address, self._next_state.address, self._state.size_bytes)
         gpu.download(self._host_out, self._out.address)
 
@@ -177,7 +177,7 @@ class TensorRTEngine:
                 finally:
                     self._gpu.end_capture()
         except EngineError as error:
-            cause = str(error.__context__ or error)  # A spoilt capture also fails to end.
+            cause = str(error.__context__ or error)  # Ending a failed capture fails too.
             log.warning("Running without a CUDA graph, which is slower: %s", cause)
             return False
         return True

@@ -1,4 +1,4 @@
-"""Importing TensorRT, and hearing what it has to say."""
+"""Importing TensorRT, and collecting its log messages."""
 
 import logging
 from collections import deque

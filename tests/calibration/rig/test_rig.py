@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.camera_calibration import doubts, errors
+from benchmarks.camera_calibration import errors, stated_errors
 from benchmarks.simulated_rig import RADAR_HZ, Trial, random_rig
 from milliflow.cli import main
 from milliflow.errors import InputError
@@ -61,8 +61,11 @@ def test_one_spot_is_stated_to_fix_the_rotation_less_well(rig_file):
         SimulatedRecording.scripted(1001, ["wave", "squat"], 7, RADAR_HZ), random_rig(rng), rng
     )
     fit = fit_person(trial.clouds, Skeletons.filtered(trial.views))
-    assert fit.doubt.rotation_rad > 1.5 * CameraCalibration.read(rig_file).uncertainty.rotation_rad
-    assert (errors(fit.rig, trial.rig) < 3 * doubts(fit)).all()
+    assert (
+        fit.covariance.rotation_rad
+        > 1.5 * CameraCalibration.read(rig_file).uncertainty.rotation_rad
+    )
+    assert (errors(fit.rig, trial.rig) < 3 * stated_errors(fit)).all()
 
 
 def test_motion_too_poor_is_refused_with_what_to_do(trial):

@@ -1,4 +1,4 @@
-"""Questions to ask through `isolation.call`: they load native libraries or need the right user."""
+"""Functions for `isolation.call`, which load native libraries or must run as the service user."""
 
 import os
 import time
@@ -10,7 +10,7 @@ from milliflow.config import Config, Precision
 from milliflow.frames import Fault
 
 _LISTEN_S = 2.0
-_PATIENCE_S = 30.0
+_TIMEOUT_S = 30.0
 
 
 def tensorrt_version() -> str:
@@ -29,7 +29,7 @@ def gpu_description() -> str:
 
 
 def uncached_batches(model: str, precision: Precision, max_people: int) -> list[int]:
-    """Of the engines that the pipeline opens: one for a person, and one for several."""
+    """The batch sizes that the pipeline needs and that have no cached TensorRT engine."""
     from milliflow.engines.tensor_rt import is_cached
 
     bundle = Bundle.open(model)
@@ -38,16 +38,16 @@ def uncached_batches(model: str, precision: Precision, max_people: int) -> list[
     return [size for size in sizes if not is_cached(bundle, precision, size)]
 
 
-def may_use(path: str) -> bool:
+def can_access(path: str) -> bool:
     return os.access(path, os.R_OK | os.W_OK)
 
 
 def listen(source: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """The sensor's frame rate over a moment, or its first fault."""
+    """The sensor's frame rate over two seconds, or its first fault."""
     from milliflow.streams import Feed
 
     times: list[float] = []
-    deadline_s = time.monotonic() + _PATIENCE_S
+    deadline_s = time.monotonic() + _TIMEOUT_S
     with closing(Feed(source, Config.model_validate(settings), wait=True)) as feed:
         for reading in feed:
             if isinstance(reading, Fault):
@@ -61,8 +61,8 @@ def listen(source: str, settings: dict[str, Any]) -> dict[str, Any]:
     return {"rate_hz": (len(times) - 1) / (times[-1] - times[0]), "cause": None}
 
 
-def greet_broker(settings: dict[str, Any]) -> str:
-    """Log in and leave, under a client id that cannot displace the service. Gives its topics."""
+def log_in_to_broker(settings: dict[str, Any]) -> str:
+    """Connect and disconnect, under a client id other than the service's. Gives the root topic."""
     from milliflow.outputs.mqtt.connection import Connection
     from milliflow.outputs.mqtt.credentials import Credentials
     from milliflow.outputs.mqtt.names import Topics

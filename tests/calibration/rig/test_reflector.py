@@ -26,7 +26,7 @@ PLACES = np.array(
         (0.5, 2.2, -0.6),
     ]
 )
-RIG = Rig(np.eye(3), np.zeros(3)).nudged(np.array([0.05, 0, 0.1, 0.2, 0, -0.1, 0]), np.zeros(3))
+RIG = Rig(np.eye(3), np.zeros(3)).perturbed(np.array([0.05, 0, 0.1, 0.2, 0, -0.1, 0]), np.zeros(3))
 EACH = 5
 
 

@@ -27,7 +27,7 @@ from tests.deploy.models import copy_model, wrong_model
 from tests.deploy.radar import streaming
 from tests.scenes import stream
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = Path(__file__).parents[3] / "deploy"
 
 
 @pytest.fixture
