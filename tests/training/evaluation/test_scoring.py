@@ -8,10 +8,10 @@ from milliflow_training.evaluation import conditions
 from milliflow_training.evaluation.baselines import BASELINES
 from milliflow_training.evaluation.metrics import flow_scores, mean_iou, part_counts
 from milliflow_training.evaluation.page import write_page
+from milliflow_training.evaluation.part_tracking import tracking_errors
 from milliflow_training.evaluation.report import report_blocks
 from milliflow_training.evaluation.scores import NOBODY, Scores
 from milliflow_training.evaluation.scoring import score, score_windows
-from milliflow_training.evaluation.tracking import tracking_errors
 from tests.training.exercise import sequence
 
 
@@ -67,7 +67,7 @@ def test_conditions_change_the_labels_with_the_points():
     plain = sequence()
     travel = conditions.carried(plain, 1.5).flow - plain.flow
     assert np.linalg.norm(travel[plain.valid], axis=1) == pytest.approx(0.15, abs=1e-3)
-    slow = conditions.thinned(plain, 2)
+    slow = conditions.decimated(plain, 2)
     assert (len(slow), slow.info.period_s) == (60, 0.2)
     assert np.nanmean(np.abs(slow.flow)) / np.nanmean(np.abs(plain.flow)) == pytest.approx(
         2, abs=0.3
@@ -102,6 +102,6 @@ def test_names_stay_text_in_a_report(tmp_path):
     made, name = sequence(), "<b>$\\oops$"
     made = replace(made, info=made.info.model_copy(update={"activity": name, "subject": name}))
     with Pipeline.load("ti") as pipeline:
-        blocks = report_blocks([score(made, pipeline)], pipeline.bundle.manifest)
+        blocks = report_blocks([score(made, pipeline)])
     text = write_page(tmp_path / "report", name, blocks, {}, force=False).read_text()
     assert "<b>" not in text and text.count("&lt;b&gt;") >= 4

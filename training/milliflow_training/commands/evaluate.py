@@ -4,9 +4,10 @@ import json
 import logging
 import secrets
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 from tyro.conf import Positional
@@ -16,25 +17,31 @@ from milliflow.errors import InputError
 from milliflow.files import refuse_existing
 
 if TYPE_CHECKING:
-    from milliflow_training.datasets.sequence import Sequence
+    from milliflow.bundle import Manifest
+    from milliflow_training.datasets.sequence import Sequence, SequenceInfo
+    from milliflow_training.datasets.store import Dataset
+    from milliflow_training.evaluation.evaluator import Evaluation
+    from milliflow_training.evaluation.page import Block
 
 logger = logging.getLogger(__name__)
 
-_CONDITIONS = ("carry", "every", "hide_doppler", "windows", "allow_seen", "precision")
+_CONDITIONS = ("carry", "every", "hide_doppler", "windows", "clips", "allow_seen", "precision")
 
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Score a model on a dataset, beside baselines, through the real pipeline."""
+    """Score a model on datasets, beside baselines, through the real pipeline."""
 
     model: Positional[str]
     """A shipped model's name or a bundle's folder."""
-    dataset: Positional[Path]
-    """A folder from `milliflow import` or `milliflow simulate`."""
+    datasets: Positional[tuple[Path, ...]]
+    """Folders from `milliflow import` or `milliflow simulate`. Each is scored by itself."""
     subjects: tuple[str, ...] = ()
     """Who to test on. By default the test split, or everyone that the model was not trained on."""
     activities: tuple[str, ...] = ()
     """Which activities to test on. By default, all."""
+    clips: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
+    """Score at most N recordings of each dataset, spread evenly over activities and mounts."""
     allow_seen: bool = False
     """Also score people that the model was trained on."""
     carry: Annotated[float, tyro.conf.arg(metavar="M/S")] = 0.0
@@ -50,68 +57,63 @@ class Evaluate:
     out: Annotated[Path | None, tyro.conf.arg(metavar="FOLDER")] = None
     """Where to write the report. By default, a new folder under runs/."""
     json: bool = False
-    """Print JSON in place of the table."""
+    """Print JSON in place of the tables."""
     force: bool = False
     """Replace an existing report."""
 
     def run(self) -> None:
-        from tqdm import tqdm
-
-        from milliflow.pipeline import Pipeline
         from milliflow_training.datasets.store import Dataset
-        from milliflow_training.evaluation import page, report, scoring, selection, tables
-        from milliflow_training.evaluation.scores import Scores
+        from milliflow_training.evaluation import page
+        from milliflow_training.evaluation.evaluator import Evaluator
 
-        if min(self.every, *(self.windows or (1,))) < 1 or not 0 <= self.carry <= 3:
-            raise InputError("--every and --windows must be 1 or more, and --carry from 0 to 3")
+        self._check()
         stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
         out = self.out or Path("runs", f"report-{stamp}")
         refuse_existing(out, force=self.force)
-        dataset, scored = Dataset.open(self.dataset), []
+        datasets = [Dataset.open(folder) for folder in self.datasets]
+        names = [dataset.about.name for dataset in datasets]
+        if len(set(names)) < len(names):
+            names = list(map(str, self.datasets))
         config = Config(engine=self.engine, precision=self.precision)
-        with Pipeline.load(self.model, config) as pipeline:
-            manifest = pipeline.bundle.manifest
-            if self.windows and not manifest.classes:
-                raise InputError(f"--windows scores activity, which {manifest.name} does not give")
-            infos = selection.for_testing(
-                dataset, manifest.training["data"], self.subjects, allow_seen=self.allow_seen
-            )
-            if unknown := set(self.activities) - {info.activity for info in infos}:
-                raise InputError(f"the test data has no activity {', '.join(sorted(unknown))}")
-            infos = [i for i in infos if not self.activities or i.activity in self.activities]
-            for info in tqdm(infos, unit="sequence", disable=None):
-                sequence = self._vary(dataset.load(info))
-                scored.append(
-                    scoring.score_windows(sequence, pipeline, *self.windows)
-                    if self.windows
-                    else scoring.score(sequence, pipeline)
-                )
-        total = Scores.total(item.scores for item in scored)
-        if self.windows and not total.activities:
+        with closing(Evaluator(self.model, config, self._vary)) as evaluator:
+            manifest = evaluator.manifest
+            chosen = [self._select(dataset, manifest) for dataset in datasets]
+            evaluations = {
+                name: evaluator.evaluate_windows(dataset, infos, *self.windows)
+                if self.windows
+                else evaluator.evaluate(dataset, infos)
+                for name, dataset, infos in zip(names, datasets, chosen, strict=True)
+            }
+        if self.windows and not all(item.total.activities for item in evaluations.values()):
             raise InputError(f"no recording with an activity has {self.windows[0]} frames")
-        subjects = sorted({info.subject for info in infos if info.subject is not None})
-        unit = "windows" if self.windows else "frames"
-        about = {
-            "dataset": dataset.about.name,
-            "simulated": dataset.about.simulated,
-            "subjects": subjects,
-            unit: total.frames,
-            "conditions": {name: getattr(self, name) for name in _CONDITIONS},
-        }
-        groups = {f"by_{key}": report.grouped(scored, key) for key in ("activity", "subject")}
-        numbers = about | total.summary() | groups
-        kind = "simulated" if dataset.about.simulated else "real"
-        caption = f"{dataset.about.name} ({kind}), {total.frames} {unit}"
-        caption += f" of subjects {', '.join(subjects)}" * bool(subjects)
-        for name in _CONDITIONS:
-            caption += f", {name}={getattr(self, name)}" * (
-                getattr(self, name) != getattr(Evaluate, name)
-            )
-        table = tables.method_table("", total.summary()).text()
-        print(json.dumps(numbers, indent=1) if self.json else f"{caption}\n\n{table}")
-        blocks = [caption, *report.report_blocks(scored, manifest)]
+        numbers = self._numbers(evaluations)
+        print(json.dumps(numbers, indent=1) if self.json else self._text(evaluations))
+        blocks = self._blocks(evaluations, manifest)
         index = page.write_page(out, manifest.name, blocks, numbers, force=self.force)
         logger.info("The report is %s", index)
+
+    def _check(self) -> None:
+        if not self.datasets:
+            raise InputError("give at least one dataset's folder after the model")
+        counts = (self.every, 1 if self.clips is None else self.clips, *(self.windows or ()))
+        if min(counts) < 1 or not 0 <= self.carry <= 3:
+            raise InputError(
+                "--clips, --every and --windows must be 1 or more, and --carry from 0 to 3"
+            )
+
+    def _select(self, dataset: "Dataset", manifest: "Manifest") -> list["SequenceInfo"]:
+        from milliflow_training.evaluation.selection import even_sample, for_testing
+
+        if self.windows and not manifest.classes:
+            raise InputError(f"--windows scores activity, which {manifest.name} does not give")
+        sources = manifest.training["data"]
+        infos = for_testing(dataset, sources, self.subjects, allow_seen=self.allow_seen)
+        if unknown := set(self.activities) - {info.activity for info in infos}:
+            raise InputError(
+                f"the test data in {dataset.folder} has no activity {', '.join(sorted(unknown))}"
+            )
+        infos = [info for info in infos if not self.activities or info.activity in self.activities]
+        return even_sample(infos, self.clips or len(infos))
 
     def _vary(self, sequence: "Sequence") -> "Sequence":
         from milliflow.inference.features import MAX_STEP_S
@@ -124,5 +126,53 @@ class Evaluate:
         if self.carry:
             sequence = conditions.carried(sequence, self.carry)
         if self.every > 1:
-            sequence = conditions.thinned(sequence, self.every)
+            sequence = conditions.decimated(sequence, self.every)
         return conditions.without_doppler(sequence) if self.hide_doppler else sequence
+
+    @property
+    def _unit(self) -> str:
+        return "windows" if self.windows else "frames"
+
+    def _numbers(self, evaluations: dict[str, "Evaluation"]) -> dict[str, Any]:
+        from milliflow_training.evaluation.report import overall_scoreboard
+
+        conditions = {"conditions": {name: getattr(self, name) for name in _CONDITIONS}}
+        numbers = {name: item.as_json(self._unit) for name, item in evaluations.items()}
+        if len(numbers) == 1:
+            return next(iter(numbers.values())) | conditions
+        return {"datasets": numbers, "scoreboard": overall_scoreboard(evaluations)} | conditions
+
+    def _caption(self, name: str, evaluation: "Evaluation") -> str:
+        kind = "simulated" if evaluation.dataset.about.simulated else "real"
+        caption = f"{name} ({kind}), {evaluation.total.frames} {self._unit}"
+        if evaluation.subjects:
+            caption += f" of subjects {', '.join(evaluation.subjects)}"
+        changed = [key for key in _CONDITIONS if getattr(self, key) != getattr(Evaluate, key)]
+        return ", ".join([caption, *(f"{key}={getattr(self, key)}" for key in changed)])
+
+    def _text(self, evaluations: dict[str, "Evaluation"]) -> str:
+        from milliflow_training.evaluation import report, tables
+
+        parts = []
+        for name, item in evaluations.items():
+            parts.append(self._caption(name, item))
+            if (table := tables.method_table("", item.total.summary())).rows:
+                parts.append(table.text())
+        parts += [f"{t.title}\n{t.text()}" for t in report.scoreboard_tables(evaluations)]
+        return "\n\n".join(parts)
+
+    def _blocks(self, evaluations: dict[str, "Evaluation"], manifest: "Manifest") -> list["Block"]:
+        from milliflow_training.evaluation import page, plots, report
+
+        blocks: list[Block] = [*report.scoreboard_tables(evaluations)]
+        for number, (name, item) in enumerate(evaluations.items(), 1):
+            own = [*report.worst_clip_blocks(item), *report.report_blocks(item.scored)]
+            prefix = f"{number}-" if len(evaluations) > 1 else ""
+            blocks.append(page.Heading(self._caption(name, item)))
+            blocks += [
+                (prefix + block[0], block[1]) if isinstance(block, tuple) else block
+                for block in own
+            ]
+        if history := manifest.metrics.get("history"):
+            blocks.append(("learning", plots.learning_curves({manifest.name: history})))
+        return blocks

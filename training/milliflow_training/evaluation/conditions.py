@@ -26,7 +26,7 @@ def carried(sequence: Sequence, speed_mps: float) -> Sequence:
     return Sequence.labelled(sequence.info, frames, sequence.joints + shifts[:, None])
 
 
-def thinned(sequence: Sequence, every: int) -> Sequence:
+def decimated(sequence: Sequence, every: int) -> Sequence:
     """Keep one frame number in `every`."""
     chosen = (sequence.number - sequence.number[0]) % every == 0
     frames = [

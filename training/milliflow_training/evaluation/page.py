@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,16 @@ from milliflow_training.evaluation.tables import Table
 
 INDEX, SCORES = "index.html", "scores.json"
 
-_STYLE = "img { margin-top: 1.5em }"
+_STYLE = "img { margin-top: 1.5em } td:first-child { white-space: pre }"
 
-Block = str | Table | tuple[str, Figure]
-"""A paragraph, a table, or a picture with its file's stem."""
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+Block = str | Heading | Table | tuple[str, Figure]
+"""A paragraph, a heading, a table, or a picture with its file's stem."""
 
 
 def write_page(
@@ -27,9 +34,11 @@ def write_page(
         for block in blocks:
             if isinstance(block, str):
                 body.append(html.element("p", block))
+            elif isinstance(block, Heading):
+                body.append(html.element("h2", block.text))
             elif isinstance(block, Table):
                 if block.rows:
-                    body += [html.element("h2", block.title), html.table(block.header, block.rows)]
+                    body += [html.element("h3", block.title), html.table(block.header, block.rows)]
             else:
                 stem, figure = block
                 figure.savefig(draft / f"{stem}.png", dpi=100)

@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from milliflow.body.skeleton import BONES
+from milliflow_training.datasets.sequence import Sequence as Recording
+from milliflow_training.evaluation.scoreboard import ClipScore
 from milliflow_training.evaluation.scores import Confusion, Summary
 from milliflow_training.evaluation.scoring import Example
 
@@ -51,6 +53,28 @@ def flow_pictures(examples: Mapping[str, Example]) -> Figure:
             )
         axes.set_title(name, size=9, parse_math=False)
         axes.tick_params(labelsize=7)
+    return figure
+
+
+def range_against_time(clips: Sequence[tuple[Recording, ClipScore]]) -> Figure:
+    """Each clip's points in grey, a coloured line for each id, and a dashed line at each fall."""
+    figure = Figure((11, 0.4 + 2.6 * len(clips)), layout="constrained")
+    figure.suptitle("The worst clips: points (grey), a colour for each id, and falls (dashed)")
+    for place, (recording, clip) in enumerate(clips, 1):
+        axes, info = figure.add_subplot(len(clips), 1, place), recording.info
+        time_s = np.repeat(recording.number * info.period_s, np.diff(recording.offsets))
+        range_m = np.linalg.norm(recording.xyz, axis=1)
+        axes.plot(time_s, range_m, ".", color="0.6", markersize=2, markeredgewidth=0)
+        for track in clip.ranges.values():
+            axes.plot(*track.T, linewidth=1.5)
+        for fall_s in clip.fall_times_s:
+            axes.axvline(fall_s, color="red", linestyle="--")
+        title = info.file or info.name
+        if counting := clip.counting:
+            title += f": {counting.people} present, counted right in {counting.right_count:.0%}"
+        title += f", {len(clip.ranges)} ids, {len(clip.fall_times_s)} falls reported"
+        axes.set_title(title, size=10, parse_math=False)
+        axes.set(xlabel="Time, s", ylabel="Range, m", ylim=(0, None))
     return figure
 
 

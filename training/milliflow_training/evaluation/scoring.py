@@ -2,11 +2,13 @@
 
 Nothing is excused. A labelled point that the pipeline leaves without flow counts as zero flow, and
 one without a part as a wrong part; `unknown`, or no person at all, is a wrong activity. Only points
-that the pipeline thins away or filters out are not scored, and their share is reported.
+that the pipeline subsamples away or filters out are not scored, and their share is reported.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +20,11 @@ from milliflow.results import UNKNOWN_ACTIVITY, Result
 from milliflow.streams import to_results
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.evaluation.baselines import BASELINES
+from milliflow_training.evaluation.counting import SETTLING_S
 from milliflow_training.evaluation.metrics import flow_scores, mean_iou, part_counts
-from milliflow_training.evaluation.scores import NOBODY, Scores
-from milliflow_training.evaluation.tracking import tracking_errors
+from milliflow_training.evaluation.part_tracking import tracking_errors
+from milliflow_training.evaluation.scores import NOBODY, Scores, Summary
 
-SETTLING_S = 2.0
-"""Activity is scored from this long into a recording."""
 END_S = 10.0
 """Joint error is also given for this long at each end of a recording's skeletons."""
 
@@ -48,11 +49,26 @@ class Scored:
     """The frame at the ninth decile of true motion, whatever the model made of it."""
 
 
-def score(sequence: Sequence, pipeline: Pipeline, *, baselines: bool = True) -> Scored:
+def grouped(scored: list[Scored], key: Literal["activity", "subject"]) -> dict[str, Summary]:
+    groups = defaultdict(list)
+    for item in scored:
+        if (name := getattr(item.info, key)) is not None:
+            groups[name].append(item.scores)
+    return {name: Scores.total(members).summary() for name, members in groups.items()}
+
+
+def score(
+    sequence: Sequence,
+    pipeline: Pipeline,
+    *,
+    baselines: bool = True,
+    on_result: Callable[[Result], None] = lambda _: None,
+) -> Scored:
     """Without `baselines`, only zero flow is scored beside the model."""
     scorer = _Scorer(sequence, pipeline, list(BASELINES) if baselines else ["zero_flow"])
     for result in to_results(sequence.frames(), pipeline):
         scorer.add(result)
+        on_result(result)
     for tracked, still in tracking_errors(sequence, scorer.flows):
         scorer.model.add(tracked)
         scorer.scores.methods["held_still"].add(still)
@@ -80,6 +96,7 @@ class _Scorer:
         self.examples: list[Example] = []
         self._sequence, self._cloud = sequence, sequence.cloud
         self._pipeline = pipeline
+        self._has_point_labels = bool(sequence.valid.any() or (sequence.part >= 0).any())
         self._has_heads = pipeline.bundle.manifest.network["kind"] == "edge"
         self._time_s = sequence.number * sequence.info.period_s
         self._posed_s = self._time_s[np.isfinite(sequence.joints[..., 0]).any(1)]
@@ -92,7 +109,7 @@ class _Scorer:
         periods = max(1, round((result.dt_s or 0) / sequence.info.period_s))
         points = sequence.points_of(index)
         kept, rows = match_points(result.points, sequence.xyz[points])
-        if points.stop > points.start:
+        if points.stop > points.start and self._has_point_labels:
             share = min(1.0, len(rows) / (points.stop - points.start))
             self.model.add({"points_scored": share / periods})
         self._add_flow(index, result.flow[kept] / periods, points.start + rows, periods)
@@ -131,9 +148,10 @@ class _Scorer:
         known = np.isfinite(true[:, 0])
         if not (result.people and result.people[0].joints and known.any()):
             return
-        offsets = np.array(list(result.people[0].joints.values())) - true
-        error = np.linalg.norm(offsets[known], axis=1).mean()
-        self.model.add({"joint_error_m": error})
+        offsets = (np.array(list(result.people[0].joints.values())) - true)[known]
+        error = np.linalg.norm(offsets, axis=1).mean()
+        centred = np.linalg.norm(offsets - offsets.mean(0), axis=1).mean()
+        self.model.add({"joint_error_m": error, "joint_error_centred_m": centred})
         if self._time_s[index] < self._posed_s[0] + END_S:
             self.model.add({"joint_error_first_m": error})
         if self._time_s[index] > self._posed_s[-1] - END_S:

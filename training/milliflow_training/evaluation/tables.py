@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from milliflow_training.evaluation.baselines import BASELINES
+from milliflow_training.evaluation.part_tracking import LENGTHS, LIMBS
 from milliflow_training.evaluation.scores import Summary
-from milliflow_training.evaluation.tracking import LENGTHS, LIMBS
 
 _CM, _SHARE, _RATIO = ("{:.2f} cm", 100), ("{:.1f}%", 100), ("{:.3f}", 1)
 _METRICS = {
@@ -20,6 +20,7 @@ _METRICS = {
     "part_miou": ("Part mIoU", _RATIO),
     "part_miou_per_frame": ("Part mIoU, per frame", _RATIO),
     "joint_error_m": ("Joint error", _CM),
+    "joint_error_centred_m": ("Joint error, offset removed", _CM),
     "joint_error_first_m": ("Joint error, first 10 s", _CM),
     "joint_error_last_m": ("Joint error, last 10 s", _CM),
     "activity_accuracy": ("Activity", _SHARE),
@@ -48,7 +49,7 @@ class Table:
 
 def method_table(title: str, summary: Summary) -> Table:
     """Every metric, with the model beside each baseline."""
-    methods = [name for name in ("model", *BASELINES) if name in summary]
+    methods = ["model", *(name for name in BASELINES if summary.get(name))]
     rows = [
         [label, *(_cell(summary[method], key) for method in methods)]
         for key, (label, _) in _METRICS.items()

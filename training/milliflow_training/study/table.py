@@ -10,8 +10,8 @@ from milliflow.errors import InputError
 from milliflow.schema import Strict, read_toml, validate
 from milliflow_training.evaluation import plots, tables
 from milliflow_training.evaluation.page import Block
-from milliflow_training.evaluation.report import grouped
 from milliflow_training.evaluation.scores import Scores, Summary
+from milliflow_training.evaluation.scoring import grouped
 from milliflow_training.study.ablation import AblationRunner
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ import numpy as np
 
 from milliflow.arrays import Floats, Ints
 from milliflow.body.activity import LOWEST_THRESHOLD, Belief, calibrated
-from milliflow_training.evaluation.scoring import SETTLING_S
+from milliflow_training.evaluation.counting import SETTLING_S
 
 _HIGHEST_THRESHOLD = 0.85  # Held-back frames show the training people, of whom a model is surer.
 _LOST_SHARE = 0.02

@@ -1,0 +1,129 @@
+"""How well falls, posture, walking and facing are reported, from one label for a whole clip."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.config import Mount
+from milliflow.results import UNKNOWN_ACTIVITY
+from milliflow_training.evaluation.counting import first_scored
+from milliflow_training.evaluation.timeline import Timeline
+
+FALL, WALK = "fall", "walk"
+POSTURES = ("standing", "sitting", "crouching", "bending", "lying")
+EVERYDAY_ACTIVITIES = (UNKNOWN_ACTIVITY, WALK, "run", "stand_still")
+"""Every other class of a model counts as an exercise."""
+
+_TRAVEL_S = 1.0  # The direction of travel is the track's displacement over this long.
+_WALKING_MPS = 0.4
+_RADIAL_RAD = math.pi / 4  # Travel within this of the line of sight is towards or away.
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What was reported in one clip, to set against its label."""
+
+    label: str
+    duration_s: float
+    falls: int
+    activities: Counter[str]
+    """Scored frames by activity, counted once for each person reported in them."""
+    posture_right: float | None
+    """The share of scored frames. None unless the label is a posture."""
+    facing_errors_rad: dict[str, Floats]
+    """In a walk: each frame's error, for travel `towards` the radar and `away` from it."""
+
+
+def score_behaviour(timeline: Timeline, activity: str, mount: Mount) -> Behaviour:
+    """`mount` is the one that the pipeline was given."""
+    label = activity.casefold()
+    scored = timeline.people[first_scored(timeline.time_s, timeline.people) :]
+    posture_right = None
+    if label in POSTURES and label != UNKNOWN_ACTIVITY:
+        shares = [
+            fmean(p.posture == label for p in present) if present else 0 for present in scored
+        ]
+        posture_right = fmean(shares)
+    return Behaviour(
+        label=label,
+        duration_s=timeline.time_s[-1] - timeline.time_s[0],
+        falls=len(timeline.fall_times_s),
+        activities=Counter(str(p.activity).casefold() for present in scored for p in present),
+        posture_right=posture_right,
+        facing_errors_rad=facing_errors(timeline, mount) if label == WALK else {},
+    )
+
+
+def facing_errors(timeline: Timeline, mount: Mount) -> dict[str, Floats]:
+    """The angle between where a walker faces and where their track goes, in radians.
+
+    A frame with no facing at all counts as a right angle, the mean error of a guess.
+    """
+    errors: dict[str, list[Floats]] = {"towards": [np.empty(0)], "away": [np.empty(0)]}
+    for track in timeline.tracks().values():
+        time_s, place, facing = track[:, 0], track[:, 1] + 1j * track[:, 2], track[:, 4]
+        before, after = time_s - _TRAVEL_S / 2, time_s + _TRAVEL_S / 2
+        travel = np.interp(after, time_s, place) - np.interp(before, time_s, place)
+        inside = (before >= time_s[0]) & (after <= time_s[-1])
+        walking = inside & (np.abs(travel) >= _WALKING_MPS * _TRAVEL_S)
+        error = np.nan_to_num(np.abs(np.angle(travel * np.exp(-1j * facing))), nan=math.pi / 2)
+        outward = np.abs(np.angle(travel * np.conj(place - complex(*mount.position_m[:2]))))
+        errors["away"].append(error[walking & (outward <= _RADIAL_RAD)])
+        errors["towards"].append(error[walking & (outward >= math.pi - _RADIAL_RAD)])
+    return {direction: np.concatenate(parts) for direction, parts in errors.items()}
+
+
+def summarise_behaviour(
+    clips: Iterable[tuple[Behaviour, Mount | None]], classes: Collection[str]
+) -> dict[str, Any]:
+    """A set's scores from each clip and its true mount. `classes` are the model's."""
+    found_by_mount, others, every = defaultdict(list), [], []
+    for clip, mount in clips:
+        every.append(clip)
+        if clip.label == FALL:
+            found_by_mount[describe_mount(mount)].append(clip.falls > 0)
+        else:
+            others.append(clip)
+    summary: dict[str, Any] = {}
+    if found_by_mount:
+        summary["falls_found"] = fmean(one for found in found_by_mount.values() for one in found)
+        summary["falls_found_by_mount"] = {k: fmean(v) for k, v in sorted(found_by_mount.items())}
+    if others:
+        summary["other_clips_with_fall"] = fmean(clip.falls > 0 for clip in others)
+        summary["false_falls"] = sum(clip.falls for clip in others)
+        summary["hours_without_falls"] = sum(clip.duration_s for clip in others) / 3600
+    if shares := [clip.posture_right for clip in others if clip.posture_right is not None]:
+        summary["posture_right"] = fmean(shares)
+    walks = [clip for clip in others if clip.label == WALK]
+    return summary | _walking(walks) | _false_exercises(every, classes)
+
+
+def _walking(walks: list[Behaviour]) -> dict[str, float]:
+    summary = {}
+    if named := sum((clip.activities for clip in walks), Counter[str]()):
+        summary["walkers_called_walk"] = named[WALK] / named.total()
+    for direction in ("towards", "away"):
+        errors = np.concatenate([np.empty(0), *(c.facing_errors_rad[direction] for c in walks)])
+        if len(errors):
+            summary[f"facing_error_{direction}_deg"] = math.degrees(np.median(errors))
+    return summary
+
+
+def _false_exercises(clips: list[Behaviour], classes: Collection[str]) -> dict[str, float]:
+    exercises = {name.casefold() for name in classes} - {*EVERYDAY_ACTIVITIES}
+    named = sum((c.activities for c in clips if c.label not in exercises), Counter[str]())
+    if not named:
+        return {}
+    return {"exercise_where_none": sum(named[name] for name in exercises) / named.total()}
+
+
+def describe_mount(mount: Mount | None) -> str:
+    if mount is None:
+        return "no mount given"
+    return f"{mount.position_m[2]:g} m up, {math.degrees(mount.tilt_rad):.0f} degrees down"
