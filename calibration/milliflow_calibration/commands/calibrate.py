@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -144,7 +144,9 @@ class Mount(_OutputOptions):
         self._check_out()
         is_capture = (Path(self.source) / MANIFEST).is_file()
         source = Path(self.source, RADAR) if is_capture else self.source
-        with closing(Feed(source, self.settings())) as feed, stop_on_signals(feed.stop):
+        # A .cfg's box would crop the walk by the very mount that is being measured.
+        settings = replace(self, set=[*self.set, "sensor.ti.placement=false"]).settings()
+        with closing(Feed(source, settings)) as feed, stop_on_signals(feed.stop):
             config = feed.config
             if feed.source.sensor is not None:  # A bridge tells only with its first frame.
                 check_measurable(self.height, imaging=feed.source.sensor == "vayyar")

@@ -17,6 +17,8 @@ class TiSettings(Strict):
 
     cfg: Path | None = None
     """The chirp configuration. A live board is sent it; a file takes its frame rate from it."""
+    placement: bool = True
+    """Whether the `.cfg`'s sensorPosition and boundaryBox are the default mount and region."""
     command_port: str | None = None
     """None is the other serial port of the same USB device."""
     command_baud: Baud = 115_200

@@ -9,6 +9,8 @@ from pkgutil import resolve_name
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.sensors.source import Source, timed
+from milliflow.sensors.ti.cfg import Cfg
+from milliflow.sensors.ti.placement import with_placement
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +29,16 @@ def open_source(name: str | Path, config: Config, *, wait: bool = False) -> Sour
 
     With `wait`, a sensor that cannot be reached at the start is a fault instead of an error.
     """
+    source = _open(name, config, wait=wait)
+    if source.config is None:  # A recording has stored the mount and region that it ran under.
+        commands = source.settings.get("cfg", ())
+        if config.sensor.ti.cfg and source.sensor in ("ti", None):
+            commands = Cfg.read(config.sensor.ti.cfg).commands
+        source.config = with_placement(config, commands)
+    return source
+
+
+def _open(name: str | Path, config: Config, *, wait: bool) -> Source:
     if isinstance(name, str) and (live := _LIVE.fullmatch(name)):
         added = {point.name: point.value for point in entry_points(group="milliflow.sensors")}
         known = added | _SENSOR_FROM_SCHEME
@@ -88,8 +100,6 @@ def _open_points(path: Path, start: bytes, config: Config) -> Source:
 
     source = Source(None, read_csv(path, mounted=config.mount.turns_axes))
     if config.sensor.ti.cfg:
-        from milliflow.sensors.ti.cfg import Cfg
-
         source.readings = timed(
             source.readings, Cfg.read(config.sensor.ti.cfg).period_s, always=False
         )

@@ -40,7 +40,7 @@ class Source:
     """What is known of the sensor's own configuration, as plain JSON values."""
     losses: DropCounts = field(default_factory=DropCounts)
     config: Config | None = None
-    """For a recording: its own settings, under those that the user gave."""
+    """A recording's own settings, or a `.cfg`'s mount and region, under those of the user."""
     unbroken: bool = False
     """Whether the readings are a live sensor's, now or recorded, whose lapses end nothing."""
     drain: Callable[[], None] | None = None

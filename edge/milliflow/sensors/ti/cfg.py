@@ -53,9 +53,12 @@ def _timing(commands: tuple[str, ...]) -> tuple[float, float | None]:
     arguments = {name: rest for name, *rest in split}
     if "advFrameCfg" in arguments:
         return sum(float(words[10]) for words in split if words[0] == "subFrameCfg") / 1e3, None
-    first, last, loops, _, period_ms = map(float, arguments["frameCfg"][:5])
-    if "profileCfg" not in arguments:
+    frame = arguments["frameCfg"]
+    # The AWR294x puts the number of ADC samples before the period, as an eighth argument.
+    period_ms = float(frame[5 if len(frame) == 8 else 4])
+    if "profileCfg" not in arguments:  # The xWRL boards, whose first arguments describe bursts.
         return period_ms / 1e3, None
+    first, last, loops = map(float, frame[:3])
     _, start_ghz, idle_us, _, ramp_us = map(float, arguments["profileCfg"][:5])
     loop_s = (idle_us + ramp_us) * 1e-6 * (last - first + 1)
     bins = 2 ** math.ceil(math.log2(loops))
