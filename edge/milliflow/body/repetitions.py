@@ -22,7 +22,8 @@ _MEMORY_S = 6.0
 _TURN = 1.0  # A swing has turned once it is back by this many times its own deviation.
 _SMALLEST_M = 0.03
 _RECOGNITION_S = 3.0  # Swings this long before an exercise is named belong to it.
-_BREAK_S = 5.0
+BREAK_S = 5.0
+"""The count goes on if the same exercise is named again within this time."""
 
 
 class RepetitionCounter:
@@ -53,7 +54,7 @@ class RepetitionCounter:
         """Of the named exercise. It goes on after a short break in which no other was named."""
         if activity in NOT_EXERCISES:
             return None
-        if activity != self._exercise or self._clock_s - self._named_s > _BREAK_S:
+        if activity != self._exercise or self._clock_s - self._named_s > BREAK_S:
             self._swings = sum(self._clock_s - at_s < _RECOGNITION_S for at_s in self._turns_s)
         self._exercise, self._named_s = activity, self._clock_s
         return self._swings // 2

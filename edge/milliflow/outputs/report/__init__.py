@@ -1,0 +1,1 @@
+"""What happened when: results as one web page and three CSV files."""

@@ -1,0 +1,187 @@
+"""Cutting a stream of results into spans.
+
+Spans come from each result's list of people, not from its events, so a file that begins or ends
+in the middle of a visit still has that visit. Only falls come from events.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from milliflow.body.repetitions import BREAK_S
+from milliflow.outputs.report.snapshots import Snapshot
+from milliflow.outputs.report.spans import Kind, Span
+from milliflow.preprocess.clock import LONG_GAP_S
+from milliflow.results import UNKNOWN_ACTIVITY
+
+CLOCK_STEP_S = 31 * 86_400.0
+"""Time that jumps further ahead than this is a clock being set, not a gap."""
+
+END_OF_RESULTS = "end"
+"""The cause of a span that was still going on at the last result."""
+
+_MAX_OPEN_FALLS = 64
+
+_Key = tuple[Kind, int | None, str | None]
+"""A span's kind, person and label."""
+
+_GAP: list[_Key] = [("room", None, "gap"), ("outage", None, None)]
+
+
+@dataclass
+class _Visit:
+    id: int
+    slot: int
+    counted: dict[str | None, tuple[int, float]] = field(default_factory=dict)
+    """The latest exercise, with the count and the time at which it broke off."""
+    earlier_repetitions: int = 0
+    """The part of the person's running count that belongs to earlier spans."""
+
+
+class Segmenter:
+    """Calls `on_span` with each span as it ends."""
+
+    def __init__(self, on_span: Callable[[Span], None]) -> None:
+        self._on_span = on_span
+        self._ids = itertools.count()
+        self._open: dict[_Key, Span] = {}
+        self._visits: dict[int, _Visit] = {}
+        self._falls: dict[int | None, Span] = {}
+        """By the id of the event."""
+        self._run: Span | None = None
+        self._previous: Snapshot | None = None
+        self._event_id = 0
+
+    def add(self, result: Snapshot) -> float:
+        """Take the next result, and give the seconds of unbroken stream since the one before."""
+        run, previous, self._previous = self._run, self._previous, result
+        if (
+            run is None
+            or previous is None
+            or not -LONG_GAP_S <= result.time_s - run.end_s <= CLOCK_STEP_S
+        ):
+            self.finish()
+            number = next(self._ids)
+            run = self._run = Span(number, number, "run", None, result.time_s, result.time_s)
+            previous = result
+        # Host timestamps can step back a little. A span never ends before it starts.
+        elapsed_s = max(result.time_s - run.end_s, 0.0)
+        keys, cause = list(_keys(result)), "fault" if result.state == "fault" else None
+        if previous.state != "fault" and elapsed_s > LONG_GAP_S * 1.01 + (previous.dt_s or 0):
+            # Nothing is known of the silence, so whatever was going on ends at the last result.
+            self._update(run, keys if cause else _GAP, cause or "gap")
+            elapsed_s = 0.0
+        if self._restarted(result):
+            self._end_falls(run, END_OF_RESULTS)
+            self._update(run, [key for key in self._open if key[1] is None], "gap")
+        run.end_s = max(run.end_s, result.time_s)
+        self._update(run, keys, cause, result)
+        self._count_repetitions(result)
+        self._follow_falls(run, result)
+        return elapsed_s
+
+    def finish(self) -> None:
+        """End whatever is still going on, at the latest result's time."""
+        run, self._run = self._run, None
+        if run is not None:
+            self._update(run, [], END_OF_RESULTS)
+            self._end_falls(run, END_OF_RESULTS)
+            self._on_span(run)
+
+    def _restarted(self, result: Snapshot) -> bool:
+        """Whether milliflow was started again, after which ids are used a second time."""
+        ids = [event.id for event in result.events if event.id is not None]
+        last, self._event_id = self._event_id, max(ids, default=self._event_id)
+        return bool(ids) and min(ids) <= last
+
+    def _update(
+        self, run: Span, keys: list[_Key], cause: str | None, result: Snapshot | None = None
+    ) -> None:
+        """Make `keys` the open spans, at the time to which `run` has come."""
+        for key in [key for key in reversed(self._open) if key not in keys]:
+            span = self._open.pop(key)
+            span.end_s, span.cause = run.end_s, cause or _cause_of_leaving(span.person, result)
+            self._end(span)
+        for key in keys:
+            if key not in self._open:
+                self._open[key] = self._begin(run, *key)
+
+    def _begin(self, run: Span, kind: Kind, person: int | None, label: str | None) -> Span:
+        span = Span(next(self._ids), run.id, kind, label, run.end_s, run.end_s, person)
+        if kind == "visit" and person is not None:
+            taken = {visit.slot for visit in self._visits.values()}
+            slot = next(slot for slot in itertools.count() if slot not in taken)
+            self._visits[person] = _Visit(span.id, slot)
+        if person is not None and (visit := self._visits.get(person)):
+            span.visit, span.slot = visit.id, visit.slot
+        return span
+
+    def _end(self, span: Span) -> None:
+        if span.person is not None and span.kind == "visit":
+            del self._visits[span.person]
+        elif span.person is not None and span.repetitions is not None:
+            visit = self._visits[span.person]
+            visit.counted = {span.label: (span.repetitions, span.end_s)}
+            span.repetitions = max(span.repetitions - visit.earlier_repetitions, 0)
+        self._on_span(span)
+
+    def _count_repetitions(self, result: Snapshot) -> None:
+        """The pipeline's count runs on through a short break. Each span gets only its own share."""
+        for person in result.people:
+            span = self._open.get(("activity", person.id, person.activity))
+            if span is None or person.repetitions is None:
+                continue
+            if span.repetitions is None:
+                visit = self._visits[person.id]
+                count, until_s = visit.counted.get(span.label, (0, span.start_s))
+                resumed = span.start_s - until_s < BREAK_S and person.repetitions >= count
+                visit.earlier_repetitions = count if resumed else 0
+            span.repetitions = person.repetitions
+
+    def _follow_falls(self, run: Span, result: Snapshot) -> None:
+        """A fall outlasts a fault or a gap, and so can outlast its visit."""
+        for event in result.events:
+            if event.type == "fall":
+                if len(self._falls) >= _MAX_OPEN_FALLS or event.id in self._falls:
+                    self._end_falls(run, END_OF_RESULTS)
+                span = self._falls[event.id] = self._begin(run, "fall", event.person, None)
+                span.confidence = event.confidence
+                for person in result.people:
+                    if person.id == event.person:
+                        span.x_m, span.y_m, _ = person.position
+            elif event.type == "got_up" and event.ends in self._falls:
+                span = self._falls.pop(event.ends)
+                span.end_s, span.cause = run.end_s, event.cause
+                self._on_span(span)
+
+    def _end_falls(self, run: Span, cause: str) -> None:
+        for span in self._falls.values():
+            span.end_s, span.cause = run.end_s, cause
+            self._on_span(span)
+        self._falls.clear()
+
+
+def _keys(result: Snapshot) -> Iterator[_Key]:
+    """What holds in a result. A person's visit comes before their other spans."""
+    yield "room", None, result.state
+    if result.state == "fault":
+        yield "outage", None, result.cause or "no cause given"
+    if result.people:
+        yield "count", None, str(len(result.people))
+    if result.crowded:
+        yield "crowded", None, None
+    for person in result.people:
+        yield "visit", person.id, None
+        yield "motion", person.id, person.state
+        if person.posture not in (None, "unknown"):
+            yield "posture", person.id, person.posture
+        if person.activity not in (None, UNKNOWN_ACTIVITY):
+            yield "activity", person.id, person.activity
+        for zone in person.zones:
+            yield "zone", person.id, zone
+            yield "occupied", None, zone
+
+
+def _cause_of_leaving(person: int | None, result: Snapshot | None) -> str | None:
+    events = result.events if result else ()
+    return next((one.cause for one in events if (one.type, one.person) == ("left", person)), None)
