@@ -8,11 +8,11 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.frames import Frame
-from milliflow_training.simulator.body import HIPS, Build
+from milliflow_training.motion.body import HIPS, Build
+from milliflow_training.motion.tempo import Tempo
 from milliflow_training.simulator.motions import Stance, walk
 from milliflow_training.simulator.room import Room
 from milliflow_training.simulator.surface import SHADOW
-from milliflow_training.simulator.tempo import Tempo
 from milliflow_training.simulator.ti_radar import Echoes, Profile, detect, joined
 from milliflow_training.simulator.ti_scenes import POSE_HZ, body_echoes, room_echoes
 

@@ -17,13 +17,13 @@ from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.mount import fit_mount, with_wide_search
+from milliflow_training.motion.tempo import Tempo
 from milliflow_training.simulator import ti_radar, ti_scenes
 from milliflow_training.simulator.antennas import Board
 from milliflow_training.simulator.motions import Stance, walk
 from milliflow_training.simulator.recording import NOISE, build_of
 from milliflow_training.simulator.room import MIRRORED, Room
 from milliflow_training.simulator.surface import Surface
-from milliflow_training.simulator.tempo import Tempo
 
 TARGETS = (5.0, 3.0)
 TAPE_M = 0.01

@@ -1,7 +1,7 @@
 """What the pipeline says about one frame."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ Position = tuple[float, float, float]
 EventType = Literal[
     "entered", "left", "zone_entered", "zone_left", "activity_started", "activity_ended"
 ]
+Posture = Literal["standing", "sitting", "crouching", "bending", "lying", "unknown"]
+POSTURES: tuple[Posture, ...] = get_args(Posture)
+"""A network's posture output has all but the last, in this order."""
 UNKNOWN_ACTIVITY = "unknown"
 
 

@@ -7,7 +7,7 @@ from milliflow.body.skeleton import JOINTS
 from milliflow_calibration.capture.store import Views
 from milliflow_calibration.skeletons import Skeletons
 from milliflow_calibration.timing import remove_jitter
-from milliflow_training.simulator.body import Pose, skeleton
+from milliflow_training.motion.body import Pose, skeleton
 from milliflow_training.simulator.recording import build_of
 
 BODY = skeleton(build_of(0), Pose(), 1)[0]

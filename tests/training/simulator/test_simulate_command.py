@@ -6,7 +6,7 @@ from milliflow.radar import Preprocessor
 from milliflow.sensors.sweep_file import read_sweeps
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.selection import for_testing
-from milliflow_training.simulator.motion_names import MOTIONS
+from milliflow_training.motion.names import MOTIONS
 from milliflow_training.train.corpus import Corpus
 from milliflow_training.train.edge.recipe import EdgeRecipe
 from tests.training import exercise

@@ -10,9 +10,9 @@ from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.radar import Preprocessor, vtrig
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
+from milliflow_training.motion.body import Build, Limb, Pose, place, skeleton
+from milliflow_training.motion.names import MOTIONS
 from milliflow_training.simulator.antennas import Board
-from milliflow_training.simulator.body import Build, Limb, Pose, place, skeleton
-from milliflow_training.simulator.motion_names import MOTIONS
 from milliflow_training.simulator.recording import SimulatedRecording
 from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.room import Room

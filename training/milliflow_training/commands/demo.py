@@ -12,7 +12,7 @@ from tyro.conf import arg
 from milliflow.errors import InputError
 from milliflow.files import refuse_existing
 from milliflow_training.commands.simulate import check_range
-from milliflow_training.simulator.motion_names import Motion
+from milliflow_training.motion.names import Motion
 
 if TYPE_CHECKING:
     from milliflow_training.demo.moments import Moment

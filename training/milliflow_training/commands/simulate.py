@@ -10,7 +10,7 @@ from tyro.conf import Positional, arg
 
 from milliflow.errors import InputError
 from milliflow.files import refuse_existing
-from milliflow_training.simulator.motion_names import MOTIONS, Motion
+from milliflow_training.motion.names import MOTIONS, Motion
 
 if TYPE_CHECKING:
     from milliflow_training.datasets.sequence import Sequence

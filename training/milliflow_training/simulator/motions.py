@@ -8,10 +8,10 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.body.skeleton import JOINTS
-from milliflow_training.simulator.body import SIDES, Build, Limb, Pose, place, skeleton
-from milliflow_training.simulator.motion_names import Motion
-from milliflow_training.simulator.poses import POSES, WORKOUT_POSES, swinging
-from milliflow_training.simulator.tempo import Tempo
+from milliflow_training.motion.body import SIDES, Build, Limb, place
+from milliflow_training.motion.names import Motion
+from milliflow_training.motion.poses import POSES, WORKOUT_POSES, animate, swinging
+from milliflow_training.motion.tempo import Tempo
 
 WALKING_AREA_M = ((-1.2, 1.8), (1.2, 3.8))
 
@@ -55,25 +55,9 @@ def perform(
         elif motion == "walk":
             joints, stance = walk(build, tempo, stance)
         else:
-            joints = place(_alive(build, poses[motion](tempo), tempo), *stance)
+            joints = place(animate(build, poses[motion](tempo), tempo), *stance)
         pieces.append(joints)
     return np.concatenate(pieces)
-
-
-def _alive(build: Build, pose: Pose, tempo: Tempo) -> Floats:
-    """Add a relaxed posture, sway and breathing, which keep a still person in the radar's sight."""
-    pose.lean += tempo.drift(0.015) + 0.005 * tempo.swing(0.2, 0.3)
-    pose.lean_left += tempo.drift(0.01)
-    pose.nod += tempo.drift(0.04)
-    for side in SIDES:
-        arm, leg = pose.arms[side], pose.legs[side]  # The sides may share arrays, so no +=.
-        arm.out = arm.out + (0.14 + tempo.drift(0.02))
-        arm.bend = arm.bend + (0.2 + tempo.drift(0.04))
-        leg.out = leg.out + 0.04
-    joints = skeleton(build, pose, len(tempo.time_s))
-    sway = np.column_stack([tempo.drift(0.006), tempo.drift(0.01)])
-    joints[..., :2] += sway[:, None] * joints[..., 2:]
-    return joints
 
 
 def walk(
@@ -93,7 +77,7 @@ def walk(
         forward = -sign * tempo.fade * stride * np.sin(phase) + 0.4 * knee
         pose.legs[side] = Limb(forward=forward, bend=-knee)
     pose.lean = 0.06 * speed
-    joints = place(_alive(build, pose, tempo), path, headings)
+    joints = place(animate(build, pose, tempo), path, headings)
     return joints, Stance(path[-1], float(headings[-1]))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.frames import Sweep, SweepLayout
+from milliflow_training.motion.body import Build
+from milliflow_training.motion.names import Motion
 from milliflow_training.simulator.antennas import Board
-from milliflow_training.simulator.body import Build
-from milliflow_training.simulator.motion_names import Motion
 from milliflow_training.simulator.motions import perform
 from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.room import Room

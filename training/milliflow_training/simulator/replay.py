@@ -8,7 +8,7 @@ from milliflow.arrays import Floats
 from milliflow.body.skeleton import JOINTS
 from milliflow.errors import InputError
 from milliflow_training.datasets.sequence import Sequence
-from milliflow_training.simulator.body import ANKLES, HIPS, Build, place
+from milliflow_training.motion.body import ANKLES, HIPS, Build, place
 from milliflow_training.simulator.motions import Stance
 
 SMOOTHING_S = 0.08

@@ -7,7 +7,7 @@ import numpy as np
 from milliflow.arrays import Complexes, Floats
 from milliflow.body.skeleton import JOINTS
 from milliflow.jit import kernel
-from milliflow_training.simulator.body import SIDES, Build
+from milliflow_training.motion.body import SIDES, Build
 
 SCATTERERS_PER_M2 = 220
 GLINT = 3.0

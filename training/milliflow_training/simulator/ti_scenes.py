@@ -7,13 +7,13 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow_training.datasets.sequence import Sequence
-from milliflow_training.simulator.body import Build
-from milliflow_training.simulator.motion_names import Motion
+from milliflow_training.motion.body import Build
+from milliflow_training.motion.names import Motion
+from milliflow_training.motion.tempo import Tempo
 from milliflow_training.simulator.recording import SimulatedRecording, build_of, generator
 from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.room import MIRRORED, Room
 from milliflow_training.simulator.surface import Surface
-from milliflow_training.simulator.tempo import Tempo
 from milliflow_training.simulator.ti_radar import Echoes, Profile, detect, joined
 from milliflow_training.simulator.writing import info_of
 

@@ -10,7 +10,7 @@ class Tempo:
 
     def __init__(self, time_s: Floats, pace: float, rng: np.random.Generator) -> None:
         self.time_s, self.pace, self.rng = time_s, pace, rng
-        self.fade = _smooth(time_s / 0.5) * _smooth((time_s[-1] - time_s) / 0.5)
+        self.fade = smooth_step(time_s / 0.5) * smooth_step((time_s[-1] - time_s) / 0.5)
 
     def drift(self, size: float, hertz: float = 0.25) -> Floats:
         """A slow random wander about zero."""
@@ -39,8 +39,9 @@ class Tempo:
         else:
             cycles, fade = round(wanted) * self.time_s / seconds, np.ones_like(self.fade)
         triangle = 1 - np.abs(2 * ((cycles + self.fade * self.drift(0.08)) % 1) - 1)
-        return fade * _smooth((triangle - hold / 2) / (1 - hold))
+        return fade * smooth_step((triangle - hold / 2) / (1 - hold))
 
 
-def _smooth(x: Floats) -> Floats:
+def smooth_step(x: Floats) -> Floats:
+    """0 up to x = 0 and 1 from x = 1, joined by half a cosine."""
     return np.asarray((1 - np.cos(np.pi * np.clip(x, 0, 1))) / 2)

@@ -6,9 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow_training.simulator.body import SIDES, Limb, Pose
-from milliflow_training.simulator.motion_names import Motion
-from milliflow_training.simulator.tempo import Tempo
+from milliflow_training.motion.body import SIDES, Build, Limb, Pose, skeleton
+from milliflow_training.motion.names import Motion
+from milliflow_training.motion.tempo import Tempo
+
+
+def animate(build: Build, pose: Pose, tempo: Tempo) -> Floats:
+    """(frames, 14, 3): the pose with relaxed limbs, sway and breathing, which a radar can see."""
+    pose.lean += tempo.drift(0.015) + 0.005 * tempo.swing(0.2, 0.3)
+    pose.lean_left += tempo.drift(0.01)
+    pose.nod += tempo.drift(0.04)
+    for side in SIDES:
+        arm, leg = pose.arms[side], pose.legs[side]  # The sides may share arrays, so no +=.
+        arm.out = arm.out + (0.14 + tempo.drift(0.02))
+        arm.bend = arm.bend + (0.2 + tempo.drift(0.04))
+        leg.out = leg.out + 0.04
+    joints = skeleton(build, pose, len(tempo.time_s))
+    sway = np.column_stack([tempo.drift(0.006), tempo.drift(0.01)])
+    joints[..., :2] += sway[:, None] * joints[..., 2:]
+    return joints
 
 
 def swinging(swing: Floats, arms: Floats | float, legs: Floats | float, knees: float) -> Pose:
@@ -71,18 +87,24 @@ def _squat(tempo: Tempo) -> Pose:
     return Pose(lean=tempo.rng.uniform(0.3, 0.7) * down, arms=arms, legs=legs)
 
 
-def _gym_squat(tempo: Tempo) -> Pose:
-    """Upright or leaning, narrow or wide, with the arms held in one of the usual ways."""
-    rng, down = tempo.rng, tempo.dip(0.3, 0.6, hold=tempo.rng.uniform(0, 0.3))
-    thigh, shin = rng.uniform(1.0, 1.8) * down, rng.uniform(0.4, 0.8) * down
-    wide = rng.uniform(0, 0.2) * tempo.fade + rng.uniform(0, 0.3) * down
-    arm = (
+def held_arm(tempo: Tempo, down: Floats) -> Limb:
+    """An arm during a leg exercise: reaching, in front, at the chest, at the head or out wide."""
+    rng = tempo.rng
+    return (
         Limb(forward=rng.uniform(0, 1.5) * down),
         Limb(forward=tempo.size(1.2, 1.6)),
         Limb(forward=tempo.size(0.2, 0.8), bend=tempo.size(1.5, 2.2)),
         Limb(forward=0.2 * tempo.fade, out=tempo.size(1.0, 1.8), bend_out=tempo.size(1.4, 2.4)),
         Limb(out=tempo.size(0.5, 1.4), bend_out=-tempo.size(0, 1.2)),
     )[rng.integers(5)]
+
+
+def _gym_squat(tempo: Tempo) -> Pose:
+    """Upright or leaning, narrow or wide, with the arms held in one of the usual ways."""
+    rng, down = tempo.rng, tempo.dip(0.3, 0.6, hold=tempo.rng.uniform(0, 0.3))
+    thigh, shin = rng.uniform(1.0, 1.8) * down, rng.uniform(0.4, 0.8) * down
+    wide = rng.uniform(0, 0.2) * tempo.fade + rng.uniform(0, 0.3) * down
+    arm = held_arm(tempo, down)
     return Pose(
         lean=0.8 * rng.random() ** 1.5 * down,
         arms={side: replace(arm) for side in SIDES},
@@ -129,7 +151,7 @@ def _boxing(tempo: Tempo) -> Pose:
     return pose
 
 
-def _improvised(tempo: Tempo) -> Pose:
+def improvised(tempo: Tempo) -> Pose:
     """Motion that has no name: standing about, or some joints moving at random."""
     rng, pose = tempo.rng, Pose(feet_planted=bool(tempo.rng.random() < 0.5))
     shared, busy = tempo.dip(0.2, 0.9, rng.uniform(0, 0.4)), rng.uniform(0, 0.5)
@@ -158,7 +180,7 @@ POSES: dict[Motion, Callable[[Tempo], Pose]] = {
     "jump": _jump,
     "jumping_jacks": _jumping_jacks,
     "boxing": _boxing,
-    "unknown": _improvised,
+    "unknown": improvised,
     "stand_still": lambda _: Pose(),
 }
 WORKOUT_POSES = POSES | {"squat": _gym_squat}

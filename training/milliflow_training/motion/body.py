@@ -38,13 +38,26 @@ class Build:
     """Scales every motion's speed."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Build":
-        height = rng.uniform(1.5, 1.95)
+    def random(
+        cls, rng: np.random.Generator, heights_m: tuple[float, float] = (1.5, 1.95)
+    ) -> "Build":
+        height = rng.uniform(*heights_m)
         lengths = {
             name: height * share * rng.uniform(0.94, 1.06)
             for name, share in _SHARE_OF_HEIGHT.items()
         }
         return cls(lengths, height / 1.72 * rng.uniform(0.85, 1.25), rng.uniform(0.8, 1.25))
+
+    @property
+    def leg_m(self) -> float:
+        """From hip to ankle."""
+        return self.length_m["thigh"] + self.length_m["shin"]
+
+    @property
+    def height_m(self) -> float:
+        upright = ("ankle", "shin", "thigh", "spine", "head")
+        share = sum(_SHARE_OF_HEIGHT[name] for name in upright)
+        return sum(self.length_m[name] for name in upright) / share
 
 
 Angle = Floats | float

@@ -1,0 +1,1 @@
+"""Human motion on the 14 joints: captured, replayed, scripted and generated."""
