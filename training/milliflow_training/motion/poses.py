@@ -38,6 +38,20 @@ def swinging(swing: Floats, arms: Floats | float, legs: Floats | float, knees: f
     return pose
 
 
+def gait(build: Build, tempo: Tempo, speed_mps: Floats, steps_m: Floats) -> Pose:
+    """Walking, where `steps_m` (frames,) is the distance covered in each frame."""
+    stride = 0.18 + 0.2 * speed_mps
+    # One cycle is two steps, each as long as the legs are apart.
+    phase = 2 * np.pi * np.cumsum(steps_m / (4 * build.leg_m * np.sin(stride)))
+    pose = swinging(np.sin(phase), tempo.size(0.15, 0.5), 0.0, 0.0)
+    for side, sign in SIDES.items():
+        knee = 0.9 * tempo.fade * np.maximum(-sign * np.cos(phase), 0) ** 2
+        forward = -sign * tempo.fade * stride * np.sin(phase) + 0.4 * knee
+        pose.legs[side] = Limb(forward=forward, bend=-knee)
+    pose.lean = 0.06 * speed_mps
+    return pose
+
+
 def _arm_swing(tempo: Tempo) -> Pose:
     return swinging(tempo.swing(0.45, 0.8), tempo.size(0.5, 1.0), 0.0, 0.0)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.body.skeleton import JOINTS
-from milliflow_training.motion.body import SIDES, Build, Limb, place
+from milliflow_training.motion.body import Build, place
 from milliflow_training.motion.names import Motion
-from milliflow_training.motion.poses import POSES, WORKOUT_POSES, animate, swinging
+from milliflow_training.motion.poses import POSES, WORKOUT_POSES, animate, gait
 from milliflow_training.motion.tempo import Tempo
 
 WALKING_AREA_M = ((-1.2, 1.8), (1.2, 3.8))
@@ -67,16 +67,7 @@ def walk(
     speed = build.pace * tempo.size(0.5, 1.1)
     steps = speed * np.diff(tempo.time_s, prepend=0.0)
     path, headings = _route(steps, start, start.xy_m if goal is None else goal, tempo.rng)
-    stride = 0.18 + 0.2 * speed
-    leg = build.length_m["thigh"] + build.length_m["shin"]
-    # One cycle is two steps, each as long as the legs are apart.
-    phase = 2 * np.pi * np.cumsum(steps / (4 * leg * np.sin(stride)))
-    pose = swinging(np.sin(phase), tempo.size(0.15, 0.5), 0.0, 0.0)
-    for side, sign in SIDES.items():
-        knee = 0.9 * tempo.fade * np.maximum(-sign * np.cos(phase), 0) ** 2
-        forward = -sign * tempo.fade * stride * np.sin(phase) + 0.4 * knee
-        pose.legs[side] = Limb(forward=forward, bend=-knee)
-    pose.lean = 0.06 * speed
+    pose = gait(build, tempo, speed, steps)
     joints = place(animate(build, pose, tempo), path, headings)
     return joints, Stance(path[-1], float(headings[-1]))
 
