@@ -18,6 +18,7 @@ from milliflow_training.motion.segments import ActivityLabels, Segment
 Split = Literal["train", "held_out"]
 
 HELD_OUT_ONE_IN = 7
+_HELD_OUT_REMAINDER = 6  # Of CMU's subjects, these have some of every kind of motion.
 CANDIDATES = 24
 """How many random starts are compared with the previous pose. More would repeat the best ones."""
 
@@ -36,7 +37,11 @@ _MATCHED_JOINTS = ANKLES + WRISTS
 def split_of(subject: str) -> Split:
     """A subject's side of the split, which depends on its name alone."""
     name = next((group[0] for group in _SAME_PERSON if subject in group), subject)
-    return "held_out" if zlib.crc32(name.encode()) % HELD_OUT_ONE_IN == 0 else "train"
+    return (
+        "held_out"
+        if zlib.crc32(name.encode()) % HELD_OUT_ONE_IN == _HELD_OUT_REMAINDER
+        else "train"
+    )
 
 
 class CapturedMotion:

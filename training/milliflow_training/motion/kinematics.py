@@ -31,6 +31,7 @@ MIRRORED_JOINTS = np.array([JOINTS.index(mirrored(name)) for name in JOINTS])
 _PELVIS = len(JOINTS)
 _PARENT, _CHILD = np.array([[(*JOINTS, "pelvis").index(j) for j in link[:2]] for link in LINKS]).T
 _RIGHT_HIP, _LEFT_HIP = HIPS
+_TURN_MPS2 = 5.0  # The greatest sideways acceleration on a curve.
 _FLOOR_M = 0.04  # The least height of a joint's centre.
 
 
@@ -195,13 +196,15 @@ def steer(joints: Floats, walking: Floats, area_m: Floats, turn_radius_m: float)
         course = angle + math.atan2(
             path[ahead, 1] - path[behind, 1], path[ahead, 0] - path[behind, 0]
         )
-        reach = 0.5 + 1.5 * turn_radius_m
+        speed_mps = math.hypot(dx, dy) * RATE_HZ
+        radius_m = max(turn_radius_m, speed_mps**2 / _TURN_MPS2)
+        reach = 0.5 + 1.5 * radius_m
         next_x, next_y = x + reach * math.cos(course), y + reach * math.sin(course)
         wanted = 0.0
         if not (area_m[0, 0] < next_x < area_m[1, 0] and area_m[0, 1] < next_y < area_m[1, 1]):
             error = math.atan2(centre[1] - y, centre[0] - x) - course
             error = math.atan2(math.sin(error), math.cos(error))
-            wanted = min(max(2 * error, -1.0), 1.0) / turn_radius_m
+            wanted = min(max(2 * error, -1.0), 1.0) / radius_m
         curvature += 0.2 * (wanted * walking[frame] - curvature)
         angle += curvature * math.hypot(dx, dy)
         for joint in range(joints.shape[1]):
