@@ -19,6 +19,10 @@ SMOOTHING_S = 0.08
 MAX_GAP_S = 0.35
 MIN_RUN_S = 5.0
 
+# How far the pelvis moves up and down, in leg lengths.
+_LEG_EXERCISE_DIP = 0.1
+_DEEPEST_DIP = 0.65
+
 
 def unbroken_runs(sequence: Sequence) -> list[tuple[Floats, Floats]]:
     """The times from 0, and the (frames, 14, 3) joints, of each run of whole skeletons."""
@@ -66,10 +70,14 @@ class RecordedExercises:
         position = np.arange(round(seconds * RATE_HZ)) * build.pace * rng.uniform(0.85, 1.2)
         position = position[position < len(run) - 1]
         joints = resample(run, position + rng.random() * (len(run) - 1 - position[-1]))
-        if "extension" not in name:
+        pelvis_height = geometry.pelvis_of(joints)[:, 2]
+        dip = np.ptp(pelvis_height)
+        if dip > _LEG_EXERCISE_DIP:
             # The legs make these exercises, so their depth varies and the arms are free.
-            top = joints[geometry.pelvis_of(joints)[:, 2].argmax()].copy()
-            joints = top + rng.uniform(0.75, 1.15 if name == "squat" else 1.45) * (joints - top)
+            top = joints[pelvis_height.argmax()].copy()
+            joints = top + rng.uniform(0.75, np.clip(_DEEPEST_DIP / dip, 1.0, 1.45)) * (
+                joints - top
+            )
             if rng.random() < 0.5:
                 _hold_arms(joints, rng)
         joints *= build.leg_m
