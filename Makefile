@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE ?= jetpack6
 
-.PHONY: demo test reference lint package test-package test-system test-arm64 test-pythons soak lock
+.PHONY: demo test reference lint package test-package test-system test-arm64 test-pythons test-oldest test-gpu soak lock
 
 demo: $(VENV)/runtime.stamp
 	$(BIN)/milliflow demo
@@ -39,6 +39,14 @@ test-arm64: $(VENV)/dev.stamp package-amd64 package
 test-pythons:
 	tests/deploy/test_python.sh 3.10 jetpack6
 	tests/deploy/test_python.sh 3.12 jetpack7
+
+test-oldest: $(VENV)/dev.stamp
+	tests/test_oldest.sh $(BIN)/uv
+
+# For a machine with an NVIDIA GPU. Without the tensorrt module, TensorRT-RTX takes its place.
+test-gpu: $(VENV)/dev.stamp
+	tests/edge/engines/install_nvidia.sh $(BIN)/python
+	MILLIFLOW_GPU=1 $(BIN)/pytest tests/gpu
 
 soak: $(VENV)/runtime.stamp
 	$(BIN)/python -m benchmarks.soak

@@ -24,6 +24,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${architecture})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
   "python${python}, libc6 (>= 2.${glibc_minor}), libstdc++6, zlib1g, passwd, init-system-helpers")
+string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", ca-certificates")  # For MQTT over TLS.
 # Not Depends: with `engine = "onnxruntime"` a device needs none of NVIDIA's libraries.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "${recommends}")
 set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import Any
 
@@ -23,13 +23,19 @@ _LIMIT_S = 1800
 _START = f"import sys; del sys.path[0]; from {__name__} import answer; answer()"
 
 
-def call(function: Callable[..., Any], *args: Any, as_service: bool = False) -> Any:
+def call(
+    function: Callable[..., Any], *args: Any, as_service: bool = False, unset: Collection[str] = ()
+) -> Any:
     """Call a module's function with JSON values. Its errors and its crashes are raised here.
 
     With `as_service`, root with the package takes on the service's user, groups and caches.
+    `unset` names environment variables that the process does not inherit.
     """
     request = json.dumps([function.__module__, function.__name__, args]).encode()
-    identity = _service_identity() if as_service and acts_as_service() else {}
+    options: dict[str, Any] = (
+        _service_identity() if as_service and acts_as_service() else {"env": os.environ}
+    )
+    options["env"] = {name: value for name, value in options["env"].items() if name not in unset}
     with tempfile.TemporaryFile() as errors:
         try:
             child = subprocess.run(
@@ -39,7 +45,7 @@ def call(function: Callable[..., Any], *args: Any, as_service: bool = False) -> 
                 stderr=errors,
                 timeout=_LIMIT_S,
                 check=False,
-                **identity,
+                **options,
             )
         except subprocess.TimeoutExpired:
             raise EngineError(f"it hung for {_LIMIT_S // 60} minutes") from None

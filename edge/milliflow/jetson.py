@@ -31,6 +31,11 @@ def detect_jetson(root: Path = Path("/")) -> Jetson | None:
     return Jetson(model=model or None, l4t=".".join(match.groups()) if match else None)
 
 
+def has_offline_cores(cpus: Path = Path("/sys/devices/system/cpu")) -> bool:
+    """Whether some CPU cores are switched off, as they are in a Jetson's lower power modes."""
+    return _read(cpus / "online") != _read(cpus / "present")
+
+
 def power_mode() -> str | None:
     """The name of the nvpmodel power mode, since the ids differ between modules."""
     program = shutil.which("nvpmodel") or shutil.which("/usr/sbin/nvpmodel")

@@ -11,17 +11,14 @@ from typing import Any
 
 import numpy as np
 import psutil
-from threadpoolctl import threadpool_limits
 
 from milliflow.arrays import Floats
 from milliflow.config import Config
 from milliflow.errors import MilliflowError
 from milliflow.frames import Frame
 from milliflow.pipeline import STAGES, Pipeline
+from milliflow_deploy.bench.floor import measure_floor
 from milliflow_deploy.workload import walking_body
-
-PAPER_GFLOP = 12.8
-"""The published network's work for one frame of 128 points."""
 
 _WARM_UP_FRAMES = 200
 _COLUMNS = (*STAGES, "result")
@@ -39,7 +36,7 @@ def measure(model: str, config: Config, frames: int, points: int) -> dict[str, A
         after = process.memory_info().rss
         name, engine = pipeline.bundle.manifest.name, pipeline.engine.name
     steps = seconds.sum(1)
-    reference_s = _reference_product_s()
+    floor = measure_floor()
     return {
         "model": name,
         "engine": engine,
@@ -49,8 +46,9 @@ def measure(model: str, config: Config, frames: int, points: int) -> dict[str, A
         "stages": dict(zip(_COLUMNS, map(_percentiles, seconds.T), strict=True)),
         "step": _percentiles(steps),
         "frames_per_s": frames / float(steps.sum()),
-        "reference_product_ms": 1e3 * reference_s,
-        "times_faster_than_reference": reference_s / float(np.median(steps)),
+        "reference_product_ms": 1e3 * floor["seconds"],
+        "reference_blas": floor["blas"],
+        "times_faster_than_reference": floor["seconds"] / float(np.median(steps)),
         "resident_mb": after / 1e6,
         "resident_growth_mb": (after - before) / 1e6,
         "first_result_s": _first_result_s(model, config),
@@ -73,22 +71,6 @@ def _time_steps(pipeline: Pipeline, stream: Iterator[Frame], seconds: Floats) ->
 def _percentiles(seconds: Floats) -> dict[str, float]:
     p50, p99, worst = (1e3 * np.percentile(seconds, [50, 99, 100])).tolist()
     return {"p50_ms": p50, "p99_ms": p99, "max_ms": worst}
-
-
-def _reference_product_s() -> float:
-    """The median time, on one core, of one float32 matrix product of `PAPER_GFLOP`.
-
-    It is CPU time, or other work on the machine would stretch it and flatter the ratio.
-    """
-    size = round((PAPER_GFLOP * 1e9 / 2) ** (1 / 3))
-    matrix = np.random.default_rng(0).random((size, size), np.float32)
-    product, times = np.ones_like(matrix), []
-    with threadpool_limits(1):
-        for _ in range(5):
-            start = time.thread_time()
-            np.matmul(matrix, matrix, out=product)
-            times.append(time.thread_time() - start)
-    return float(np.median(times))
 
 
 def _first_result_s(model: str, config: Config) -> float:

@@ -104,7 +104,7 @@ def _table(report: dict[str, Any]) -> str:
     summary = (
         "\n{frames_per_s:.0f} frames per second\n"
         "{times_faster_than_reference:.0f} times faster than the published network's work as one "
-        "matrix product ({reference_product_ms:.0f} ms)\n"
+        "matrix product ({reference_product_ms:.0f} ms, with BLAS {reference_blas})\n"
         "{resident_mb:.0f} MB resident, {resident_growth_mb:+.1f} MB over the run\n"
         "{first_result_s:.2f} s from launch to the first result"
     )

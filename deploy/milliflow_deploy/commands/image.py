@@ -22,7 +22,8 @@ from milliflow_deploy.image.tree import Tree, find_package
 log = logging.getLogger(__name__)
 
 _TENSORRT = "python3-libnvinfer"
-_DLA_COMPILER = "nvidia-l4t-dla-compiler"  # JetPack 6's TensorRT does not import without it.
+# JetPack 6's TensorRT does not import without these.
+_DLA_LIBRARIES = ("nvidia-l4t-dla-compiler", "libcudla-12-6")
 _APT_SOURCES = "etc/apt/sources.list.d/nvidia-l4t-apt-source.list"
 
 
@@ -78,7 +79,7 @@ class Image:
         coming = {name.partition("=")[0] for name in self.apt}
         if "nvidia-jetpack" in coming:
             coming.add(_TENSORRT)
-        needed = [_TENSORRT, _DLA_COMPILER] if tree.jetpack.major == 6 else [_TENSORRT]
+        needed = [_TENSORRT, *_DLA_LIBRARIES] if tree.jetpack.major == 6 else [_TENSORRT]
         missing = [name for name in needed if not (name in coming or tree.has(name))]
         if missing and payload.config.engine != "onnxruntime":
             raise InputError(

@@ -1,6 +1,9 @@
 """The CPU engine."""
 
 import os
+import platform
+import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -11,8 +14,15 @@ import numpy as np
 from milliflow.arrays import Floats
 from milliflow.engines.engine import STATE_IN, STATE_OUT, Shapes, Signature, Tensor
 from milliflow.errors import EngineError
+from milliflow.jetson import has_offline_cores, power_mode
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions, so the log would only repeat them.
+
+
+class OfflineCoresError(EngineError):
+    """ONNX Runtime cannot load in this power mode."""
+
+    exit_code = 2  # A restart would not help, and systemd does not make one after this status.
 
 
 class OnnxRuntimeEngine:
@@ -72,6 +82,8 @@ class OnnxRuntimeEngine:
 def _open_session(graph: Path) -> Any:
     # Official builds report usage to Microsoft. The variable counts only before the first import.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if "onnxruntime" not in sys.modules:
+        _check_importable()
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -86,6 +98,23 @@ def _open_session(graph: Path) -> Any:
         )
     except Exception as error:  # Its exceptions share no narrower base.
         raise EngineError(f"ONNX Runtime cannot load {graph}: {error}") from error
+
+
+def _check_importable() -> None:
+    """Some Arm builds, 1.23 among them, abort at import if cores are offline, so try one first.
+
+    They size a table by the number of cores and index it by core id (microsoft/onnxruntime#24092).
+    """
+    if platform.machine() != "aarch64" or not has_offline_cores():
+        return
+    # The current folder is taken off the path, so that nothing is imported from it.
+    command = [sys.executable, "-c", "import sys; del sys.path[0]; import onnxruntime"]
+    if subprocess.run(command, capture_output=True, check=False).returncode < 0:
+        raise OfflineCoresError(
+            f"the power mode {power_mode() or 'in force'} has CPU cores offline, and this ONNX "
+            "Runtime then crashes as it loads. Pass --engine tensorrt, or choose a mode that uses "
+            "every core with `sudo nvpmodel -m MODE` and reboot"
+        )
 
 
 def _signature(session: Any) -> Signature:

@@ -1,4 +1,5 @@
 import json
+import platform
 import re
 import shutil
 import time
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milliflow_deploy.bench import telemetry
+from milliflow_deploy.bench.floor import measure_floor
 from milliflow_deploy.bench.report import Report
 from milliflow_deploy.bench.survey import summarise
 from milliflow_deploy.bench.telemetry import Sample, parse_tegrastats, read_sysfs
@@ -161,3 +163,10 @@ def test_a_report_and_a_comparison(
     assert re.search(
         r"paced +W +6 +- +-", cli("bench", "--compare", tmp_path / "a", tmp_path / "b")[1]
     )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an x86 kernel")
+def test_the_floor_ignores_a_slow_blas_kernel_that_the_environment_forces(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Nehalem")
+    library, _, kernel = measure_floor()["blas"].split()
+    assert library == "openblas" and kernel != "Nehalem"

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg
 CONTROL = "Package: {}\nVersion: 1\nArchitecture: arm64\nMaintainer: a\nDescription: b\n"
 SOURCE = 'service.source = "ti:/dev/milliflow/ti-data"\n'
 CPU = SOURCE + 'engine = "onnxruntime"\n'
-TENSORRT = ("python3-libnvinfer", "nvidia-l4t-dla-compiler")
+TENSORRT = ("python3-libnvinfer", "nvidia-l4t-dla-compiler", "libcudla-12-6")
 
 
 def make_package(folder, python="python3.10"):
@@ -82,8 +82,8 @@ def test_the_package_must_suit_the_release(image, root, tmp_path):
 
 
 def test_a_device_that_could_not_sense_offline_is_refused(image, root):
-    assert "--apt python3-libnvinfer nvidia-l4t-dla-compiler" in image(SOURCE).err
-    assert "needs nvidia-l4t-dla-compiler," in image(SOURCE, "--apt", "python3-libnvinfer").err
+    assert f"--apt {' '.join(TENSORRT)}," in image(SOURCE).err
+    assert "needs libcudla-12-6," in image(SOURCE, "--apt", *TENSORRT[:2]).err
     assert image(SOURCE, "--apt", *TENSORRT).staged
     for name in TENSORRT:
         register(root, CONTROL.format(name))

@@ -204,4 +204,7 @@ def test_the_sandbox_leaves_the_gpu_in_reach(unit):
     untried = "PrivateUsers ProtectKernelModules SystemCallFilter DynamicUser"
     assert not keys.keys() & {*hiding.split(), *untried.split()}
     assert {"video", "render"} <= set(keys["SupplementaryGroups"].split())
-    assert keys["User"] == "milliflow" and "nvpmodel.service" in keys["After"]
+    assert keys["User"] == "milliflow"
+    after = " ".join(re.findall(r"(?m)^After=(.*)", unit.read_text())).split()
+    for name in ("nvpmodel", "nv-load-display-modules", "nv-load-gpu-libs"):
+        assert f"{name}.service" in after

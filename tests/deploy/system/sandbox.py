@@ -102,7 +102,8 @@ def make_tree(root, architecture, packages):
         (root / name).symlink_to(f"usr/{name}")
     apt(architecture, "update")
     apt(architecture, "clean")
-    wanted = ["?essential", "systemd", "passwd", "libstdc++6", "usr-is-merged", *packages]
+    wanted = ["?essential", "systemd", "passwd", "libstdc++6", "usr-is-merged", "ca-certificates"]
+    wanted += packages
     _, state = apt(architecture, "install", "--download-only", *wanted)
     for package in sorted(state.glob("archives/*.deb")):
         script = 'dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink -C "$2"'

@@ -52,7 +52,8 @@ def offer_tensorrt(root):
     (source / "DEBIAN/control").write_text(control)
     (source / "DEBIAN/postinst").write_text(POSTINST)
     (source / "DEBIAN/postinst").chmod(0o755)
-    sandbox.register(root, control.replace("python3-libnvinfer", "nvidia-l4t-dla-compiler"))
+    for name in ("nvidia-l4t-dla-compiler", "libcudla-12-6"):
+        sandbox.register(root, control.replace("python3-libnvinfer", name))
     repository.mkdir(parents=True)
     run("dpkg-deb", "--root-owner-group", "--build", source, repository / "trt.deb")
     size, digest = (repository / "trt.deb").stat().st_size, sha256(repository / "trt.deb")

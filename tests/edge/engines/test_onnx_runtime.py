@@ -1,12 +1,14 @@
 import os
+import sys
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from milliflow.engines import open_engine
+from milliflow.engines import onnx_runtime, open_engine
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
 from milliflow.errors import EngineError
+from milliflow.jetson import has_offline_cores
 from tests.edge.engines.bundles import INPUTS, assert_follows_reference, make_model
 
 
@@ -73,3 +75,34 @@ def test_it_starts_no_thread_prints_nothing_and_leaves_no_telemetry_files(bundle
     result = python("-c", script, bundle.graph("fp16", 1), env=env)
     assert (result.stdout, result.stderr) == ("0\n", "")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.fixture
+def orin(tmp_path, monkeypatch):
+    """An Arm board that has not imported ONNX Runtime. Write its online cores to the path given."""
+    (tmp_path / "present").write_text("0-7\n")
+    monkeypatch.setattr(onnx_runtime, "has_offline_cores", lambda: has_offline_cores(tmp_path))
+    monkeypatch.setattr(onnx_runtime, "power_mode", lambda: "15W")
+    monkeypatch.setattr(onnx_runtime.platform, "machine", lambda: "aarch64")
+    monkeypatch.delitem(sys.modules, "onnxruntime", raising=False)
+    return tmp_path / "online"
+
+
+def test_a_build_that_aborts_with_cores_offline_names_the_power_mode(bundle, orin, monkeypatch):
+    (orin.parent / "onnxruntime.py").write_text(
+        "import os, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.abort()"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(orin.parent))  # Only a child process sees this one.
+    orin.write_text("0-3\n")
+    with pytest.raises(
+        EngineError, match=r"power mode 15W has CPU cores offline.*nvpmodel"
+    ) as error:
+        open_engine(bundle, "onnxruntime")
+    assert error.value.exit_code == 2
+    orin.write_text("0-7\n")
+    assert_follows_reference(open_engine(bundle, "onnxruntime"), 1)
+
+
+def test_a_build_that_survives_offline_cores_runs(bundle, orin):
+    orin.write_text("0-3\n")
+    assert_follows_reference(open_engine(bundle, "onnxruntime"), 1)

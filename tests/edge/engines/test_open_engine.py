@@ -29,6 +29,7 @@ def test_auto_is_tensorrt_on_a_jetson_where_the_cpu_can_still_be_asked_for(jetso
     [
         ("import no_such_module", "python3-libnvinfer.*--system-site-packages"),
         ("raise ImportError('libnvdla_compiler.so: cannot open')", "nvidia-l4t-dla-compiler"),
+        ("raise ImportError('libcudla.so.1: cannot open')", "libcudla-12-6"),
         ("raise OSError('libnvinfer.so.10: cannot open')", "libnvinfer.so.10.*nvidia-jetpack"),
         ("__version__ = '8.6.2'", "is 8.6.2, but milliflow needs 10.3 to 11.x. Install JetPack"),
         ("__version__ = '10.2.0'", "Install JetPack 6.1"),

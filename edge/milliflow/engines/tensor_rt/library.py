@@ -36,8 +36,11 @@ def _remedy(error: Exception) -> str:
             "On a Jetson, install the apt package python3-libnvinfer, and make the virtual "
             "environment from the system's Python with --system-site-packages"
         )
-    if "libnvdla" in str(error):
-        return "Install the apt package nvidia-l4t-dla-compiler"
+    if "libnvdla" in str(error) or "libcudla" in str(error):
+        return (
+            "On JetPack 6, install the apt packages nvidia-l4t-dla-compiler and libcudla-12-6, "
+            "then run `sudo ldconfig`"
+        )
     return "On a Jetson, install the apt package nvidia-jetpack again"
 
 
