@@ -55,25 +55,23 @@ class Segmenter:
     def add(self, result: Snapshot) -> float:
         """Take the next result, and give the seconds of unbroken stream since the one before."""
         run, previous, self._previous = self._run, self._previous, result
-        if (
-            run is None
-            or previous is None
-            or not -LONG_GAP_S <= result.time_s - run.end_s <= CLOCK_STEP_S
-        ):
+        restarted = self._restarted(result)
+        if run is None or not -LONG_GAP_S <= result.time_s - run.end_s <= CLOCK_STEP_S:
             self.finish()
             number = next(self._ids)
             run = self._run = Span(number, number, "run", None, result.time_s, result.time_s)
-            previous = result
+            previous = None
+        if restarted:
+            self._end_falls(run, END_OF_RESULTS)
         # Host timestamps can step back a little. A span never ends before it starts.
         elapsed_s = max(result.time_s - run.end_s, 0.0)
         keys, cause = list(_keys(result)), "fault" if result.state == "fault" else None
-        if previous.state != "fault" and elapsed_s > LONG_GAP_S * 1.01 + (previous.dt_s or 0):
-            # Nothing is known of the silence, so whatever was going on ends at the last result.
-            self._update(run, keys if cause else _GAP, cause or "gap")
-            elapsed_s = 0.0
-        if self._restarted(result):
-            self._end_falls(run, END_OF_RESULTS)
-            self._update(run, [key for key in self._open if key[1] is None], "gap")
+        if previous is not None and previous.state != "fault":
+            silent = elapsed_s > LONG_GAP_S * 1.01 + (previous.dt_s or 0)
+            if silent or (restarted and previous.people):
+                # Nothing is known of the time between, so every span ends at the result before.
+                self._update(run, keys if cause else _GAP, cause or "gap")
+                elapsed_s = 0.0
         run.end_s = max(run.end_s, result.time_s)
         self._update(run, keys, cause, result)
         self._count_repetitions(result)
