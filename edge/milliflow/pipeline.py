@@ -45,9 +45,9 @@ class Pipeline:
         config.room.check_reach(config.mount, config.region)
         manifest = bundle.manifest
         self._front_end = FrontEnd(config, manifest.period_s, MAX_STEP_S, self.counts)
-        self._inference = BatchedInference(engines, config.mount, manifest)
+        self.inference = BatchedInference(engines, config.mount, manifest)
         room = config.room.model_copy(
-            update={"max_people": min(config.room.max_people, self._inference.max_people)}
+            update={"max_people": min(config.room.max_people, self.inference.max_people)}
         )
         self._tracker = tracker_for(
             config.model_copy(update={"room": room}), whole_scene=manifest.whole_scene
@@ -120,7 +120,7 @@ class Pipeline:
         self._front_end.end_stream()
         self.counts.dropped += self._previous is not None
         self._previous, self._flushed = None, False
-        self._inference.clear()
+        self.inference.clear()
         return replace(Result.fault(time_s, cause), events=self.events.update(time_s, (), "fault"))
 
     def close(self) -> None:
@@ -146,7 +146,7 @@ class Pipeline:
         people = self._tracker.update(merged.cloud, elapsed_s)
         self.on_stage("people")
         return select_points(
-            merged, people, self._inference.slots, has_elevation=self._front_end.has_elevation
+            merged, people, self.inference.slots, has_elevation=self._front_end.has_elevation
         )
 
     def _infer(
@@ -162,10 +162,10 @@ class Pipeline:
             only = previous or current
             assert only is not None
             paired, step_s = False, only.merged.step_s
-        if not self._inference.set_inputs(current.people if current else (), step_s, paired=paired):
+        if not self.inference.set_inputs(current.people if current else (), step_s, paired=paired):
             return {}, step_s
         self.on_stage("features")
-        estimates = self._inference.run()
+        estimates = self.inference.run()
         self.on_stage("network")
         return estimates, step_s
 

@@ -1,9 +1,10 @@
 """Several people through the network at once, each with a recurrent state of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from milliflow.arrays import Floats
 from milliflow.bundle import Manifest
 from milliflow.config import Mount
 from milliflow.engines.engine import Engine
@@ -14,6 +15,8 @@ from milliflow.preprocess.points import COLUMNS
 from milliflow.tracking.tracker import TrackedPerson
 
 _NO_CLOUD = np.empty((0, COLUMNS), np.float32)
+
+InputsById = Mapping[int, Mapping[str, Floats]]
 
 
 class BatchedInference:
@@ -31,6 +34,8 @@ class BatchedInference:
         ]
         self.slots = self._networks[0].slots
         """The most points that the network takes of one person."""
+        self.on_run: Callable[[InputsById, Mapping[int, Estimate]], None] | None = None
+        """Called after each run with views of the people's inputs, and with what `run` returns."""
         self._people: list[TrackedPerson | None] = [None] * self.max_people
         self._previous_row_from_id: dict[int, int] = {}
         self._single_row: int | None = 0
@@ -62,10 +67,22 @@ class BatchedInference:
 
     def run(self) -> dict[int, Estimate]:
         """By id, the estimates for the people of the frame before the one last set."""
-        outputs = (self._batched if self._single_row is None else self._single).run()
-        return {
+        engine = self._batched if self._single_row is None else self._single
+        outputs = engine.run()
+        estimates = {
             person_id: self._networks[row].read(outputs)
             for person_id, row in self._previous_row_from_id.items()
+        }
+        if self.on_run is not None:
+            self.on_run(self._inputs_by_id(engine), estimates)
+        return estimates
+
+    def _inputs_by_id(self, engine: Engine) -> InputsById:
+        people = self._people if self._single_row is None else [self._people[self._single_row]]
+        return {
+            person.id: {name: values[row] for name, values in engine.inputs.items()}
+            for row, person in enumerate(people)
+            if person is not None
         }
 
     def _choose_engine(self, single_row: int | None) -> None:
