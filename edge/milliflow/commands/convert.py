@@ -26,7 +26,7 @@ class Convert(ConfigOptions):
     """Write any source's points as JSON Lines, CSV or MCAP."""
 
     source: Annotated[Positional[str], tyro.conf.arg(metavar="SOURCE")]
-    """A file or a live sensor."""
+    """A file, a folder of numbered files or a live sensor."""
     out: Annotated[Positional[str], tyro.conf.arg(metavar="OUT")]
     """A .jsonl, .csv or .mcap file, or - for JSON Lines on standard output."""
     force: bool = False

@@ -24,6 +24,8 @@ class ConfigOptions:
     """A radar calibration, as `milliflow calibrate radar` writes."""
     topic: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
     """Which of a ROS bag's PointCloud2 topics to read."""
+    columns: Annotated[str | None, tyro.conf.arg(metavar="NAMES")] = None
+    """The columns of a file with no header, in order, such as frame,_,x,y,z,doppler,snr."""
     secret_file: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
     """Holds the secret that a bridge and its readers share."""
     set: Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="KEY=VALUE")] = (
@@ -47,6 +49,7 @@ class ConfigOptions:
             "radar.calibration": self.calibration,
             "sensor.ti.cfg": self.cfg,
             "sensor.topic": self.topic,
+            "sensor.columns": self.columns,
             "sensor.secret_file": self.secret_file,
         }
 

@@ -3,11 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from milliflow.config.room import Span
 from milliflow.schema import Strict
 
+
+def _split_commas(names: object) -> object:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
+ColumnNames = Annotated[tuple[str, ...], BeforeValidator(_split_commas), Field(max_length=10_000)]
 Baud = Annotated[int, Field(ge=1200, le=12_000_000)]
 Positive = Annotated[float, Field(gt=0)]
 
@@ -57,6 +63,8 @@ class SensorSettings(Strict):
     """How long a live sensor may give no new frame before that is a fault."""
     topic: str | None = None
     """Which of a ROS bag's PointCloud2 topics to read."""
+    columns: ColumnNames | None = None
+    """The names of a table's or an array's columns, in order, in place of any that it has."""
     secret_file: Path | None = None
     """Holds the secret that a bridge and its readers share."""
     ti: TiSettings = TiSettings()

@@ -17,6 +17,14 @@ _TABLE = "radar_data_cropped"
 _BLOCK_POINTS = 16_384
 
 
+def is_mars(path: Path) -> bool:
+    try:
+        with h5py.File(path, "r") as file:
+            return _TABLE in file
+    except OSError:
+        return False
+
+
 def read_mars(path: Path) -> Generator[Frame, None, None]:
     """Stream the frames of a `radar_dataN.mat`."""
     if not path.is_file():
@@ -26,7 +34,7 @@ def read_mars(path: Path) -> Generator[Frame, None, None]:
             table = file.get(_TABLE)
             if not isinstance(table, h5py.Dataset) or table.ndim != 2 or table.shape[0] != 8:
                 raise InputError(f"{path} is not a MARS recording: it has no 8-column {_TABLE}")
-            for points in _runs(table, path):
+            for points in _frame_tables(table, path):
                 number = int(points[0, 0])
                 yield Frame(number * PERIOD_S, points[2:5].T, points[6], points[5], number)
     except OSError as error:
@@ -35,8 +43,8 @@ def read_mars(path: Path) -> Generator[Frame, None, None]:
         ) from None
 
 
-def _runs(table: h5py.Dataset, path: Path) -> Iterator[Floats]:
-    """Each run of columns that share a frame number."""
+def _frame_tables(table: h5py.Dataset, path: Path) -> Iterator[Floats]:
+    """(8, points) for each frame: frame number, count, x, y, z, Doppler, intensity and time."""
     rest = np.empty((8, 0))
     for start in range(0, table.shape[1], _BLOCK_POINTS):
         block = np.hstack([rest, table[:, start : start + _BLOCK_POINTS]])

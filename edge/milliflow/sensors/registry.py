@@ -2,12 +2,15 @@
 
 import logging
 import re
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 from milliflow.config import Config
 from milliflow.errors import InputError
+from milliflow.sensors.folders import Files, numbered_files
 from milliflow.sensors.source import Source, timed
 from milliflow.sensors.ti.cfg import Cfg
 from milliflow.sensors.ti.placement import with_placement
@@ -23,9 +26,28 @@ _SENSOR_FROM_SCHEME = {
 # Two letters at least, so that a Windows drive is not a scheme.
 _LIVE = re.compile(r"([A-Za-z][\w+-]+):(?://(?!/))?(.*)", re.DOTALL)
 
+_START_BYTES = 1 << 16
+_SAVE_AS_CSV = "Save the points as CSV"
+# Formats that are not read, by their first bytes: what each is, and what to do.
+_REFUSALS = (
+    (rb"PK\x03\x04|\xd0\xcf\x11\xe0", "a workbook or an archive", _SAVE_AS_CSV),
+    (rb"\xff\xfe|\xfe\xff|(?:[ -~]\0){8}", "UTF-16 text", "Save it as UTF-8"),
+    (rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc|Rar!", "compressed", "Unpack it"),
+    (rb"\x80[\x02-\x05]", "a pickle, which is never loaded: it can run code", "Save it as .npy"),
+    (rb"\x89HDF", "HDF5, in a layout of its own", "Save the points as .npy or CSV"),
+    (rb"PAR1|ARROW1", "a Parquet or Arrow table", _SAVE_AS_CSV),
+    (rb"ply\s|# \.PCD|VERSION \.?[\d.]+\s+FIELDS", "a PCD or PLY cloud", _SAVE_AS_CSV),
+    (
+        rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*\"",
+        "JSON, but not a replay from TI's visualiser",
+        "Convert its source to .mcap or .csv",
+    ),
+    (rb"[^\0]{0,200}\0+[^\0]", "binary, in a format that is not read", _SAVE_AS_CSV),
+)
+
 
 def open_source(name: str | Path, config: Config, *, wait: bool = False) -> Source:
-    """Open a live sensor, or a file, whose format is recognised from its content and its name.
+    """Open a live sensor, or a file or folder, whose format is recognised from content and name.
 
     With `wait`, a sensor that cannot be reached at the start is a fault instead of an error.
     """
@@ -51,69 +73,126 @@ def _open(name: str | Path, config: Config, *, wait: bool) -> Source:
     return _open_file(Path(name), config)
 
 
+class _Format(NamedTuple):
+    signature: bytes
+    """A regular expression to search for in a file's first bytes."""
+    suffixes: tuple[str, ...]
+    """Those that stand for the format even where the signature is missing."""
+    open: Callable[[Files, Config], Source]
+    joins_files: bool = True
+    """Whether a folder of such files is read as one stream."""
+
+
 def _open_file(path: Path, config: Config) -> Source:
     if path.is_char_device():
         raise InputError(f"{path} is a device. For a TI board's data port, give ti:{path}")
     if (path / "metadata.yaml").is_file():
-        return _open_bag(path, config)
-    if not path.is_file():
+        return _open_bag(Files.single(path), config)
+    if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    with path.open("rb") as file:
-        start = file.read(1 << 16)
-    suffix = path.suffix.lower()
-    if suffix == ".mcap" and not start.startswith(b"\x89MCAP"):
-        raise InputError(f"{path} is {'not an MCAP file' if start else 'empty'}. Record it again")
-    if start.startswith(b"\x89MCAP"):
-        from milliflow.sensors.recorded import open_recording
+    files = numbered_files(path) if path.is_dir() else Files.single(path)
+    first = next((part for part in files.parts if part.stat().st_size), files.parts[0])
+    with first.open("rb") as file:
+        start = file.read(_START_BYTES)
+    for signature, suffixes, open_files, joins_files in _FORMATS:
+        if first.suffix.lower() in suffixes or re.search(signature, start):
+            if files.is_folder and not joins_files:
+                raise InputError(f"{path} holds separate recordings. Name one, such as {first}")
+            return open_files(files, config)
+    if first.suffix.lower() in (".dat", ".bin") and b"\0" in start:
+        return _open_capture(files, config)  # Its first packet may come later.
+    for signature, what, remedy in _REFUSALS:
+        if re.match(signature, start):
+            raise InputError(f"{first} is {what}. {remedy}")
+    from milliflow.sensors.csv.reader import open_csv
 
-        return open_recording(path, config) or _open_bag(path, config)
-    if start.startswith((b"#ROSBAG", b"SQLite format 3")) or suffix in (".bag", ".db3"):
-        return _open_bag(path, config)
-    if start.startswith(b"MATLAB") or suffix == ".mat":
-        from milliflow.sensors.mars import read_mars
-
-        return Source("ti", read_mars(path))
-    if suffix == ".npz":
-        from milliflow.sensors.sweep_file import read_sweeps
-
-        return Source("vayyar", read_sweeps(path))
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or an archive. Save the points as CSV")
-    return _open_points(path, start, config)
+    return _timed_by_cfg(open_csv(files, config), config)
 
 
-def _open_points(path: Path, start: bytes, config: Config) -> Source:
-    from milliflow.sensors.ti.packets import MAGIC
+# Each reader is imported only when it is needed, since some are slow to load or need an extra.
 
-    if MAGIC in start or (path.suffix.lower() in (".dat", ".bin") and b"\0" in start):
-        from milliflow.sensors.ti.capture import open_capture
 
-        return open_capture(path, config.sensor.ti.cfg)
-    if re.search(rb"^point_id: *\d", start, re.MULTILINE):
-        from milliflow.sensors.ros_text import open_echo
+def _open_mcap(files: Files, config: Config) -> Source:
+    from milliflow.sensors.recorded import open_recording
 
-        _notice_second_turn(path, config)
-        return open_echo(path)
-    if start.startswith(b'{"'):
-        raise InputError(f"{path} is JSON, which is not read. Convert its source to .mcap or .csv")
-    from milliflow.sensors.csv import read_csv
+    with files.path.open("rb") as file:
+        if (start := file.read(5)) != b"\x89MCAP":
+            problem = "not an MCAP file" if start else "empty"
+            raise InputError(f"{files.path} is {problem}. Record it again")
+    return open_recording(files.path, config) or _open_bag(files, config)
 
-    source = Source(None, read_csv(path, mounted=config.mount.turns_axes))
+
+def _open_bag(files: Files, config: Config) -> Source:
+    from milliflow.sensors.ros_bag import read_bag
+
+    _warn_of_second_turn(files.path, config)
+    return Source(None, read_bag(files.path, config.sensor.topic))
+
+
+def _open_matlab(files: Files, config: Config) -> Source:
+    from milliflow.sensors.mars import is_mars, read_mars
+
+    if not is_mars(files.parts[0]):
+        return _open_arrays(files, config)
+    return Source("ti", (frame for part in files.parts for frame in read_mars(part)))
+
+
+def _open_npz(files: Files, config: Config) -> Source:
+    from milliflow.sensors.sweep_file import holds_sweeps, read_sweeps
+
+    if not holds_sweeps(files.parts[0]):
+        return _open_arrays(files, config)
+    if files.is_folder:
+        raise InputError(f"{files.path} holds separate sweep files. Name one")
+    return Source("vayyar", read_sweeps(files.path))
+
+
+def _open_arrays(files: Files, config: Config) -> Source:
+    from milliflow.sensors.point_arrays import open_arrays
+
+    return _timed_by_cfg(open_arrays(files, config), config)
+
+
+def _open_capture(files: Files, config: Config) -> Source:
+    from milliflow.sensors.ti.capture import open_capture
+
+    return open_capture(files.path, config.sensor.ti.cfg, files.parts)
+
+
+def _open_replay(files: Files, config: Config) -> Source:
+    from milliflow.sensors.ti_replay import open_replay
+
+    return _timed_by_cfg(open_replay(files), config)
+
+
+def _open_echo(files: Files, config: Config) -> Source:
+    from milliflow.sensors.ros_text import open_echo
+
+    _warn_of_second_turn(files.path, config)
+    return open_echo(files)
+
+
+_FORMATS = (
+    _Format(rb"\A\x89MCAP", (".mcap",), _open_mcap, joins_files=False),
+    _Format(rb"\A(?:#ROSBAG|SQLite format 3)", (".bag", ".db3"), _open_bag, joins_files=False),
+    _Format(rb"\AMATLAB \d", (".mat",), _open_matlab),
+    _Format(rb"(?s)\APK\x03\x04.{26}[\w./]{1,200}\.npy", (".npz",), _open_npz),
+    _Format(rb"\A\x93NUMPY", (".npy",), _open_arrays),
+    _Format(rb"\x02\x01\x04\x03\x06\x05\x08\x07", (), _open_capture),
+    _Format(rb'"frameData"\s*:', (), _open_replay),
+    _Format(rb"(?m)^(?:point_id: *\d|header: *\r?\n +(?:seq|stamp):|x: \S.*\ny: )", (), _open_echo),
+)
+
+
+def _timed_by_cfg(source: Source, config: Config) -> Source:
+    """Give frames that have no time the period of the `.cfg` that the user named."""
     if config.sensor.ti.cfg:
-        source.readings = timed(
-            source.readings, Cfg.read(config.sensor.ti.cfg).period_s, always=False
-        )
+        period_s = Cfg.read(config.sensor.ti.cfg).period_s
+        source.readings = timed(source.readings, period_s, always=False)
     return source
 
 
-def _open_bag(path: Path, config: Config) -> Source:
-    from milliflow.sensors.ros_bag import read_bag
-
-    _notice_second_turn(path, config)
-    return Source(None, read_bag(path, config.sensor.topic))
-
-
-def _notice_second_turn(path: Path, config: Config) -> None:
+def _warn_of_second_turn(path: Path, config: Config) -> None:
     if config.mount.x_forward:
         logger.warning(
             "%s is already turned from ROS's axes, and mount.x_forward turns it again. Unset that",

@@ -12,7 +12,7 @@ from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.recording.clouds import Field, read_columns
 from milliflow.recording.topics import POINTS, SENSOR_FRAME
-from milliflow.sensors.ros_text import from_ros_axes
+from milliflow.sensors.ros_axes import to_our_axes
 
 _CLOUD = "sensor_msgs/msg/PointCloud2"
 
@@ -23,10 +23,16 @@ def read_bag(path: Path, topic: str | None) -> Generator[Frame, None, None]:
         with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as bag:
             topic = _choose({c.topic for c in bag.connections if c.msgtype == _CLOUD}, topic)
             wanted = [c for c in bag.connections if c.topic == topic and c.msgtype == _CLOUD]
-            yield from _frames(
+            messages: Iterator[tuple[Any, int]] = (
                 (bag.deserialize(data, _CLOUD), time_ns)
                 for _, time_ns, data in bag.messages(wanted)
             )
+            head = list(itertools.islice(messages, 8))
+            if not head:
+                raise InputError("its PointCloud2 topic has no messages")
+            frames = _frames(head, messages)
+            is_ours = head[0][0].header.frame_id == SENSOR_FRAME
+            yield from frames if is_ours else to_our_axes(frames, path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # rosbags passes on whatever its storage and codecs raise.
@@ -47,10 +53,8 @@ def _choose(topics: set[str], wanted: str | None) -> str:
     raise InputError(f"choose one of its clouds with --topic: {', '.join(sorted(topics))}")
 
 
-def _frames(messages: Iterator[tuple[Any, int]]) -> Iterator[Frame]:
-    head = list(itertools.islice(messages, 8))
-    if not head:
-        raise InputError("its PointCloud2 topic has no messages")
+def _frames(head: list[tuple[Any, int]], messages: Iterator[tuple[Any, int]]) -> Iterator[Frame]:
+    """Each message is a cloud and the time, in nanoseconds, at which the bag received it."""
     # Drivers often leave the stamp or the sequence number at zero, or never change it.
     stamps = [_stamp_s(cloud) for cloud, _ in head]
     stamped = all(stamps) and len(set(stamps)) > len(head) / 2
@@ -63,7 +67,7 @@ def _frames(messages: Iterator[tuple[Any, int]]) -> Iterator[Frame]:
         )
         yield Frame(
             (_stamp_s(cloud) if stamped else 0) or time_ns / 1e9,
-            xyz if cloud.header.frame_id == SENSOR_FRAME else from_ros_axes(xyz),
+            xyz,
             intensity,
             doppler,
             cloud.header.seq if numbered else None,

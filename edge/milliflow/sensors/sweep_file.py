@@ -4,13 +4,9 @@ It holds `iq` (frames, tx, rx, tones), `freqs_hz`, `tx_xyz_m`, `rx_xyz_m` and, o
 """
 
 import math
-import shutil
-import tempfile
 import zipfile
-import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -18,32 +14,35 @@ from milliflow.arrays import Complexes, Floats
 from milliflow.errors import InputError
 from milliflow.frames import Sweep, SweepLayout
 from milliflow.radar.layout import check_layout, check_samples
+from milliflow.sensors import npy
 
 _REQUIRED = ("iq", "freqs_hz", "tx_xyz_m", "rx_xyz_m")
 _MAX_VALUES = 20_000_000
-_BLOCK_BYTES = 1 << 25
 
 
-class _Header(NamedTuple):
-    shape: tuple[int, ...]
-    fortran_order: bool
-    dtype: np.dtype[Any]
+def holds_sweeps(path: Path) -> bool:
+    """Whether an `.npz` has any array of a sweep file, or is too damaged to tell."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(f"{name}.npy" in archive.namelist() for name in _REQUIRED)
+    except npy.DAMAGE:
+        return True
 
 
 def read_sweeps(path: Path) -> Generator[Sweep, None, None]:
     """Read one sweep at a time, numbered from 0."""
     try:
         with zipfile.ZipFile(path) as archive:
-            yield from _read_archive(archive)
+            yield from _read_archive(archive, path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+    except npy.DAMAGE as error:
         raise InputError(
             f"{path} is damaged or is not an .npz file ({error}). Save it again with numpy.savez"
         ) from None
 
 
-def _read_archive(archive: zipfile.ZipFile) -> Iterator[Sweep]:
+def _read_archive(archive: zipfile.ZipFile, path: Path) -> Iterator[Sweep]:
     names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     if missing := [name for name in _REQUIRED if name not in names]:
         raise InputError(
@@ -54,16 +53,15 @@ def _read_archive(archive: zipfile.ZipFile) -> Iterator[Sweep]:
     layout = SweepLayout(_vector(freqs), tx, rx)
     check_layout(layout)
     with archive.open("iq.npy") as file:
-        header = _read_header(file)
-        if len(header.shape) != 4:
-            raise InputError(f"iq must have shape (frames, tx, rx, tones), not {header.shape}")
-        check_samples(header.shape[1:], header.dtype, layout)
-        if header.shape[0] == 0:
-            raise InputError("iq holds no sweeps")
-        times = _read_times(archive, header.shape[0]) if "time_s" in names else None
-        read = _read_columns if header.fortran_order else _read_rows
-        for number, iq in enumerate(_checked(read(file, header))):
-            yield Sweep(None if times is None else float(times[number]), iq, layout, number)
+        header = npy.read_header(file)
+    if len(header.shape) != 4:
+        raise InputError(f"iq must have shape (frames, tx, rx, tones), not {header.shape}")
+    check_samples(header.shape[1:], header.dtype, layout)
+    if header.shape[0] == 0:
+        raise InputError("iq holds no sweeps")
+    times = _read_times(archive, header.shape[0]) if "time_s" in names else None
+    for number, iq in enumerate(_checked(npy.read_member(archive, "iq", path))):
+        yield Sweep(None if times is None else float(times[number]), iq, layout, number)
 
 
 def _checked(sweeps: Iterator[Complexes]) -> Iterator[Complexes]:
@@ -79,15 +77,9 @@ def _checked(sweeps: Iterator[Complexes]) -> Iterator[Complexes]:
     raise InputError("every sample in iq is NaN, infinite or zero. Record it again")
 
 
-def _read_header(file: IO[bytes]) -> _Header:
-    if np.lib.format.read_magic(file) == (1, 0):
-        return _Header(*np.lib.format.read_array_header_1_0(file))
-    return _Header(*np.lib.format.read_array_header_2_0(file))
-
-
 def _read_values(archive: zipfile.ZipFile, name: str) -> Floats:
     with archive.open(f"{name}.npy") as file:
-        shape, _, dtype = _read_header(file)
+        shape, _, dtype = npy.read_header(file)
         if dtype.kind not in "fiu" or math.prod(shape) > _MAX_VALUES:
             raise InputError(
                 f"{name} must hold up to {_MAX_VALUES:,} real numbers, not {dtype} of shape {shape}"
@@ -109,22 +101,3 @@ def _read_times(archive: zipfile.ZipFile, frames: int) -> Floats:
             f"it has shape {times.shape}. Correct it or leave it out"
         )
     return times
-
-
-def _read_rows(file: IO[bytes], header: _Header) -> Iterator[Complexes]:
-    frames, *shape = header.shape
-    for _ in range(frames):
-        data = bytearray(file.read(math.prod(shape) * header.dtype.itemsize))
-        yield np.frombuffer(data, header.dtype).reshape(shape)
-
-
-def _read_columns(file: IO[bytes], header: _Header) -> Iterator[Complexes]:
-    """Fortran order, as from MATLAB, spreads each sweep over the whole array: go by the disk."""
-    frames, *shape = header.shape
-    block = max(1, _BLOCK_BYTES // (math.prod(shape) * header.dtype.itemsize))
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(file, copy)
-        copy.flush()
-        stored = np.memmap(copy, header.dtype, "r", shape=header.shape, order="F")
-        for start in range(0, frames, block):
-            yield from np.array(stored[start : start + block], order="C")

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import milliflow
 from milliflow import InputError
-from milliflow.sensors.csv import read_csv
+from milliflow.config import Config
 
 NAMES = ["frame", "x", "y", "z", "doppler", "intensity"]
 ROWS = [
@@ -23,9 +24,9 @@ EXPECTED = [[float(cell) for cell in row] for row in ROWS]
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("csv") / "points.csv"
 
-    def frames(text, **options):
+    def frames(text, **settings):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return list(read_csv(path, **options))
+        return list(milliflow.read(path, Config(**settings)))
 
     return frames
 
@@ -73,6 +74,11 @@ def timed(name, times, numbers=None):
         CLEAN.replace("8,0.75", ",".join(NAMES) + "\n# resumed\n8,0.75"),
         CLEAN.replace("7,0.5", ",0.5"),
         CLEAN.replace("\n7,", "\n7.0,"),
+        CLEAN.replace("\n", "\n,m,m,m,m/s,dB\n", 1),
+        CLEAN.replace("\n", "\n-,[m],[m],[m],[m/s],-\n", 1),
+        CLEAN.replace("8,0.75", "#8,9,9,9,9,9\n8,0.75"),
+        renamed(",".join([*NAMES, "note"])).replace("1200", '1200,"two\nlines"'),
+        renamed(",".join([*NAMES, "note"])).replace("1200", '1200,5" tall'),
         CLEAN + "9,0.1,2.",
         CLEAN + "9,0.1,2.0,0.",
         CLEAN + "\0" * 100_000,
@@ -132,12 +138,24 @@ def test_an_empty_frame_and_a_nan_point(read):
         (CLEAN.replace(".", ","), "decimal marks"),
         (CLEAN.replace("1.75", "oops"), "line 3: 'oops' under 'y'"),
         (CLEAN.replace("7,0.5,1.75,0.25,-0.5,3.5", "7,0.5"), "line 3"),
+        (CLEAN.replace("7,0.5,", "7,"), "line 3: .* 5 cells where 6"),
+        (CLEAN.replace("0.25,-0.5,3.5\n", "0") + CLEAN[-23:], "line 3: .* 9 cells where 6"),
+        (CLEAN.replace("7,0.5,", '7,"0.5,'), "line 3: a quote is never closed"),
+        (CLEAN.replace("\n8,", "\n8.5,"), "line 4: '8.5' under 'frame'"),
+        ("frame,tid,posX,posY,posZ,velX,velY\n1,0,0.1,2,0.3,0,0\n", "tracker's targets"),
+        ("frame,tid,x,y,z\n1,0,0.1,2,0.3\n2,0,0.1,2,0.3\n", "tracker's targets"),
+        ('t,raw\n0.1,"2,1,4,3,6,5,8,7,0,0"\n', "UART packets"),
+        ("t,raw\n0.1,020104030605080700\n", "UART packets"),
+        ("0.1,[Target(xPosCm=40.0, yPosCm=25.0)]\n", "Python objects"),
+        ("frame,range,azimuth,elevation\n1,2,3.5,0\n", "azimuth_deg"),
+        ('x,y,z\n"[1, 2]","[1, 2]","[1]"\n', "line 2: its lists differ"),
+        ("x,y,z\n[1 ... 2],[1 ... 2],[1 ... 2]\n", "shortened"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (CLEAN.replace(",", " ").replace("frame", "Frame No"), "7 names over 6"),
         (renamed("frame,x (px),y (px),z,doppler,intensity"), "no x or y column"),
         ("frame,x,y,z\n" + "".join(f"{n},{n // 9},0,2,0\n" for n in range(30)), "row number"),
         ("t,x,y,z\n" + "".join(f"{n // 30},0,2,0\n" for n in range(300)), "frame numbers"),
-        ("x" * 100_000, "65,536"),
+        ("x" * 1_300_000, "1,000,000"),
         (timed("note", [0] * 40, [1, 2] * 20), "not in order"),
         ("frame,x,y,z\n" + "1,0,2,0\n" * 100_001, "100,000"),
     ],
@@ -152,7 +170,7 @@ def test_ros_axes_need_a_mount(read):
     text = "frame,x,y,z\n" + "".join(f"{n},2,{n % 5 / 10 - 0.2},0.1\n" for n in range(200))
     with pytest.raises(InputError, match="x seems to be forward"):
         read(text)
-    assert len(read(text, mounted=True)) == 200
+    assert len(read(text, mount={"x_forward": True})) == 200
 
 
 MOMENTS = [datetime(2024, 5, 1, 23, 59, 58) + timedelta(seconds=n / 20) for n in range(100)]
@@ -189,10 +207,10 @@ def test_time_alone_can_part_the_frames(read):
 
 def test_a_long_file_is_streamed(tmp_path):
     path, peaks = tmp_path / "long.csv", []
-    for rows in (15_000, 45_000):
+    for rows in (51_000, 102_000):
         path.write_text("frame,x,y,z\n" + "".join(f"{n // 30},0.1,2,0.3\n" for n in range(rows)))
         tracemalloc.start()
-        assert sum(1 for _ in read_csv(path)) == rows // 30
+        assert sum(1 for _ in milliflow.read(path)) == rows // 30
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
@@ -217,3 +235,80 @@ def test_doppler_that_is_not_in_metres_per_second_is_left_out(read, caplog, fact
     )
     frames = read("frame,x,y,z,doppler\n" + "".join(rows))
     assert (frames[0].doppler is not None, "without Doppler" not in caplog.text) == (kept, kept)
+
+
+def test_a_person_far_to_one_side_is_not_a_turned_axis(read):
+    rows = (f"{n // 10},2.2,1.0,{n % 10 / 10}\n" for n in range(200))
+    assert len(read("frame,x,y,z\n" + "".join(rows))) == 20
+
+
+def test_a_label_may_start_with_a_hash(read):
+    frames = read("label,frame,x,y,z\n#1,1,0,2,0\n# paused\n#N/A,2,0,2,0\n")
+    assert [frame.number for frame in frames] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("last", "count", "warning"),
+    [("2,0,2,0", 2, "line 3 has no newline and may be cut"), ("2,0,2", 1, "left out")],
+)
+def test_a_last_line_with_no_newline_is_reported(read, caplog, last, count, warning):
+    assert len(read("frame,x,y,z\n1,0,2,0.5\n" + last)) == count
+    assert warning in caplog.text
+
+
+def test_a_row_of_units_is_applied(read):
+    [frame] = read("frame,x,y,z\n,mm,cm,m\n1,250,150,0.5\n")
+    assert frame.xyz.tolist() == [[0.25, 1.5, 0.5]]
+
+
+def test_an_error_deep_in_a_file_names_its_line(read):
+    rows = [f"{n // 30},0.1,2,0.3\n" for n in range(40_000)]
+    rows[5], rows[35_000] = "\n", "1166,0.1,2\n"
+    with pytest.raises(InputError, match="line 35002:"):
+        read("frame,x,y,z\n" + "".join(rows))
+
+
+@pytest.mark.parametrize("hour", [0, 12, 13])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d %I:%M:%S.%f %p",
+        "%d/%m/%Y %H:%M:%S.%f",
+        "%m/%d/%y %I:%M:%S.%f %p",
+        "%a %b %d %H:%M:%S.%f %Y",
+        "%H:%M:%S:%f",
+        "%I:%M:%S.%f",
+        "%M:%S.%f",
+        "%Y%m%d_%H%M%S_%f",
+    ],
+)
+def test_time_runs_on_through_noon_and_midnight(read, form, hour):
+    moments = [datetime(2024, 3, 13, hour) + timedelta(seconds=n / 10) for n in range(-10, 10)]
+    texts = [moment.strftime(form.replace("%f", f"{moment:%f}"[:3])) for moment in moments]
+    seconds = [frame.time_s for frame in read(timed("time", texts))]
+    assert np.diff(seconds) == pytest.approx([0.1] * 19, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-03-05T14:00:00.0+09:00",
+        "2024-03-05 00:00:00 -0500",
+        "2024-03-05 02:00:00 PM UTC+9",
+        "2024-03-05 05:00:00",
+        "1709614800000",
+    ],
+)
+def test_a_time_is_unix_seconds(read, text):
+    assert read(timed("time", [text]))[0].time_s == 1_709_614_800
+
+
+def test_milliseconds_are_found_in_dense_frames(read):
+    rows = (f"{n},{5000 + 100 * n},0.1,2,0.3\n" * 13_000 for n in range(2))
+    frames = read("frame,timestamp,x,y,z\n" + "".join(rows))
+    assert [frame.time_s for frame in frames] == pytest.approx([5.0, 5.1])
+
+
+def test_decimal_commas_in_times_are_not_thousands_marks(read):
+    frames = read("frame;time;x;y;z\n1;1,100;0,1;2,0;0,3\n2;1,200;0,1;2,0;0,3\n")
+    assert [frame.time_s for frame in frames] == [1.1, 1.2]

@@ -2,8 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
-from milliflow import InputError
-from milliflow.sensors.csv import read_csv
+from milliflow import InputError, read
 from milliflow.sensors.mars import read_mars
 
 
@@ -27,7 +26,7 @@ def test_other_mat_files_are_refused(tmp_path):
 
 def test_the_real_mat_and_csv_agree(data):
     folder = data / "mars/synced_data/wooutlier/subject3"
-    text = next(read_csv(folder / "timesplit/radar_data_test.csv"))
+    text = next(read(folder / "timesplit/radar_data_test.csv"))
     binary = next(f for f in read_mars(folder / "radar_data1.mat") if f.number == text.number)
     assert text.time_s is None
     for name in ("xyz", "doppler", "intensity"):

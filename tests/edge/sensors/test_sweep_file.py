@@ -40,6 +40,17 @@ def test_files_as_users_save_them_read_alike(tmp_path, writer, changes):
         np.testing.assert_array_equal(getattr(sweeps[0].layout, name), expected)
 
 
+def test_fortran_order_is_read_in_place_and_checked(tmp_path, monkeypatch):
+    monkeypatch.delattr("tempfile.TemporaryFile")
+    monkeypatch.setattr("milliflow.sensors.npy._BLOCK_BYTES", 2 * IQ[0].nbytes)
+    monkeypatch.setattr("milliflow.sensors.npy._TRANSPOSE_BYTES", 999)
+    path = save(tmp_path / "a.npz", iq=np.asfortranarray(IQ))
+    np.testing.assert_array_equal([sweep.iq for sweep in read_sweeps(path)], IQ)
+    path.write_bytes(path.read_bytes().replace(IQ[4, 3, 2, 7].tobytes(), bytes(16)))
+    with pytest.raises(InputError, match="damaged"):
+        list(read_sweeps(path))
+
+
 def test_times_are_read_where_there_are_some(tmp_path):
     times = 1.7e9 + np.arange(5) / 4
     path = save(tmp_path / "a.npz", time_s=times)

@@ -14,7 +14,7 @@ from pydantic import Field
 from milliflow.config.room import Name
 from milliflow.errors import InputError
 from milliflow.schema import Strict, validate
-from milliflow.sensors.csv.cells import small_number
+from milliflow.sensors.table.cells import parse_number
 
 logger = logging.getLogger(__name__)
 
@@ -149,5 +149,5 @@ def _number(text: str, column: _Column) -> float | None:
     scale = column.scale
     if (found := re.fullmatch(r"(.*\d)\s*(\D+)", text)) and found[2] in _UNITS[column.field]:
         text, scale = found[1], _UNITS[column.field][found[2]]
-    value = small_number(text)
+    value = parse_number(text)
     return None if math.isnan(value) else round(value * scale, 9)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from milliflow.errors import InputError
 from milliflow.frames import Frame
+from milliflow.sensors.folders import Files
 from milliflow.sensors.ros_text import open_echo
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo, Split
 from milliflow_training.datasets.store import About
@@ -45,7 +46,7 @@ def read_dataset(root: Path) -> Iterator[Sequence]:
             "github.com/nesl/RadHAR"
         )
     for index, (path, split, activity) in enumerate(found):
-        source = open_echo(path)
+        source = open_echo(Files.single(path))
         with closing(source.readings):
             frames = [frame for frame in source.readings if isinstance(frame, Frame)]
         if source.losses.skipped_bytes > _LARGEST_RECORD:

@@ -1,152 +1,128 @@
-"""From a CSV's rows to frames."""
+"""From a CSV, or a folder of them, to frames."""
 
+import csv
 import itertools
-import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from milliflow.arrays import Floats
+from milliflow.config import Config
 from milliflow.errors import InputError
-from milliflow.frames import MAX_POINTS, Frame
-from milliflow.sensors.csv import cells, sanity
-from milliflow.sensors.csv.clock import Clock, judge
-from milliflow.sensors.csv.header import Column
-from milliflow.sensors.csv.table import Row, Table
+from milliflow.frames import Frame
+from milliflow.sensors.csv.header import TITLE_LINES, Header, find_header, first_row, split
+from milliflow.sensors.csv.layouts import Layout, find_layout
+from milliflow.sensors.csv.rows import Lines, read_lines
+from milliflow.sensors.folders import Files
+from milliflow.sensors.source import Source
+from milliflow.sensors.table.columns import columns_by_role
+from milliflow.sensors.table.frames import read_table
+from milliflow.sensors.table.rows import ORDINAL, Rows, empty_frame, spread
 
-_SURVEY_ROWS = 12_000
-
-
-class _Block(NamedTuple):
-    """One frame's rows."""
-
-    number: int | None
-    first: list[str]
-    values: Floats
-    """(points, 5): x, y, z, Doppler and intensity."""
+_SAMPLE_ROWS = 300
 
 
-def read_csv(path: Path, *, mounted: bool = False) -> Generator[Frame, None, None]:
-    """Stream a CSV's frames, after checking its first rows for signs of a misreading.
-
-    `mounted` says that a mount turns the axes, so y need not be forward in the file.
-    """
-    table = Table(path)
-    with closing(table.rows()) as rows:
-        head = list(itertools.islice(rows, _SURVEY_ROWS))
-        table.check_against(head)
-        parser = _Parser(table, head)
-        survey = list(parser.blocks(head))
-        if not survey:
-            raise InputError(f"{path} has a header but no rows")
-        header, clouds = table.header, [block.values for block in survey]
-        sanity.check_order([block.number or 0 for block in survey], path)
-        wide = max(len(row) for _, row in head) > len(header.cells) + 2
-        sanity.check_coordinates(np.concatenate(clouds)[:, :3], path, mounted=mounted, wide=wide)
-        has_doppler = header.doppler and sanity.doppler_is_usable(clouds, header.doppler.name, path)
-        column, clock = _find_clock(table, survey, parser.decimal)
-        for number, first, values in parser.blocks(itertools.chain(head, rows)):
-            time_s = None
-            if column is not None and clock is not None:
-                time_s = clock.seconds(cells.moment(first[column.position], parser.decimal), number)
-            with np.errstate(over="ignore"):
-                values = values.astype(np.float32)
-            intensity = None if header.intensity is None else values[:, 4]
-            doppler = values[:, 3] if has_doppler else None
-            yield Frame(time_s, values[:, :3], intensity, doppler, number)
+def open_csv(files: Files, config: Config) -> Source:
+    """Stream the frames, after checking the first rows for signs of a misreading."""
+    return Source(None, _frames(files, config.sensor.columns, mounted=config.mount.turns_axes))
 
 
-class _Parser:
-    def __init__(self, table: Table, head: list[Row]) -> None:
-        self._path, self._header = table.path, table.header
-        header = table.header
-        text = "".join(row[column.position] for _, row in head for column in header.xyz)
-        self.decimal = "," if text.count(",") > text.count(".") else "."
-        columns = (*header.xyz, header.doppler, header.intensity)
-        self._scales = np.array([(column and column.scale) or 1.0 for column in columns])
-        # With no frame numbers, a frame is the rows that share a time, so take the finest.
-        self._key = header.frame or max(
-            header.times, key=lambda column: len({row[column.position] for _, row in head})
-        )
-
-    def blocks(self, rows: Iterable[Row]) -> Iterator[_Block]:
-        text, key = None, math.nan
-        first: list[str] = []
-        points: list[tuple[float, ...]] = []
-        for line, row in rows:
-            # A blank continues the frame above, as in a sheet with merged cells.
-            if row[self._key.position] != text and (row[self._key.position].strip() or not first):
-                text, before = row[self._key.position], key
-                key = self._frame_key(line, text)
-                if key != before:
-                    if first:
-                        yield self._block(before, first, points)
-                    first, points = row, []
-            # A row with no coordinates stands for an empty frame.
-            if any(row[column.position].strip() for column in self._header.xyz):
-                points.append(self._point(line, row))
-            if len(points) > MAX_POINTS:
-                raise InputError(
-                    f"{self._path}, line {line}: a frame has more than {MAX_POINTS:,} points, "
-                    f"which is the limit. Check that {self._key.name!r} changes with each frame"
-                )
-        if first:
-            yield self._block(key, first, points)
-
-    def _block(self, key: float, first: list[str], points: list[tuple[float, ...]]) -> _Block:
-        number = None if self._header.frame is None else int(key)
-        return _Block(number, first, np.array(points).reshape(-1, 5) * self._scales)
-
-    def _frame_key(self, line: int, text: str) -> float:
-        key = cells.moment(text, self.decimal)
-        if not math.isfinite(key) or (self._header.frame and not key.is_integer()):
-            wanted = "a whole number" if self._header.frame else "a time"
-            raise self._bad(line, self._key, text, wanted)
-        return key
-
-    def _point(self, line: int, row: list[str]) -> tuple[float, ...]:
-        header, values = self._header, []
-        for column in (*header.xyz, header.doppler, header.intensity):
-            text = "" if column is None else row[column.position]
-            large = column is header.intensity or (column and (column.scale or 1) < 0.1)
-            try:
-                values.append(
-                    cells.large_number(text, self.decimal) if large else cells.small_number(text)
-                )
-            except ValueError:
-                raise self._bad(line, column or self._key, text, "a number") from None
-        return tuple(values)
-
-    def _bad(self, line: int, column: Column, text: str, wanted: str) -> InputError:
-        return InputError(
-            f"{self._path}, line {line}: {text[:40]!r} under {column.name!r} is not {wanted}. "
-            "Mend or delete the line"
-        )
+def _frames(
+    files: Files, names: Sequence[str] | None, *, mounted: bool
+) -> Generator[Frame, None, None]:
+    try:
+        header, sample, path = _first_rows(files, names)
+        layout = find_layout(header, sample, path)
+        layout.parser.learn(sample, path)
+        columns, counted = layout.columns, _what_counts_frames(files, layout, sample)
+        if counted:
+            columns = replace(columns, frames=[ORDINAL])
+        with closing(_read_files(files, names, layout, counted)) as blocks:
+            decimal = layout.parser.decimal
+            yield from read_table(blocks, columns, files.path, mounted=mounted, decimal=decimal)
+    except csv.Error as error:
+        raise InputError(f"{files.path} cannot be split into cells: {error}") from None
 
 
-def _find_clock(
-    table: Table, survey: list[_Block], decimal: str
-) -> tuple[Column | None, Clock | None]:
-    numbers = None if table.header.frame is None else np.array([b.number for b in survey], float)
-    usable = []
-    for column in table.header.times:
-        texts = [block.first[column.position] for block in survey]
-        values = np.array([cells.moment(text, decimal) for text in texts])
-        if clock := judge(values, numbers, 1.0 if ":" in texts[0] else column.scale):
-            usable.append((column, clock))
-    column_and_clock = min(usable, key=lambda item: item[1].period_s is not None, default=None)
-    if numbers is None and (column_and_clock is None or _whole_seconds(survey, *column_and_clock)):
-        raise InputError(
-            f"{table.path} has no frame column, and its times do not tell its frames apart. "
-            "Add a column of frame numbers"
-        )
-    return column_and_clock or (None, None)
+def _first_rows(files: Files, names: Sequence[str] | None) -> tuple[Header, list[list[str]], Path]:
+    """The header, and a sample of the rows, of the first file that has any."""
+    problem = "is empty"
+    for path in files.parts:
+        with closing(_under_header(path, names)) as blocks:
+            for header, lines in blocks:
+                problem = "has a header but no rows"
+                texts = itertools.islice(filter(str.strip, lines.texts), _SAMPLE_ROWS)
+                rows = [split(text, header.delimiter) for text in texts if text[0] != "#"]
+                rows = [cells for cells in rows if "".join(cells).strip() and cells != header.names]
+                if rows or any(text.startswith("#") for text in lines.texts[:_SAMPLE_ROWS]):
+                    return header, rows, path
+    raise InputError(f"{files.path} {problem}")
 
 
-def _whole_seconds(survey: list[_Block], column: Column, clock: Clock) -> bool:
-    """Whether the times tick once a second, each tick lumping many frames together."""
-    steps = np.diff([cells.moment(block.first[column.position], ".") for block in survey])
-    return len(steps) > 0 and bool(np.median(steps) * clock.scale == 1)
+def _under_header(
+    path: Path, names: Sequence[str] | None
+) -> Generator[tuple[Header, Lines], None, None]:
+    with closing(read_lines(path)) as blocks:
+        first = next(blocks, None)
+        if first is None or not any(map(str.strip, first.texts)):
+            return
+        top = first.texts[:TITLE_LINES]
+        header = find_header(top, path) if names is None else first_row(top, names, path)
+        rest = first.texts[header.lines :]
+        yield header, Lines(path, header.lines + 1, rest, first.unfinished and bool(rest))
+        yield from ((header, lines) for lines in blocks)
+
+
+def _what_counts_frames(files: Files, layout: Layout, sample: list[list[str]]) -> str | None:
+    """`row` or `file`, where each of those is a frame and no column numbers them."""
+    columns = layout.columns
+    if columns.frames:
+        return None
+    if layout.clouds:
+        # A tracker's log has a row for each person, and their times say which belong together.
+        ids = columns_by_role(layout.parser.header.names)["track id"]
+        people = {cell for row in sample for c in ids[:1] for cell in row[c.position :][:1]}
+        return None if len(people) > 1 and columns.times else "row"
+    times = {tuple(row[c.position : c.position + 1]) for c in columns.times[:1] for row in sample}
+    return "file" if files.is_folder and len(times) <= 1 else None
+
+
+def _read_files(
+    files: Files, names: Sequence[str] | None, layout: Layout, counted: str | None
+) -> Generator[Rows, None, None]:
+    row_numbers = itertools.count()
+    for path, file_number in zip(files.parts, files.numbers, strict=True):
+        is_empty = True
+        for rows, counts in _read_file(path, names, layout):
+            if counted == "row":
+                numbers = np.fromiter(row_numbers, int, len(counts))
+                rows.labels[ORDINAL.position] = np.repeat(numbers, counts)
+            elif counted == "file":
+                rows.labels[ORDINAL.position] = np.full(len(rows.lines), file_number, object)
+            is_empty = is_empty and not len(rows.lines)
+            yield rows
+        if is_empty and counted == "file":
+            yield empty_frame(file_number, layout.columns, path)
+
+
+def _read_file(
+    path: Path, names: Sequence[str] | None, layout: Layout
+) -> Iterator[tuple[Rows, list[int]]]:
+    """Blocks of points, each with how many of them each of the file's rows gave."""
+    columns, parser, to_clouds = layout
+    with closing(_under_header(path, names)) as blocks:
+        for header, lines in blocks:
+            if header[:2] != parser.header[:2]:
+                raise InputError(f"{path} has other columns than the files before it")
+            for cells in parser.parse(lines):
+                labels = {c.position: cells.texts[c.position] for c in columns.labels}
+                if to_clouds is None:
+                    values = spread(cells.numbers, columns)
+                    yield Rows(values, labels, cells.lines, f"{path}, line"), []
+                elif clouds := to_clouds(cells, path):
+                    counts = [len(cloud) for cloud in clouds]
+                    labels = {i: np.repeat(texts, counts) for i, texts in labels.items()}
+                    numbers = np.repeat(cells.lines, counts)
+                    yield Rows(np.concatenate(clouds), labels, numbers, f"{path}, line"), counts

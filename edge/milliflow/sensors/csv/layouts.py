@@ -1,0 +1,153 @@
+"""How a CSV holds its points: a row for each point, or a row for each frame."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.errors import InputError
+from milliflow.sensors.csv.header import Header, without_number
+from milliflow.sensors.csv.rows import Cells, RowParser
+from milliflow.sensors.table.cells import ABSENT
+from milliflow.sensors.table.columns import (
+    Columns,
+    classify,
+    columns_by_role,
+    find_columns,
+    missing_axes,
+)
+from milliflow.sensors.table.rows import bad_cell, blank_padding, spread
+from milliflow.sensors.table.unnamed import assume_names
+
+# What Python, NumPy, JSON and MATLAB print around the numbers of a list.
+_LIST_SYNTAX = re.compile(r"dtype=\w+|np\.\w+|array|[\[\](){},;|]")
+_NESTED = re.compile(r"\s*(?:array\()?\[\s*(?:array\()?[\[(]")
+_INNER_END = re.compile(r"[\])]")
+_LIST = re.compile(r"\s*(?:array)?[\[({]|\s*-?[\d.]*\.\d+\s*[,;| ]\s*-?\d*\.\d")
+_NO_POINT = np.full((1, 5), np.nan)
+
+
+class Layout(NamedTuple):
+    columns: Columns
+    parser: RowParser
+    clouds: Callable[[Cells, Path], list[Floats]] | None
+    """Each row's points, (points, 5). None where each row is one point."""
+
+
+def find_layout(header: Header, rows: list[list[str]], path: Path) -> Layout:
+    """`rows` are the first rows under the header."""
+
+    def sample(position: int) -> list[str]:
+        return [cells[position] for cells in rows if position < len(cells)]
+
+    found = columns_by_role(header.names)
+    for column in found["cloud"]:
+        if nested := [cell for cell in sample(column.position) if _NESTED.match(cell)]:
+            return _nested_lists(header, column.position, nested, path)
+    if layout := _numbered_columns(header, path):
+        return layout
+    columns = find_columns(header.names, path)
+    values = [column for column in columns.values if column]
+    positions, labels = [c.position for c in values], [c.position for c in columns.labels]
+    if any(_LIST.match(cell) for cell in sample(positions[0])):
+        return _list_cells(header, columns)
+    large = [c.position for c in values if c.role == "intensity" or (c.scale or 1) < 0.1]
+    return Layout(columns, RowParser(header, positions, labels, large), None)
+
+
+def _numbered_columns(header: Header, path: Path) -> Layout | None:
+    """`x1,y1,z1,x2,y2,z2...`, with a set of columns for each point."""
+    position_from_name: dict[str, dict[str, int]] = defaultdict(dict)  # By the point's number.
+    for position, name in enumerate(header.names):
+        bare, number = without_number(name)
+        if number:
+            position_from_name[number][bare] = position
+    sets = [s for s in position_from_name.values() if not missing_axes(columns_by_role(list(s)))]
+    # Two sets beside plain coordinates are more likely the corners of a box.
+    if len(sets) < (2 if missing_axes(columns_by_role(header.names)) else 3):
+        return None
+    # Other coordinates in the row are a track's, so only the frame's own labels are kept.
+    names = [name if _is_label(name) else "" for name in header.names]
+    for bare, position in sets[0].items():
+        names[position] = "" if _is_label(bare) else bare
+    columns = find_columns(names, path)
+    if any(column.name not in each for each in sets for column in columns.values if column):
+        raise InputError(f"{path}: its numbered columns differ from one point to the next")
+    slots = [[each[column.name] for column in columns.values if column] for each in sets]
+    ends = sorted(min(each.values()) for each in sets)
+
+    def clouds(cells: Cells, _: Path) -> list[Floats]:
+        values = blank_padding(spread(cells.numbers.reshape(-1, len(slots[0])), columns))
+        return list(values.reshape(-1, len(slots), 5))
+
+    numeric, labels = [i for slot in slots for i in slot], [c.position for c in columns.labels]
+    parser = RowParser(header, numeric, labels, ends=ends)
+    return Layout(columns, parser, clouds)
+
+
+def _list_cells(header: Header, columns: Columns) -> Layout:
+    """A list of numbers under each of x, y and z."""
+    values = [column for column in columns.values if column]
+
+    def clouds(cells: Cells, path: Path) -> list[Floats]:
+        found = []
+        for row, line in enumerate(cells.lines):
+            place = f"{path}, line {line}"
+            lists = [_numbers(cells.texts[c.position][row], c.name, place) for c in values]
+            if len(set(map(len, lists))) > 1:
+                sizes = ", ".join(f"{c.name} {len(v)}" for c, v in zip(values, lists, strict=True))
+                raise InputError(f"{place}: its lists differ in length ({sizes}). Mend the line")
+            found.append(spread(np.array(lists).T, columns) if lists[0] else _NO_POINT)
+        return found
+
+    positions = [column.position for column in (*values, *columns.labels)]
+    return Layout(columns, RowParser(header, [], positions), clouds)
+
+
+def _nested_lists(header: Header, position: int, sample: list[str], path: Path) -> Layout:
+    """The whole cloud in one cell, as a list of points that are each a list."""
+    name = header.names[position]
+
+    def points(cell: str, place: str, width: int = 0) -> list[list[float]]:
+        lists = [v for part in _INNER_END.split(cell) if (v := _numbers(part, name, place))]
+        if any(len(point) != max(width or len(lists[0]), 3) for point in lists):
+            raise bad_cell(place, cell, name, "a list of points of one length")
+        return lists
+
+    # NumPy 2 prints each number as a call, whose bracket would seem to end the point.
+    def plain(cell: str) -> str:
+        return re.sub(r"np\.\w{1,12}\(([^()]{0,40})\)", r"\1", cell)
+
+    first = points(plain("".join(cell for cell in sample if cell.rstrip()[-1] in "])")), str(path))
+    width = len(first[0]) if first else 3
+    remedy = f"Write each point under {name!r} as [x, y, z, doppler, intensity]"
+    inner = assume_names(np.array(first).reshape(-1, width), path, remedy)
+    columns = find_columns([n if _is_label(n) else "" for n in header.names] + inner, path)
+    order = [column.position - len(header.names) for column in columns.values if column]
+
+    def clouds(cells: Cells, path: Path) -> list[Floats]:
+        pairs = zip(cells.texts[position], cells.lines, strict=True)
+        found = (points(plain(cell), f"{path}, line {line}", width) for cell, line in pairs)
+        return [spread(np.array(p)[:, order], columns) if p else _NO_POINT for p in found]
+
+    positions = [position, *(column.position for column in columns.labels)]
+    return Layout(columns, RowParser(header, [], positions), clouds)
+
+
+def _numbers(cell: str, name: str, place: str) -> list[float]:
+    if cell.strip().lower() in ABSENT:
+        return []
+    try:
+        return list(map(float, _LIST_SYNTAX.sub(" ", cell).split()))
+    except ValueError:
+        # NumPy prints a long array with `...` in place of most of it.
+        wanted = "a whole list: it was shortened as it was printed" if "..." in cell else "numbers"
+        raise bad_cell(place, cell, name, wanted) from None
+
+
+def _is_label(name: str) -> bool:
+    return (classify(name) or ("",))[0] in ("frame", "time")

@@ -1,0 +1,135 @@
+"""Frames from rows: units, angles, times, and a check of the first frames."""
+
+import itertools
+import math
+from collections.abc import Callable, Generator, Iterator
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.errors import InputError
+from milliflow.frames import Frame
+from milliflow.sensors.ros_axes import to_our_axes
+from milliflow.sensors.table import sanity
+from milliflow.sensors.table.cells import is_clock_text, parse_time
+from milliflow.sensors.table.clock import Clock, find_clock, unix_scale
+from milliflow.sensors.table.columns import Column, Columns
+from milliflow.sensors.table.grouping import FrameKey, Group, choose_key, group_rows
+from milliflow.sensors.table.rows import Rows, replay
+
+# How much of a file is surveyed before its first frame is given.
+_SURVEY_POINTS = 12_000
+_SURVEY_FRAMES = (30, 3_000)
+_SURVEY_MOST_POINTS = 500_000
+_TIMED_FRAMES = 600
+
+
+def read_table(
+    blocks: Iterator[Rows],
+    columns: Columns,
+    origin: object,
+    *,
+    mounted: bool,
+    decimal: str = ".",
+    trust_doppler: bool = False,
+) -> Generator[Frame, None, None]:
+    """Stream a table's frames in our axes and units. `origin` names it in messages.
+
+    `mounted` says that a mount turns the axes, so y need not be forward in the file.
+    """
+    blocks = (rows for rows in blocks if len(rows.values))
+    head, count = [], 0
+    while count < _SURVEY_POINTS and (rows := next(blocks, None)):
+        head.append(rows)
+        count += len(rows.values)
+    if not head:
+        raise InputError(f"{origin} has no rows")
+    key = choose_key(head, columns, decimal, origin)
+    times = columns.times + ([key.column] if key.kind == "name" else [])
+    convert = _converter(columns, np.concatenate([rows.values for rows in head]), origin)
+    groups = group_rows(replay(head, blocks), key, times, convert)
+
+    survey = _survey(groups)
+    if not survey:
+        raise InputError(f"{origin} has no rows")
+    clouds = [group.cloud for group in survey]
+    sanity.check_order([group.number or 0 for group in survey], origin)
+    sanity.check_not_tracks(clouds, columns, origin)
+    sanity.check_coordinates(clouds, origin, any_axes=mounted or columns.ros or columns.spherical)
+    doppler, intensity = columns.values[3:]
+    if doppler and not (trust_doppler or sanity.doppler_is_usable(clouds, doppler.name, origin)):
+        doppler = None
+    which, clock = _choose_clock(survey[:_TIMED_FRAMES], key, times, origin)
+    frames = (
+        Frame(
+            None if clock is None else clock.seconds(stamps[which], number),
+            cloud[:, :3],
+            None if intensity is None else cloud[:, 4],
+            None if doppler is None else cloud[:, 3],
+            number,
+        )
+        for number, stamps, cloud in replay(survey, groups)
+    )
+    yield from to_our_axes(frames, origin) if columns.ros and not mounted else frames
+
+
+def _survey(groups: Iterator[Group]) -> list[Group]:
+    survey, points = [], 0
+    fewest, most = _SURVEY_FRAMES
+    for group in itertools.islice(groups, most):
+        survey.append(group)
+        points += len(group.cloud)
+        if points >= (_SURVEY_POINTS if len(survey) >= fewest else _SURVEY_MOST_POINTS):
+            break
+    return survey
+
+
+def _converter(columns: Columns, head: Floats, origin: object) -> Callable[[Floats], Floats]:
+    """From a file's values, (rows, 5), to x, y, z, Doppler and intensity in SI units."""
+    scales = np.array([(column and column.scale) or 1.0 for column in columns.values])
+    if columns.spherical:
+        angles = [i for i in (1, 2) if (column := columns.values[i]) and column.scale is None]
+        scales[angles] = sanity.radians_per_unit(head[:, angles], origin)
+
+    def convert(values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            cloud = values * scales
+            if columns.spherical:
+                range_m, azimuth = cloud[:, 0], cloud[:, 1]
+                elevation = cloud[:, 2] if columns.values[2] else np.zeros(len(cloud))
+                across = range_m * np.cos(elevation) * np.sin(azimuth)
+                ahead = range_m * np.cos(elevation) * np.cos(azimuth)
+                # ROS measures azimuth from x towards y, and radar makers from y towards x.
+                axes = (ahead, across) if columns.ros else (across, ahead)
+                cloud[:, :3] = np.column_stack([*axes, range_m * np.sin(elevation)])
+            return cloud.astype(np.float32)
+
+    return convert
+
+
+def _choose_clock(
+    survey: list[Group], key: FrameKey, times: list[Column], origin: object
+) -> tuple[int, Clock | None]:
+    """The best of the time columns, by its place in `times`: a fine one before a rounded one."""
+    numbers = np.array([group.number for group in survey], float) if key.kind == "number" else None
+    best: tuple[int, Clock | None] = (0, None)
+    for which, column in enumerate(times):
+        texts = [group.stamps[which] for group in survey]
+        # A frame id such as 091520123 skips from 59 s to 100 s, so only two forms are believed.
+        if column.role == "frame" and not (
+            is_clock_text(texts[0]) or unix_scale(parse_time(texts[0]))
+        ):
+            continue
+        clock = find_clock(texts, numbers, column.scale, key.decimal)
+        if clock and (best[1] is None or (best[1].period_s and not clock.period_s)):
+            best = (which, clock)
+    which, clock = best
+    if key.kind == "time":
+        steps = np.diff([parse_time(group.stamps[which], key.decimal) for group in survey])
+        # Times that tick once a second lump many frames together.
+        if clock is None or (len(steps) and math.isclose(np.median(steps) * clock.scale, 1)):
+            raise InputError(
+                f"{origin} has no frame column, and its times do not tell its frames apart. "
+                "Add a column of frame numbers"
+            )
+    return best

@@ -1,0 +1,69 @@
+"""A block of a table's rows, which is what every reader of a table produces."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milliflow.arrays import Floats, Ints
+from milliflow.errors import InputError
+from milliflow.sensors.table.columns import Column, Columns
+
+ORDINAL = Column(-1, "frame", "frame", 0, None)
+"""The frame column that a reader adds where the layout, not a column, parts the frames."""
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive rows, each of which is one point or stands for an empty frame."""
+
+    values: Floats
+    """(rows, 5), as `Columns.values`, in the file's units. NaN throughout is no point."""
+    labels: dict[int, NDArray[Any]]
+    """(rows,) cells of each of `Columns.labels`, by its position: text or numbers."""
+    lines: Ints
+    """(rows,): where each row is in its file."""
+    place: str
+    """What stands before a line's number in a message."""
+
+    def bad_cell(self, row: int, column: Column, wanted: str) -> InputError:
+        text = str(self.labels[column.position][row])
+        return bad_cell(f"{self.place} {self.lines[row]}", text, column.name, wanted)
+
+
+def bad_cell(place: str, text: str, name: str, wanted: str) -> InputError:
+    return InputError(f"{place}: {text[:40]!r} under {name!r} is not {wanted}. Mend or delete it")
+
+
+def empty_frame(number: str, columns: Columns, origin: object) -> Rows:
+    """The row that stands for a file with no points, in a folder with a file for each frame."""
+    labels = {column.position: np.array([""], object) for column in columns.labels}
+    labels[ORDINAL.position] = np.array([number], object)
+    return Rows(np.full((1, 5), np.nan), labels, np.ones(1, int), f"{origin}, line")
+
+
+def spread(numbers: Floats, columns: Columns) -> Floats:
+    """From (rows, the value columns that are present) to (rows, 5)."""
+    if all(columns.values):
+        return numbers
+    values = np.full((len(numbers), 5), np.nan)
+    values[:, [place for place, column in enumerate(columns.values) if column]] = numbers
+    return values
+
+
+def blank_padding(values: Floats) -> Floats:
+    """Mark as no point each row of `values`, (rows, 5), whose three coordinates are zero."""
+    values[~np.nan_to_num(values[:, :3]).any(1)] = np.nan
+    return values
+
+
+def replay(head: list[_Item], rest: Iterator[_Item]) -> Iterator[_Item]:
+    """The items that were looked at first, which are let go one by one, and then the rest."""
+    head.reverse()
+    while head:
+        yield head.pop()
+    yield from rest

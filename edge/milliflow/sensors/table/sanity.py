@@ -1,0 +1,108 @@
+"""Signs, in a file's first frames, that its columns do not mean what they seem to.
+
+A cloud is (points, 5): x, y and z in metres, Doppler in metres per second, and intensity.
+"""
+
+import logging
+import math
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.config import Region
+from milliflow.errors import InputError
+from milliflow.sensors.table.columns import Columns
+
+logger = logging.getLogger(__name__)
+
+FASTEST_MPS = 10.0
+
+_ENOUGH_POINTS = 100
+_MOST_TRACKS = 3
+# The tangent of 79 degrees: no radar sees a whole recording that far from straight ahead.
+_OUT_OF_VIEW = 5.0
+
+
+def check_order(numbers: list[int], origin: object) -> None:
+    steps = np.diff(numbers)
+    if (steps < 0).sum() > max(3, len(steps) / 4):
+        raise InputError(f"{origin} is not in order of frame. Sort its rows by frame number")
+
+
+def check_not_tracks(clouds: list[Floats], columns: Columns, origin: object) -> None:
+    """A tracker's log has a row or two for each frame, and neither Doppler nor intensity."""
+    sizes = [len(cloud) for cloud in clouds if len(cloud)] or [0]
+    if columns.tracked and not any(columns.values[3:]) and np.median(sizes) <= _MOST_TRACKS:
+        raise InputError(
+            f"{origin} holds a tracker's targets, with a row for each person, and no point cloud. "
+            "Record the radar's points"
+        )
+
+
+def check_coordinates(clouds: list[Floats], origin: object, *, any_axes: bool) -> None:
+    """Refuse what is not in metres and, without `any_axes`, what does not have y forward."""
+    xyz = np.concatenate(clouds)[:, :3].astype(float)
+    xyz = xyz[np.isfinite(xyz).all(1) & xyz.any(1)]
+    if not len(xyz):
+        return
+    distance = float(np.median(np.abs(xyz).max(1)))
+    if not 0.02 < distance < Region().range_m[1]:
+        raise InputError(
+            f"{origin} does not seem to be in metres: a typical point is {distance:.4g} from the "
+            "radar. Convert it, or put the unit in the column names, as in x_mm or x_cm"
+        )
+    if any_axes or len(xyz) < _ENOUGH_POINTS:
+        return
+    typical, behind = np.median(xyz, 0), (xyz < 0).mean(0)
+    for axis, name, remedy in (
+        (0, "x", "mount.x_forward=true"),
+        (2, "z", "mount.tilt_rad to 1.57 for a ceiling radar, or swap the columns' names"),
+    ):
+        ahead = behind[axis] < 0.01 and typical[axis] > 0.5
+        if ahead and (behind[1] > 0.2 or typical[axis] > _OUT_OF_VIEW * abs(typical[1])):
+            raise InputError(
+                f"{name} seems to be forward in {origin}, where milliflow has y forward. "
+                f"With --set, give {remedy}"
+            )
+
+
+def radians_per_unit(angles: Floats, origin: object) -> float:
+    """The unit of angles whose names give none. A radar sees at most 90 degrees to either side."""
+    sizes = np.abs(angles[np.isfinite(angles)])
+    widest = float(np.quantile(sizes, 0.99)) if sizes.size else 0.0
+    if widest <= 1.6:
+        return 1.0
+    if 2 * math.pi < widest <= 92:
+        return math.pi / 180
+    raise InputError(
+        f"{origin} has angles of up to {widest:.4g}, which are not plainly radians or degrees from "
+        "straight ahead. Put the unit in the column names, as in azimuth_deg or azimuth_rad"
+    )
+
+
+def doppler_is_usable(clouds: list[Floats], name: str, origin: object) -> bool:
+    """Wrong Doppler is worse than none, so warn of any that is plainly not in m/s."""
+    doppler = np.concatenate(clouds)[:, 3].astype(float)
+    doppler = doppler[np.isfinite(doppler)]
+    if len(doppler) < _ENOUGH_POINTS:
+        return True
+    if np.quantile(np.abs(doppler), 0.9) > FASTEST_MPS:
+        problem = "is too large for m/s. If it has another unit, name it, as in doppler_cms"
+    elif (doppler == doppler.round()).all() and doppler.min() < 0 and doppler.max() > 1:
+        problem = "holds whole numbers, which look like bins. Convert it to m/s"
+    elif not doppler.any() and _something_moves(clouds):
+        problem = "is always 0 although the points move"
+    else:
+        return True
+    logger.warning("%s: going on without Doppler, because %r %s", origin, name, problem)
+    return False
+
+
+def _something_moves(clouds: list[Floats]) -> bool:
+    """Clutter's centre jumps about at random from frame to frame, while a body's drifts."""
+    finite = [cloud[np.isfinite(cloud[:, :3]).all(1), :3].astype(float) for cloud in clouds]
+    centres = np.array([xyz.mean(0) for xyz in finite if len(xyz)])
+    if len(centres) < 30:
+        return False
+    centres -= centres.mean(0)
+    return bool(((centres[1:] * centres[:-1]).sum(0) > 0.4 * (centres**2).sum(0) + 1e-3).any())

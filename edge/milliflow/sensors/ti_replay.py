@@ -1,0 +1,131 @@
+"""The `replay_N.json` files that TI's Applications Visualizer saves.
+
+A file holds the `.cfg` and a list of frames. Each point is x, y, z, Doppler, SNR, noise and track.
+"""
+
+import json
+import logging
+import math
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.config import Mount
+from milliflow.errors import InputError
+from milliflow.frames import Frame
+from milliflow.sensors.folders import Files
+from milliflow.sensors.source import DropCounts, Source
+from milliflow.sensors.table.clock import unix_scale
+
+logger = logging.getLogger(__name__)
+
+MAX_BYTES = 1 << 28
+"""Each file is loaded whole."""
+
+
+class _Replay(NamedTuple):
+    commands: list[str]
+    entries: list[Any]
+
+
+def open_replay(files: Files) -> Source:
+    """The points come out in the sensor's axes, as they would from the board itself."""
+    first, losses = _load(files.parts[0]), DropCounts()
+    settings = {"cfg": first.commands} if first.commands else {}
+    return Source("ti", _frames(files, [first], losses), settings, losses)
+
+
+def _frames(
+    files: Files, loaded: list[_Replay], losses: DropCounts
+) -> Generator[Frame, None, None]:
+    opening, done, count, has_points = None, 0, 0, False
+    for path in files.parts:
+        if path == files.parts[-1] and not loaded and not path.stat().st_size:
+            logger.warning("%s is empty: the visualiser was closed as it saved", path)
+            break
+        commands, entries = loaded.pop() if loaded else _load(path)
+        # Most versions never clear their list, so each file repeats all the files before it.
+        start = _identity(entries[0])
+        done = done if start == opening and len(entries) > done else 0
+        for frame in _read_entries(entries, done, _display_pose(commands, path), path, losses):
+            count, has_points = count + 1, has_points or len(frame.xyz) > 0
+            yield frame
+        opening, done = start, len(entries)
+    if not has_points:
+        raise InputError(
+            f"{files.path} has no pointCloud in any of its {count} whole frames. Tracks alone are "
+            "not read: record with the point cloud switched on"
+        )
+
+
+def _identity(entry: Any) -> Any:
+    data = entry.get("frameData") if isinstance(entry, dict) else None
+    return (entry.get("timestamp"), data.get("frameNum")) if isinstance(data, dict) else None
+
+
+def _read_entries(
+    entries: list[Any], first: int, pose: Floats, path: Path, losses: DropCounts
+) -> Iterator[Frame]:
+    for place, entry in enumerate(entries[first:], start=first):
+        try:
+            data = entry["frameData"]
+            if data.get("error"):
+                losses.damaged += 1
+                continue
+            points = np.asarray(data.get("pointCloud", ()), float)
+            points = points[: data.get("numDetectedPoints")] if points.size else np.empty((0, 5))
+            stamp = entry.get("timestamp")
+            with np.errstate(all="ignore"):
+                xyz = points[:, :3]
+                # The visualiser moves each frame's points in place, for display, after it has
+                # kept them. A file is saved before its last frame is displayed.
+                if place < len(entries) - 1:
+                    xyz = (xyz - pose[:, 3]) @ pose[:, :3]
+                frame = Frame(
+                    stamp * (unix_scale(stamp) or 1e-3) if stamp and math.isfinite(stamp) else None,
+                    xyz,
+                    points[:, 4] if points.shape[1] > 4 else None,
+                    points[:, 3],
+                    data.get("frameNum"),
+                )
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"{path}: frame {place + 1} is not as TI's visualiser saves it ({error!r:.100})"
+            ) from None
+        yield frame
+
+
+def _display_pose(commands: list[str], path: Path) -> Floats:
+    """(3, 4): the tilt and height that the visualiser gave the points. It ignores any x and y."""
+    words = [command.split() for command in commands if command.startswith("sensorPosition ")]
+    try:
+        # Height, azimuth and elevation; the xWRL boards put x and y before them.
+        height_m, azimuth_deg, tilt_deg = map(float, words[-1][1:6][-3:] if words else "000")
+        return Mount(
+            position_m=(0, 0, height_m),
+            yaw_rad=-math.radians(azimuth_deg),
+            tilt_rad=math.radians(tilt_deg),
+        ).room_from_sensor
+    except ValueError:
+        raise InputError(
+            f"{path}: its cfg has {' '.join(words[-1])[:80]!r}, not a height and two angles"
+        ) from None
+
+
+def _load(path: Path) -> _Replay:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, which is the limit for a replay")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}") from None
+    entries = content.get("data") if isinstance(content, dict) else content
+    if not isinstance(entries, list) or not entries:
+        raise InputError(f"{path} has no list of frames under 'data', as TI's visualiser saves")
+    cfg = content.get("cfg") if isinstance(content, dict) else None
+    lines = cfg if isinstance(cfg, list) else str(cfg or "").splitlines()
+    commands = (" ".join(str(line).split("%")[0].split()) for line in lines)
+    return _Replay(list(filter(None, commands)), entries)
