@@ -42,7 +42,7 @@ _REFUSALS = (
         "JSON, but not a replay from TI's visualiser",
         "Convert its source to .mcap or .csv",
     ),
-    (rb"[^\0]{0,200}\0+[^\0]", "binary, in a format that is not read", _SAVE_AS_CSV),
+    (rb"[^\0]{0,200}\0+[^\0]", "damaged, or binary and not a format that is read", _SAVE_AS_CSV),
 )
 
 

@@ -19,6 +19,7 @@ from milliflow.frames import Frame
 from milliflow.sensors.folders import Files
 from milliflow.sensors.source import DropCounts, Source
 from milliflow.sensors.table.clock import unix_scale
+from milliflow.sensors.ti.placement import sensor_position
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ def _frames(
         # Most versions never clear their list, so each file repeats all the files before it.
         start = _identity(entries[0])
         done = done if start == opening and len(entries) > done else 0
-        for frame in _read_entries(entries, done, _display_pose(commands, path), path, losses):
+        for frame in _read_entries(entries, done, _display_pose(commands), path, losses):
             count, has_points = count + 1, has_points or len(frame.xyz) > 0
             yield frame
         opening, done = start, len(entries)
@@ -72,12 +73,13 @@ def _read_entries(
     for place, entry in enumerate(entries[first:], start=first):
         try:
             data = entry["frameData"]
-            if data.get("error"):
+            if float(data.get("error") or 0):
                 losses.damaged += 1
                 continue
             points = np.asarray(data.get("pointCloud", ()), float)
-            points = points[: data.get("numDetectedPoints")] if points.size else np.empty((0, 5))
-            stamp = entry.get("timestamp")
+            count = int(data.get("numDetectedPoints", len(points)))
+            points = points[:count] if points.size else np.empty((0, 5))
+            stamp = float(entry.get("timestamp") or math.nan)
             with np.errstate(all="ignore"):
                 xyz = points[:, :3]
                 # The visualiser moves each frame's points in place, for display, after it has
@@ -85,7 +87,7 @@ def _read_entries(
                 if place < len(entries) - 1:
                     xyz = (xyz - pose[:, 3]) @ pose[:, :3]
                 frame = Frame(
-                    stamp * (unix_scale(stamp) or 1e-3) if stamp and math.isfinite(stamp) else None,
+                    stamp * (unix_scale(stamp) or 1e-3) if math.isfinite(stamp) else None,
                     xyz,
                     points[:, 4] if points.shape[1] > 4 else None,
                     points[:, 3],
@@ -98,21 +100,11 @@ def _read_entries(
         yield frame
 
 
-def _display_pose(commands: list[str], path: Path) -> Floats:
+def _display_pose(commands: list[str]) -> Floats:
     """(3, 4): the tilt and height that the visualiser gave the points. It ignores any x and y."""
-    words = [command.split() for command in commands if command.startswith("sensorPosition ")]
-    try:
-        # Height, azimuth and elevation; the xWRL boards put x and y before them.
-        height_m, azimuth_deg, tilt_deg = map(float, words[-1][1:6][-3:] if words else "000")
-        return Mount(
-            position_m=(0, 0, height_m),
-            yaw_rad=-math.radians(azimuth_deg),
-            tilt_rad=math.radians(tilt_deg),
-        ).room_from_sensor
-    except ValueError:
-        raise InputError(
-            f"{path}: its cfg has {' '.join(words[-1])[:80]!r}, not a height and two angles"
-        ) from None
+    pose = (sensor_position(commands) or Mount()).room_from_sensor
+    pose[:2, 3] = 0
+    return pose
 
 
 def _load(path: Path) -> _Replay:

@@ -150,6 +150,8 @@ def test_an_empty_frame_and_a_nan_point(read):
         ("frame,range,azimuth,elevation\n1,2,3.5,0\n", "azimuth_deg"),
         ('x,y,z\n"[1, 2]","[1, 2]","[1]"\n', "line 2: its lists differ"),
         ("x,y,z\n[1 ... 2],[1 ... 2],[1 ... 2]\n", "shortened"),
+        (CLEAN.replace("\n7,0.5", "\n7,(0.5)"), "line 3: '.0.5.' under 'x'"),
+        (CLEAN.replace("\n8,", "\n#REF!,"), "line 4: '#REF!' under 'frame'"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (CLEAN.replace(",", " ").replace("frame", "Frame No"), "7 names over 6"),
         (renamed("frame,x (px),y (px),z,doppler,intensity"), "no x or y column"),
@@ -196,6 +198,11 @@ def test_time_in_any_unit(read, times):
 @pytest.mark.parametrize("value", ["1.6173e+09", "2021-04-05", "noon", ""])
 def test_a_time_that_never_changes_is_no_time(read, value):
     assert {frame.time_s for frame in read(timed("Abs Time", [value] * 30))} == {None}
+
+
+def test_times_that_cannot_be_read_are_reported(read, caplog):
+    assert read(timed("time", ["0.1 s", "0.2 s", "0.3 s"]))[0].time_s is None
+    assert "without times: '0.3 s'" in caplog.text
 
 
 def test_time_alone_can_part_the_frames(read):

@@ -91,7 +91,7 @@ def test_damage_gives_frames_or_a_message(form, tmp_path):
         try:
             assert read(source, forms.COLUMNS.get(form))
         except InputError as error:
-            assert str(tmp_path) in str(error)
+            assert str(tmp_path) in str(error) or "sensorPosition" in str(error)
         path.write_bytes(whole)
 
 

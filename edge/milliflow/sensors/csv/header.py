@@ -98,7 +98,7 @@ def _with_units(header: Header, lines: list[str]) -> Header:
     pairs = itertools.zip_longest(header.names, units[: len(header.names)], fillvalue="")
     names = [f"{name} ({unit})" if unit else name for name, unit in pairs]
     found = columns_by_role([without_number(name)[0] for name in names])
-    has_units = any(column.scale for role in ("x", "range") for column in found[role])
+    has_units = any(column.scale for columns in found.values() for column in columns)
     if has_units and any(units) and not any(_is_value(unit) for unit in units if unit):
         return Header(names, header.delimiter, header.lines + 1)
     return header

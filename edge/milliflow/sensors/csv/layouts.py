@@ -27,7 +27,7 @@ from milliflow.sensors.table.unnamed import assume_names
 _LIST_SYNTAX = re.compile(r"dtype=\w+|np\.\w+|array|[\[\](){},;|]")
 _NESTED = re.compile(r"\s*(?:array\()?\[\s*(?:array\()?[\[(]")
 _INNER_END = re.compile(r"[\])]")
-_LIST = re.compile(r"\s*(?:array)?[\[({]|\s*-?[\d.]*\.\d+\s*[,;| ]\s*-?\d*\.\d")
+_LIST = re.compile(r"\s*(?:[\[{]|array\(|\([^)]*,)|\s*-?[\d.]*\.\d+\s*[,;| ]\s*-?\d*\.\d")
 _NO_POINT = np.full((1, 5), np.nan)
 
 
@@ -66,7 +66,8 @@ def _numbered_columns(header: Header, path: Path) -> Layout | None:
         bare, number = without_number(name)
         if number:
             position_from_name[number][bare] = position
-    sets = [s for s in position_from_name.values() if not missing_axes(columns_by_role(list(s)))]
+    in_order = [position_from_name[number] for number in sorted(position_from_name, key=int)]
+    sets = [s for s in in_order if not missing_axes(columns_by_role(list(s)))]
     # Two sets beside plain coordinates are more likely the corners of a box.
     if len(sets) < (2 if missing_axes(columns_by_role(header.names)) else 3):
         return None

@@ -4,6 +4,7 @@ NumPy's C parser reads every regular block. A block that it refuses is read line
 allows for comments, decimal commas and the like, and names the line at fault.
 """
 
+import itertools
 import logging
 import re
 from collections.abc import Generator, Iterator, Sequence
@@ -26,6 +27,9 @@ MAX_LINE = 1_000_000
 
 _BLOCK_CHARACTERS = 1 << 18
 _ENOUGH_ROWS = 20
+_DIGIT = re.compile(r"\d")
+# A spreadsheet's errors, such as #DIV/0! and #N/A, are not comments.
+_COMMENT = re.compile(r'[" ]*#(?![A-Z/0]+[!?]|N/A)')
 _WHOLE_QUOTED_CELL = re.compile(r'"[^"]*"')
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t| ])"')
 _CLOSING_QUOTE = re.compile(r'[^"]*(?:""[^"]*)*"\s*(?:[,;|]|(?<=\s)|$)')
@@ -161,8 +165,10 @@ class RowParser:
 
     def _parse_regular(self, texts: list[str], first: int) -> Cells | None:
         delimiter, numbers = self.header.delimiter, np.arange(first, first + len(texts))
-        if not all(texts):
-            numbers, texts = numbers[list(map(bool, texts))], list(filter(None, texts))
+        no_content = f"{delimiter} -"
+        if not all(stripped := [text.lstrip(no_content) for text in texts]):
+            is_row = list(map(bool, stripped))
+            numbers, texts = numbers[is_row], list(itertools.compress(texts, is_row))
         whole = "\n".join(texts)
         if not texts or texts[0].isspace() or ("#" in whole and "\n#" in f"\n{whole}"):
             return None
@@ -219,7 +225,7 @@ class RowParser:
                     kept.append(cells)
             except InputError:
                 # `#1` may label a row, so only a line that is not a whole row is a comment.
-                if not text.lstrip('" ').startswith("#"):
+                if not _COMMENT.match(text):
                     raise
         return Cells(
             np.array(numbers, int),
@@ -233,10 +239,11 @@ class RowParser:
         cells = split(text, self.header.delimiter)
         width = _filled_width(cells)
         repeats_header = len(cells) > used[0] and cells[used[0]].strip() == names[used[0]]
-        if not width or repeats_header or (cells[0].startswith("#") and 0 in used):
+        if not width or repeats_header or (0 in used and _COMMENT.match(text)):
             return None
-        is_empty_frame = width <= min(self.numeric, default=0) and not text.startswith("#")
-        too_few = len(cells) < self._fewest and len(cells) not in self.ends and not is_empty_frame
+        is_empty_frame = width <= min(self.numeric, default=0) and _DIGIT.match(text)
+        too_few = len(cells) < self._fewest and not is_empty_frame
+        too_few = too_few and not (len(cells) in self.ends and _DIGIT.search(text))
         if too_few or width > self._most:
             raise InputError(
                 f"{place}: {text.strip()[:80]!r} has {len(cells) if too_few else width} cells "

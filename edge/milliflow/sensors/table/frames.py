@@ -1,6 +1,7 @@
 """Frames from rows: units, angles, times, and a check of the first frames."""
 
 import itertools
+import logging
 import math
 from collections.abc import Callable, Generator, Iterator
 
@@ -16,6 +17,8 @@ from milliflow.sensors.table.clock import Clock, find_clock, unix_scale
 from milliflow.sensors.table.columns import Column, Columns
 from milliflow.sensors.table.grouping import FrameKey, Group, choose_key, group_rows
 from milliflow.sensors.table.rows import Rows, replay
+
+logger = logging.getLogger(__name__)
 
 # How much of a file is surveyed before its first frame is given.
 _SURVEY_POINTS = 12_000
@@ -132,4 +135,8 @@ def _choose_clock(
                 f"{origin} has no frame column, and its times do not tell its frames apart. "
                 "Add a column of frame numbers"
             )
+    last = survey[-1].stamps[0] if times and times[0].role == "time" else ""
+    if clock is None and len({tuple(group.stamps) for group in survey}) > 2 and last:
+        name = times[0].name
+        logger.warning("%s: going on without times: %.40r under %r is not one", origin, last, name)
     return best

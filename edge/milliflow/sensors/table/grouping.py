@@ -61,14 +61,18 @@ class FrameKey:
                 if self._last is None and not np.isnan(rows.values[row, :3]).all():
                     raise rows.bad_cell(row, self.column, "a frame's number or time")
                 continue
-            key = text if self.kind == "name" else self._value(text, rows, row)
+            key = self._value(text, rows, row)
             last, self._last = self._last, key
             if self.gap and isinstance(key, float) and isinstance(last, float):
                 last = key if abs(key - last) < self.gap else last
             if key != last:
                 yield row, int(key) if self.kind == "number" else None
 
-    def _value(self, text: str, rows: Rows, row: int) -> float:
+    def _value(self, text: str, rows: Rows, row: int) -> float | str:
+        if self.kind == "name":
+            if not any(map(str.isdigit, text)):  # A row of totals, say.
+                raise rows.bad_cell(row, self.column, "a frame's id")
+            return text
         if self.kind == "time":
             if not math.isfinite(value := parse_time(text, self.decimal)):
                 raise rows.bad_cell(row, self.column, "a time")
