@@ -1,12 +1,13 @@
 """Fuzz a decoder with atheris (`pip install atheris`).
 
-    python -m benchmarks.fuzz_decoders uart|evk|bridge [SECONDS]
+    python -m benchmarks.fuzz_decoders uart|evk|bridge|files [SECONDS]
 
 An input fails if it raises anything but the decoder's own refusal, warns, takes over 5 s, or
 makes the process pass 1 GB. libFuzzer saves such an input in the current folder.
 """
 
 import logging
+import math
 import struct
 import sys
 import tempfile
@@ -17,18 +18,26 @@ import atheris
 import numpy as np
 
 with atheris.instrument_imports(include=["milliflow.sensors"]):
+    from milliflow.config import Config
     from milliflow.config.sensor import EvkSettings
     from milliflow.errors import InputError
     from milliflow.frames import Fault, Frame, Sweep
     from milliflow.radar import vtrig
     from milliflow.recording import headers
+    from milliflow.sensors import point_arrays, ros_text, sweep_file, ti_replay  # noqa: F401
     from milliflow.sensors.bridge import protocol
+    from milliflow.sensors.csv import reader  # noqa: F401
+    from milliflow.sensors.registry import open_source
     from milliflow.sensors.source import Source
     from milliflow.sensors.ti.decoder import Decoder
     from milliflow.sensors.ti.packets import MAX_PACKET_BYTES
     from milliflow.sensors.vayyar import evk_messages
 
-from tests.edge.sensors import packets
+from tests.edge.sensors import forms, packets
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="milliflow-fuzz-")
+_CONFIGS = [Config(sensor={"columns": names}) for names in (None, *forms.COLUMNS.values())]
+_NEXT_FILE = b"<next file>"
 
 
 def chunks(data: bytes) -> list[bytes]:
@@ -73,6 +82,38 @@ def bridge(data: bytes) -> None:
     assert sum(item.iq.nbytes for item in items if isinstance(item, Sweep)) <= len(data)
 
 
+@atheris.instrument_func
+def files(data: bytes) -> None:
+    """Any file reader. The first byte chooses --columns, and the rest is a file or several."""
+    folder = Path(_SCRATCH.name)
+    parts = data[1:].split(_NEXT_FILE, 3)
+    paths = [folder / str(number) for number in range(len(parts))]
+    for path, part in zip(paths, parts, strict=True):
+        path.write_bytes(part)
+    config = _CONFIGS[data[0] % len(_CONFIGS) if data else 0]
+    try:
+        for reading in open_source(folder if len(paths) > 1 else paths[0], config).readings:
+            assert reading.time_s is None or math.isfinite(reading.time_s)
+    except InputError:
+        pass
+    finally:
+        for path in paths:
+            path.unlink()
+
+
+def file_seeds() -> list[bytes]:
+    seeds = []
+    for form in forms.FORMS:
+        with tempfile.TemporaryDirectory() as folder:
+            form(Path(folder), forms.scene(0, frames=4, points=(2, 4)))
+            parts = [path.read_bytes() for path in sorted(Path(folder).iterdir())[:3]]
+        choice = [*forms.COLUMNS].index(form) + 1 if form in forms.COLUMNS else 0
+        seeds.append(bytes([choice]) + _NEXT_FILE.join(parts))
+    spreadsheet = b"\0Title\nframe;time;x;y;z;snr\n;;mm;mm;mm;\n# note\n"
+    rows = b"1;5.3.24 1:00:00,1 PM;1,5;2.000;3;4\n2;5 Mar 2024 13:00:00 +0900;;;;\n"
+    return [*seeds, spreadsheet + rows]
+
+
 def uart_seeds() -> list[bytes]:
     squeezed = packets.compressed([(1, 2, 3, 4000, 5)] * 3)
     fixed = struct.pack("<2H", 1, 9) + struct.pack("<HhH3h", 5, -2, 300, 100, 900, 10)
@@ -114,6 +155,7 @@ def main() -> None:
         "uart": (uart, uart_seeds),
         "evk": (evk, evk_seeds),
         "bridge": (bridge, bridge_seeds),
+        "files": (files, file_seeds),
     }
     target, seeds = targets[sys.argv[1]]
     seconds = int(sys.argv[2]) if len(sys.argv) > 2 else 600

@@ -17,16 +17,13 @@ from milliflow.arrays import Floats
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import MAX_POINTS, Frame
-from milliflow.sensors import npy
+from milliflow.sensors import matlab5, npy
 from milliflow.sensors.folders import Files
 from milliflow.sensors.source import Source
 from milliflow.sensors.table.columns import Columns, classify, find_columns
 from milliflow.sensors.table.frames import read_table
 from milliflow.sensors.table.rows import ORDINAL, Rows, blank_padding, replay, spread
 from milliflow.sensors.table.unnamed import MAX_COLUMNS, assume_names
-
-MAX_MATLAB5_BYTES = 1 << 28
-"""Of the file, and of its array as doubles. A MATLAB 5 array is loaded whole."""
 
 _BLOCK_ROWS = 12_000
 _SHAPES = (
@@ -216,26 +213,6 @@ def _open_matlab73(path: Path, resources: ExitStack) -> _Array:
 
 
 def _open_matlab5(path: Path) -> _Array:
-    try:
-        from scipy.io import loadmat, whosmat
-    except ModuleNotFoundError:
-        raise InputError(
-            'a MATLAB 5 file needs the matlab extra. In your clone, run: pip install ".[matlab]"'
-        ) from None
-    kind_from_class = dict.fromkeys(("char", "struct", "object", "sparse", "logical"), "U")
-    kind_from_class["cell"] = "O"
-    try:
-        listed = {n: (s, np.dtype(kind_from_class.get(c, "f"))) for n, s, c in whosmat(path)}
-        name = _choose(listed)
-        if max(path.stat().st_size, 8 * math.prod(listed[name][0])) > MAX_MATLAB5_BYTES:
-            raise InputError(
-                f"it is over {MAX_MATLAB5_BYTES >> 20} MiB, the limit for MATLAB 5. Save it with "
-                "-v7.3, which is streamed"
-            )
-        data = np.asarray(loadmat(path, variable_names=[name])[name])
-    except InputError:
-        raise
-    except Exception as error:  # SciPy raises errors of many kinds for a damaged file.
-        raise InputError(f"it is damaged, or is not a MATLAB file ({error})") from None
-    entries = map(np.asarray, data.ravel()) if data.dtype.kind == "O" else data
-    return _Array(data.shape, data.dtype, entries)
+    arrays = matlab5.read_variables(path)
+    data = arrays[_choose({name: (array.shape, array.dtype) for name, array in arrays.items()})]
+    return _Array(data.shape, data.dtype, data.ravel() if data.dtype.kind == "O" else data)

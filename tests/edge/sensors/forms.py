@@ -254,7 +254,7 @@ def npz(folder, frames):
 
 
 def matlab5(folder, frames):
-    savemat(folder / "a.mat", {"pc": padded(frames), "note": "walk"}, do_compression=True)
+    savemat(folder / "a.mat", {"pc": padded(frames), "note": "walk"})
     return folder / "a.mat"
 
 

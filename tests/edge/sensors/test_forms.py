@@ -1,7 +1,6 @@
 import gzip
 import json
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -72,12 +71,7 @@ def test_frames_span_the_blocks_that_are_read(form, tmp_path):
     assert_same_points(frames, scene)
 
 
-# SciPy's MATLAB 5 reader is left out, since it can crash on a damaged element.
-@pytest.mark.parametrize(
-    "form",
-    [form for form in forms.FORMS if "matlab" not in form.__name__],
-    ids=lambda form: form.__name__,
-)
+@pytest.mark.parametrize("form", forms.FORMS, ids=lambda form: form.__name__)
 @pytest.mark.filterwarnings("error")
 def test_damage_gives_frames_or_a_message(form, tmp_path):
     rng, source = np.random.default_rng(0), form(tmp_path, forms.scene(0, frames=4))
@@ -179,14 +173,7 @@ def test_a_form_that_is_not_read_gets_its_true_cause(name, content, message, tmp
 
 def test_files_that_are_loaded_whole_have_limits(tmp_path, monkeypatch):
     monkeypatch.setattr("milliflow.sensors.ti_replay.MAX_BYTES", 100)
-    monkeypatch.setattr("milliflow.sensors.point_arrays.MAX_MATLAB5_BYTES", 100)
+    monkeypatch.setattr("milliflow.sensors.matlab5.MAX_BYTES", 100)
     for form in (forms.ti_replay, forms.matlab5):
         with pytest.raises(InputError, match="the limit"):
             read(written(form, tmp_path / form.__name__, forms.scene(0)))
-
-
-def test_matlab5_names_its_extra(tmp_path, monkeypatch):
-    path = forms.matlab5(tmp_path, forms.scene(0))
-    monkeypatch.setitem(sys.modules, "scipy.io", None)
-    with pytest.raises(InputError, match=r"\[matlab\]"):
-        read(path)

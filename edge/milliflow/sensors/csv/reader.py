@@ -55,7 +55,9 @@ def _first_rows(files: Files, names: Sequence[str] | None) -> tuple[Header, list
                 problem = "has a header but no rows"
                 texts = itertools.islice(filter(str.strip, lines.texts), _SAMPLE_ROWS)
                 rows = [split(text, header.delimiter) for text in texts if text[0] != "#"]
-                rows = [cells for cells in rows if "".join(cells).strip() and cells != header.names]
+                rows = [
+                    cells for cells in rows if "".join(cells).strip(" -") and cells != header.names
+                ]
                 if rows or any(text.startswith("#") for text in lines.texts[:_SAMPLE_ROWS]):
                     return header, rows, path
     raise InputError(f"{files.path} {problem}")
