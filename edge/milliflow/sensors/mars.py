@@ -14,6 +14,7 @@ PERIOD_S = 0.1
 """MARS ran at 10 Hz. Its own timestamps jitter, so time comes from the frame number."""
 
 _TABLE = "radar_data_cropped"
+_DAMAGE = (OSError, KeyError, RuntimeError, OverflowError)  # What h5py raises for a damaged file.
 _BLOCK_POINTS = 16_384
 
 
@@ -21,7 +22,7 @@ def is_mars(path: Path) -> bool:
     try:
         with h5py.File(path, "r") as file:
             return _TABLE in file
-    except OSError:
+    except _DAMAGE:
         return False
 
 
@@ -37,7 +38,7 @@ def read_mars(path: Path) -> Generator[Frame, None, None]:
             for points in _frame_tables(table, path):
                 number = int(points[0, 0])
                 yield Frame(number * PERIOD_S, points[2:5].T, points[6], points[5], number)
-    except OSError as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or is not a MATLAB 7.3 file as MARS's are ({error})"
         ) from None

@@ -119,7 +119,7 @@ def _read_files(files: Files) -> Generator[_Piece, None, None]:
                 yield from _pieces(array, file_number if files.is_folder else "", frame_numbers)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except (*npy.DAMAGE, OSError) as error:
+        except (*npy.DAMAGE, OSError, KeyError) as error:  # The last two are h5py's.
             raise InputError(f"{path} is damaged or cut short ({error})") from None
 
 

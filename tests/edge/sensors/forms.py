@@ -71,6 +71,11 @@ def clock_as_frame_id(folder, frames):
     return text_file(folder, line("frame_id", *NAMES), *rows)
 
 
+def clock_in_seconds_as_frame_id(folder, frames):
+    rows = (line(91_520 + n // 10, stamp(n), *p) for n, _, p in each_point(frames))
+    return text_file(folder, line("frame_id", "timestamp", *NAMES), *rows)
+
+
 def frame_column_that_counts_points(folder, frames):
     rows = (line(START_S * 1000 + n * 100, i + 1, *p) for n, i, p in each_point(frames))
     return text_file(folder, line("Timestamp", "NumFrame", *NAMES), *rows)
@@ -98,7 +103,7 @@ def degrees(folder, frames):
 
 def numbered_columns(folder, frames, filler=""):
     most = max(map(len, frames))
-    names = [f"{name}{i}" for i in range(most) for name in ("pointx", "pointy", *NAMES[2:])]
+    names = [f"point{name}{i}" for i in range(most) for name in NAMES]
     rows = (
         line(stamp(n), 1, 9, 9, 9, *f.ravel(), *[filler] * 5 * (most - len(f)))
         for n, f in enumerate(frames)
@@ -113,6 +118,12 @@ def numbered_columns_padded(folder, frames):
 def numbered_columns_ragged(folder, frames):
     path = numbered_columns(folder, frames)
     return text_file(folder, *(row.rstrip(",") + "\n" for row in path.read_text().splitlines()))
+
+
+def repeated_columns_from_pandas(folder, frames):
+    array = padded(frames)
+    names = [f"{name}.{i}" if i else name for i in range(array.shape[1]) for name in NAMES]
+    return text_file(folder, line(*names), *(line(*rows.ravel()) for rows in array))
 
 
 def list_cells(folder, frames, show=lambda values: values.tolist()):
@@ -282,6 +293,7 @@ COLUMNS = {
 TIMED = [
     point_rows,
     clock_as_frame_id,
+    clock_in_seconds_as_frame_id,
     time_for_each_point,
     frame_column_that_counts_points,
     numbered_columns,
@@ -303,6 +315,7 @@ FORMS = [
     *TIMED,
     no_header,
     points_beside_a_track,
+    repeated_columns_from_pandas,
     radians,
     degrees,
     cloud_in_a_cell,

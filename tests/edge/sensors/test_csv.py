@@ -152,6 +152,7 @@ def test_an_empty_frame_and_a_nan_point(read):
         ("x,y,z\n[1 ... 2],[1 ... 2],[1 ... 2]\n", "shortened"),
         (CLEAN.replace("\n7,0.5", "\n7,(0.5)"), "line 3: '.0.5.' under 'x'"),
         (CLEAN.replace("\n8,", "\n#REF!,"), "line 4: '#REF!' under 'frame'"),
+        ("frame,type,x,y,z\n1,point,0,2,0\n1,track,0,2,0\n", "rows of tracks"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (CLEAN.replace(",", " ").replace("frame", "Frame No"), "7 names over 6"),
         (renamed("frame,x (px),y (px),z,doppler,intensity"), "no x or y column"),

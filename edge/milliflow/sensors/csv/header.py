@@ -17,6 +17,7 @@ TITLE_LINES = 200
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _FULL_SCORE = 7
 _DIGITS = re.compile(r"\d+")
+_POINT_PREFIXES = ("point", "points", "pt", "obj", "det", "p")
 _TI_MAGIC = re.compile(r"\W{0,4}".join(rf"(?:0x|x)?0?{byte}" for byte in "21436587"))
 _PYTHON_OBJECT = re.compile(r"\b[A-Za-z]\w{0,40}\(\w{1,40}=|\{['\"]\w{1,40}['\"]:")
 
@@ -40,7 +41,8 @@ def without_number(name: str) -> tuple[str, str]:
     numbers = _DIGITS.findall(name[:100])
     if len(numbers) == 1 and not classify(name):
         bare = re.sub(r"\[\d+\]|\d+", "", name)
-        return bare, numbers[0]
+        shorter = (re.sub(rf"(?i)^(field\.)?{prefix}", "", bare) for prefix in _POINT_PREFIXES)
+        return next(filter(classify, itertools.chain([bare], shorter)), bare), numbers[0]
     return name, ""
 
 

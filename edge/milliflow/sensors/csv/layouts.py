@@ -51,6 +51,7 @@ def find_layout(header: Header, rows: list[list[str]], path: Path) -> Layout:
     if layout := _numbered_columns(header, path):
         return layout
     columns = find_columns(header.names, path)
+    _check_one_kind_of_row(header, rows, path)
     values = [column for column in columns.values if column]
     positions, labels = [c.position for c in values], [c.position for c in columns.labels]
     if any(_LIST.match(cell) for cell in sample(positions[0])):
@@ -59,11 +60,24 @@ def find_layout(header: Header, rows: list[list[str]], path: Path) -> Layout:
     return Layout(columns, RowParser(header, positions, labels, large), None)
 
 
+def _check_one_kind_of_row(header: Header, rows: list[list[str]], path: Path) -> None:
+    for position, name in enumerate(header.names):
+        if name.lower().endswith(("type", "kind")):
+            kinds = " ".join({cells[position].lower() for cells in rows if position < len(cells)})
+            if "point" in kinds and re.search("track|target", kinds):
+                raise InputError(
+                    f"{path} mixes rows of points with rows of tracks, as {name!r} shows. "
+                    "Keep only the points"
+                )
+
+
 def _numbered_columns(header: Header, path: Path) -> Layout | None:
     """`x1,y1,z1,x2,y2,z2...`, with a set of columns for each point."""
+    # pandas renames repeats of `x` as `x.1`, `x.2` and so on.
+    repeated = {name[:-2] for name in header.names if name.endswith(".1")}
     position_from_name: dict[str, dict[str, int]] = defaultdict(dict)  # By the point's number.
     for position, name in enumerate(header.names):
-        bare, number = without_number(name)
+        bare, number = without_number(f"{name}.0" if name in repeated else name)
         if number:
             position_from_name[number][bare] = position
     in_order = [position_from_name[number] for number in sorted(position_from_name, key=int)]

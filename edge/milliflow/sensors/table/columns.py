@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from milliflow.errors import InputError
 
-_AXIS = "@ point@ points@ pt@ obj@ coord@ @coord @coordinate p@ pos@ @pos position@ @position"
+_AXIS = "@ point@ coord@ @coord @coordinate p@ pos@ @pos position@ @position"
 # Earlier names are preferred, and a role's own name wins over all the others.
 _NAMES_OF_ROLE = {
     **{axis: _AXIS.replace("@", axis) for axis in "xyz"},
     "range": "range r rng distance dist",
-    "azimuth": "azimuth azimuthangle azim azi az",
-    "elevation": "elevation elevationangle elev elv ele el",
+    "azimuth": "azimuth azimuthangle azangle azim azi az",
+    "elevation": "elevation elevationangle elangle elev elv ele el",
     "doppler": "doppler dopplervelocity dopplerspeed radialvelocity radialspeed velocity vel v vr "
     "vradial vdoppler dop rangerate radialvel dopplervel",
     "intensity": "intensity snr power amplitude amp magnitude peakval peakvalue peak strength "

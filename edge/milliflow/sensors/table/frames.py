@@ -15,7 +15,8 @@ from milliflow.sensors.table import sanity
 from milliflow.sensors.table.cells import is_clock_text, parse_time
 from milliflow.sensors.table.clock import Clock, find_clock, unix_scale
 from milliflow.sensors.table.columns import Column, Columns
-from milliflow.sensors.table.grouping import FrameKey, Group, choose_key, group_rows
+from milliflow.sensors.table.frame_key import choose_key
+from milliflow.sensors.table.grouping import FrameKey, Group, group_rows
 from milliflow.sensors.table.rows import Rows, replay
 
 logger = logging.getLogger(__name__)

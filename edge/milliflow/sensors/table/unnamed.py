@@ -8,6 +8,9 @@ from milliflow.sensors.table.sanity import FASTEST_MPS
 
 MAX_COLUMNS = 16
 
+_NEAREST_M = 0.4
+_HIGHEST_M = 3.0
+
 
 def assume_names(points: Floats, origin: object, remedy: str) -> list[str]:
     """x, y, z, Doppler and intensity, if a sample of `points`, (points, columns), fits them.
@@ -21,10 +24,12 @@ def assume_names(points: Floats, origin: object, remedy: str) -> list[str]:
     if not len(points):
         return names
     x, y, z = points[:, :3].T
-    if (y < 0).mean() > 0.05 or np.median(y) <= 0:
-        doubt = "the second is not a distance ahead"
-    elif x.min() > 0 and np.quantile(np.abs(points[:, 1:3]), 0.99) < 1.6 and np.median(x - y) > 0:
+    if x.min() > 0 and np.quantile(np.abs(points[:, 1:3]), 0.99) < 1.6 and np.median(x - y) > 0:
         doubt = "they may be range, azimuth and elevation"
+    elif (y < 0).mean() > 0.05 or np.median(y) < _NEAREST_M:
+        doubt = "the second is not a distance ahead"
+    elif np.median(np.abs(z)) > _HIGHEST_M:
+        doubt = "the third is too large for a height in metres"
     elif x.any() and (x == x.round()).all():
         doubt = "the first holds whole numbers"
     elif z.min() > 0 and np.median(z) > 2 * np.median(y):
