@@ -115,15 +115,17 @@ def file_seeds() -> list[bytes]:
 
 
 def uart_seeds() -> list[bytes]:
-    squeezed = packets.compressed([(1, 2, 3, 4000, 5)] * 3)
+    compressed = packets.compressed([(1, 2, 3, 4000, 5)] * 3)
     fixed = struct.pack("<2H", 1, 9) + struct.pack("<HhH3h", 5, -2, 300, 100, 900, 10)
     singles = [
         packets.out_of_box(1, packets.person(1)[:3]),
         packets.out_of_box(2, []),
-        packets.packet(3, 3, [(1020, squeezed), (1021, bytes(4))]),
+        packets.packet(3, 3, [(1020, compressed), (1021, bytes(4))]),
         packets.packet(4, 1, [(1000, struct.pack("<4f", 2, 0.1, 0.2, 1))]),
         packets.packet(5, 1, [(1, fixed)], version=0x02010004, platform=0xA1443),
-        packets.checksummed(6, [(6, squeezed)]),
+        packets.checksummed(6, [(6, compressed)]),
+        packets.low_power(7, [(100, 2000, -50, 20, 80, 40)] * 2),
+        packets.legacy(8, [[2, 0.1, 0.2, 1, 10]] * 4),
     ]
     return [*singles, b"".join(singles)]
 

@@ -23,7 +23,9 @@ def decode(data: bytes) -> tuple[int, float]:
 
 def main() -> None:
     for folder in sorted((Path(os.environ["MILLIFLOW_DATA"]) / "ti-uart").iterdir()):
-        data = b"".join(p.read_bytes() for p in sorted(folder.iterdir()) if p.suffix != ".cfg")
+        data = b"".join(
+            p.read_bytes() for p in sorted(folder.iterdir()) if p.suffix in (".bin", ".dat")
+        )
         try:
             runs = sorted(decode(data) for _ in range(21))
         except InputError as error:

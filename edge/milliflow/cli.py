@@ -8,8 +8,10 @@ is quick and works without the extras.
 import inspect
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import EntryPoints, entry_points, version
 
 import tyro
@@ -29,6 +31,12 @@ _EXTRA_OF_COMMAND = {
     "calibrate": "calibrate",
     "label": "calibrate",
 }
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|bad_alloc|(can't|cannot|failed to|unable to) allocate|allocation failed"
+    r"|failed to map segment|can't start new thread",
+    re.IGNORECASE,
+)
+"""How ONNX Runtime, PyTorch, LLVM, the dynamic loader and `threading` report it."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,9 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(
             f'this needs the {extra} extra. In your clone, run: pip install ".[{extra}]"', 2
         )
-    except BrokenPipeError:
-        # The reader has had enough. Point stdout elsewhere, or Python complains as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader has had enough.
         return 0
     except OSError as error:
         if error.filename is None:
@@ -60,6 +66,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}", 2)
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+            raise
+        detail = str(error).strip().partition("\n")[0][:200]
+        cause = f"out of memory ({detail})" if detail else "out of memory"
+        return _fail(f"{cause}. Close other programs, or give this one a smaller input", 1)
+    finally:
+        _flush_or_discard_output()
+
+
+def _flush_or_discard_output() -> None:
+    """Python flushes both streams as it exits, and changes the exit status if that fails."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        except OSError:
+            pass
 
 
 def _dispatch(argv: list[str]) -> int:
@@ -91,5 +116,6 @@ def _overview(commands: EntryPoints) -> str:
 
 
 def _fail(message: str, exit_code: int) -> int:
-    print(f"milliflow: {message}", file=sys.stderr)
+    with suppress(BrokenPipeError):
+        print(f"milliflow: {message}", file=sys.stderr)
     return exit_code

@@ -27,6 +27,8 @@ class Frame:
     """(points,), in metres per second."""
     number: int | None = None
     """The source's own frame number."""
+    clock_offset_s: float = 0.0
+    """How far the clock has been set since the stream began. Less this, `time_s` has no steps."""
 
     def __post_init__(self) -> None:
         xyz = np.ascontiguousarray(self.xyz, dtype=np.float32)
@@ -69,6 +71,8 @@ class Sweep:
     """(tx, rx, tones)."""
     layout: SweepLayout
     number: int | None = None
+    clock_offset_s: float = 0.0
+    """As for a `Frame`."""
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ class Pipeline:
     def _track(self, merged: Merged) -> TrackedFrame:
         """Still people stay present across a long gap or `fault()`. `flush()` clears them."""
         timing = merged.first
-        outage_s, self._time_s = timing.time_s - self._time_s, timing.time_s
+        outage_s, self._time_s = timing.steady_s - self._time_s, timing.steady_s
         if timing.restart and not self._flushed and outage_s > 0:
             self._tracker.resume(max(outage_s - merged.step_s, 0.0))
         elif timing.restart:

@@ -1,11 +1,11 @@
 """Source, pipeline and outputs together: what `milliflow run` does, without the command line."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from milliflow import pipeline
 from milliflow.bundle import Manifest
@@ -17,6 +17,7 @@ from milliflow.outputs.output import Output, plan_outputs
 from milliflow.outputs.status import Counts
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.pipeline import Pipeline
+from milliflow.preprocess.stalls import StallCorrector
 from milliflow.preprocess.sweeps import Framer
 from milliflow.results import Event, Result
 from milliflow.streams import Feed
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _DEFAULT_MODEL = "ti"
+
+_Item = TypeVar("_Item")
 
 
 class Session:
@@ -41,6 +44,9 @@ class Session:
     `out` names `.jsonl` and `.mcap` files, or `-`. They are created at the first reading. `force`
     replaces existing ones, and `append` continues them. `wait` and `paced` are as for `Feed`.
     MQTT and metrics start if the settings ask for them. A file is published only if it is paced.
+    A recording is replayed without the frames that its live run dropped, unless `all_frames`.
+
+    An output that raises is ended and the others go on. If there is no other, the error is raised.
     """
 
     def __init__(
@@ -53,6 +59,7 @@ class Session:
         paced: bool = False,
         force: bool = False,
         append: bool = False,
+        all_frames: bool = False,
     ) -> None:
         self.pipeline: Pipeline | None = None
         """None until the first frame, for a live source whose kind of sensor is not known."""
@@ -64,15 +71,19 @@ class Session:
         self._faults = self._refused = 0
         self._too_slow = self._warned_of_rate = False
         self._checked_kind: str | None = None
-        self._previous_s: float | None = None
+        self._previous_s = 0.0
+        self._stalls = StallCorrector()
+        self._ended_outputs: list[Output] = []
         with ExitStack() as stack:
             self.feed = stack.enter_context(
                 closing(Feed(source, config or Config(), wait=wait, paced=paced))
             )
+            self.feed.source.skip_dropped = not all_frames
             self.outputs: list[Output] = [
                 stack.enter_context(closing(output))
                 for output in plan_outputs(out, source, self.feed, force=force, append=append)
             ]
+            stack.callback(self.feed.close)  # A sensor stops before its recording does.
             stack.callback(self._unload)
             if self.feed.config.model or self.feed.source.sensor or not self.feed.source.unbroken:
                 self._load()
@@ -84,6 +95,8 @@ class Session:
         for reading in self.feed:
             results = () if reading is None else self._process(reading, to_frame)
             yield from results or (None,)
+        for frame in self._stalls.flush():
+            yield from self._write_results(self._step(frame))
         yield from self._write_results(self._flush())
 
     def stop(self) -> None:
@@ -94,7 +107,10 @@ class Session:
     def counts(self) -> Counts:
         """A snapshot, which any thread may take."""
         inner = self.pipeline.counts if self.pipeline else pipeline.Counts()
-        counts = Counts(**asdict(inner), **asdict(self.feed.source.losses), faults=self._faults)
+        losses = self.feed.source.losses
+        counts = Counts(**asdict(losses) | asdict(inner), faults=self._faults)
+        counts.invalid_points += losses.invalid_points
+        counts.points += losses.invalid_points
         counts.frames += self._refused
         counts.dropped += self._refused
         counts.unrecorded = sum(output.unwritten for output in self.outputs)
@@ -133,14 +149,15 @@ class Session:
 
     def _process(self, reading: Reading, to_frame: Framer) -> Sequence[Result]:
         stopwatch = self.stopwatch
+        self._write_reading(reading)
         stopwatch.start()
         item = to_frame(reading)
         if isinstance(reading, Sweep):
             stopwatch.lap("radar")
-        results = self._step(item) if isinstance(item, Frame) else self._fault(item)
+        results: list[Result] = []
+        for ready in self._stalls.add(item):
+            results += self._step(ready) if isinstance(ready, Frame) else self._fault(ready)
         stopwatch.lap("result")
-        for output in self.outputs:
-            output.write_reading(reading)
         self._write_results(results)
         stopwatch.lap("outputs")
         if self.metrics and isinstance(item, Frame):
@@ -173,8 +190,9 @@ class Session:
         """If the pipeline refuses a live stream's rate, that is a fault until it recovers."""
         loaded = self.pipeline or self._load()
         self._check_kind(loaded.bundle.manifest)
-        previous_s, self._previous_s = self._previous_s, frame.time_s
-        if self._too_slow and (frame.time_s or 0) - (previous_s or 0) > MAX_STEP_S:
+        steady_s = (frame.time_s or 0) - frame.clock_offset_s
+        previous_s, self._previous_s = self._previous_s, steady_s
+        if self._too_slow and steady_s - previous_s > MAX_STEP_S:
             self._refused += 1
             return []
         try:
@@ -211,5 +229,27 @@ class Session:
                 logger.warning("No usable time, so %.3g Hz is assumed. Set it with --rate", rate_hz)
             self.sensing = result.state != "fault"
             for output in self.outputs:
-                output.write_result(result)
+                self._write(output, output.write_result, result)
         return results
+
+    def _write_reading(self, reading: Reading) -> None:
+        listeners = self.feed.source.listeners or ()
+        for output in self.outputs:
+            if output.write_reading not in listeners:  # A listener has had it from the source.
+                self._write(output, output.write_reading, reading)
+
+    def _write(self, output: Output, write: Callable[[_Item], None], item: _Item) -> None:
+        if output in self._ended_outputs:
+            return
+        try:
+            write(item)
+        except Exception as error:
+            others = [other for other in self.outputs if other is not output]
+            if all(other in self._ended_outputs for other in others):
+                raise
+            self._ended_outputs.append(output)
+            if isinstance(error, BrokenPipeError):
+                logger.info("An output's reader has gone. The other outputs go on")
+            else:
+                output.failure = str(error) or repr(error)
+                logger.error("An output has stopped: %s. The others go on", output.failure)

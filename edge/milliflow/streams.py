@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from milliflow.config import Config
 from milliflow.frames import Frame, Reading, Sweep
 from milliflow.preprocess.elevation import ElevationCheck
+from milliflow.preprocess.stalls import correct_stalls
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.results import Result
 from milliflow.sensors.registry import open_source
@@ -30,7 +31,8 @@ _FLAT_POINTS_TO_WARN = 40
 def read(source: str | Path, config: Config | None = None) -> Generator[Frame, None, None]:
     """Stream the frames of any source that the command line takes."""
     with closing(Feed(source, config or Config())) as feed:
-        yield from (item for item in to_frames(feed, feed.config) if isinstance(item, Frame))
+        items = correct_stalls(to_frames(feed, feed.config))
+        yield from (item for item in items if isinstance(item, Frame))
 
 
 class Feed:

@@ -70,6 +70,18 @@ def test_appending_leaves_whole_lines_only(before, kept, cli, capture, tmp_path)
     assert frames == [*kept, *range(5, 25), *range(27, 47)]
 
 
+@pytest.mark.parametrize(
+    "error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory\nmore")]
+)
+def test_running_out_of_memory_is_one_line(error, cli, capture, monkeypatch):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("milliflow.pipeline.Pipeline.step", fail)
+    status, _, err = cli("run", capture)
+    assert (status, err.count("\n"), "out of memory" in err) == (1, 1, True)
+
+
 def test_a_region_that_drops_most_points_is_pointed_out(cli, recording, caplog):
     cli("run", recording)
     assert "dropped by the region" not in caplog.text

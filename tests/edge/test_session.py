@@ -1,13 +1,15 @@
-"""What every live source gets: the queue, the clock, faults, turns and a clean stop."""
+"""What every live source gets: the clock, faults, outputs and a clean stop."""
 
 import itertools
 import json
+import os
 import re
 import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,66 +22,16 @@ from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Sweep
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
-from milliflow.sensors.frame_queue import FrameQueue
-from milliflow.sensors.freeze import FreezeCheck
-from milliflow.sensors.source import DropCounts
 from milliflow.session import Session
 from milliflow.streams import Feed
 from tests.edge.sensors import peers
-from tests.edge.sensors.packets import echo, person
+from tests.edge.sensors.packets import echo
 from tests.edge.sensors.peers import Board, take, until
 
 
 def finish(session, results):
     session.stop()
     return [result for result in results if result]
-
-
-def test_a_full_queue_drops_its_oldest_frames_but_no_fault():
-    losses = DropCounts()
-    frame_queue, fault = FrameQueue(2, losses), Fault(0, "gone")
-    frames = [Frame(None, [], number=n) for n in range(5)]
-    for reading in (frames[0], fault, *frames[1:]):
-        frame_queue.put(reading)
-    assert [frame_queue.get(0) for _ in range(4)] == [fault, frames[3], frames[4], None]
-    assert losses.overflowed == 3
-
-
-def test_the_queue_is_longer_only_while_its_consumer_warms_up():
-    losses = DropCounts()
-    frame_queue = FrameQueue(2, losses, reserve=10)
-    for expected in (range(10), range(8, 10)):
-        for number in range(10):
-            frame_queue.put(Frame(None, [], number=number))
-        assert [frame.number for frame in iter(lambda: frame_queue.get(0), None)] == list(expected)
-        for _ in range(2):
-            frame_queue.put(Frame(None, []))
-            frame_queue.get(0)
-    assert losses.overflowed == 8
-
-
-@pytest.mark.parametrize(
-    ("points", "doppler", "numbers", "frozen"),
-    [
-        (0, 0, range(100), False),
-        (0, 0, [None] * 100, False),
-        (3, 0, range(100), False),
-        (0, 0, [7] * 100, True),
-        (3, 0, [None] * 100, True),
-        (3, 1, range(100), True),
-        (30, 0, range(100), True),
-    ],
-)
-def test_an_idle_room_is_not_a_frozen_stream(points, doppler, numbers, frozen):
-    rows, check = person(0)[:points], FreezeCheck()
-    frames = [Frame(None, rows[:, :3], rows[:, 4], rows[:, 3] * doppler, n) for n in numbers]
-    assert [check.repeats(frame, i / 10) for i, frame in enumerate(frames)][-1] == frozen
-
-
-def test_no_real_capture_looks_frozen(data):
-    for path in [*data.glob("ti-uart/sdk*/*.dat"), *data.glob("ti-uart/tracking*/*.bin")]:
-        check = FreezeCheck()
-        assert not any(check.repeats(f, i * 0.3) for i, f in enumerate(milliflow.read(path)))
 
 
 def test_a_missing_sensor_is_an_error_unless_waited_for(tmp_path, cli):
@@ -118,14 +70,75 @@ def test_a_live_run_with_lag_slowness_and_a_fault_replays_exactly(tmp_path, cli)
     assert counts.overflowed > 0
     assert counts.frames == session.feed.frames == counts.results + counts.merged + counts.dropped
     assert cli("run", out[1])[:2] == (0, out[0].read_text())
+    assert len(list(milliflow.read(out[1]))) == counts.frames + counts.overflowed
+    assert cli("record", out[1], tmp_path / "copy.mcap")[0] == 0
+    assert cli("run", tmp_path / "copy.mcap")[1] == out[0].read_text()
+    with Session(out[1], all_frames=True) as replay:
+        list(replay)
+    assert replay.counts.frames == counts.frames + counts.overflowed
 
 
-def test_times_do_not_follow_the_wall_clock(tmp_path, monkeypatch):
-    with Board(tmp_path, configured=True) as board, Session(board.source) as session:
+def test_frames_are_recorded_while_the_pipeline_is_stuck(tmp_path):
+    path = tmp_path / "o.mcap"
+    with (
+        Board(tmp_path, period_s=0.01) as board,
+        Session(
+            board.source, board.config(**{"sensor.queue_frames": 1, "sensor.silence_s": 30}), [path]
+        ) as session,
+    ):
+        until(session, lambda _: True)
+        recorded = (time.sleep(0.1) or (path.exists() and path.stat().st_size) for _ in range(300))
+        until(recorded, lambda size: size > 60_000)
+    numbers = [frame.number for frame in milliflow.read(path)]
+    assert session.counts.overflowed > 30
+    assert numbers == list(range(len(numbers)))
+
+
+@pytest.mark.parametrize("sink", ["closed pipe", "/dev/full"])
+def test_a_failing_standard_output_ends_no_other(sink, capture, tmp_path):
+    if sink == "closed pipe":
+        reader, writer = os.pipe()
+        os.close(reader)
+    else:
+        writer = os.open(sink, os.O_WRONLY)
+    flags = ("--out=-", "--out", tmp_path / "o.mcap", "--out", tmp_path / "o.jsonl")
+    process = peers.milliflow("run", capture, *flags, stdout=writer)
+    os.close(writer)
+    _, err = process.communicate(timeout=120)
+    assert process.returncode == (sink == "/dev/full")
+    assert "Traceback" not in err and "Exception" not in err
+    assert len(list(milliflow.read(tmp_path / "o.mcap"))) == 40
+    assert len((tmp_path / "o.jsonl").read_text().splitlines()) == 40
+
+
+def test_an_output_that_raises_is_ended_unless_it_is_the_only_one(capture, tmp_path):
+    def broken():
+        return SimpleNamespace(unwritten=0, failure=None, write_reading=str, write_result=len)
+
+    with Session(capture, out=[tmp_path / "o.jsonl"]) as session:
+        session.outputs.insert(0, broken())
+        list(session)
+    assert "len()" in session.outputs[0].failure
+    assert len((tmp_path / "o.jsonl").read_text().splitlines()) == 40
+    with Session(capture) as session, pytest.raises(TypeError):
+        session.outputs.append(broken())
+        list(session)
+
+
+@pytest.mark.parametrize("step_s", [1e8, -3600])
+def test_a_step_of_the_wall_clock_is_followed_and_replayed(step_s, tmp_path, monkeypatch, cli):
+    out, wall = [tmp_path / "live.jsonl", tmp_path / "live.mcap"], time.time
+    config = load_config(None, {"sensor.silence_s": 30})
+    with Board(tmp_path, configured=True) as board, Session(board.source, config, out) as session:
         results = iter(session)
-        (before,) = take(results, 1)
-        monkeypatch.setattr(time, "time", lambda: 0.0)
-        assert 0 < take(results, 12)[-1].time_s - before.time_s < 60
+        before = until(results, lambda result: result.people)[-1]
+        monkeypatch.setattr(time, "time", lambda: wall() + step_s)
+        after = until(results, lambda result: abs(result.time_s - time.time()) < 60)
+        after += take(results, 2)
+        finish(session, results)
+    assert not [event for result in after for event in result.events if event.cause == "gap"]
+    assert {result.people[0].id for result in after} == {before.people[0].id}
+    assert cli("run", out[1])[:2] == (0, out[0].read_text())
 
 
 def test_a_model_for_another_kind_of_sensor_is_pointed_out_once(capture, tmp_path, cli, caplog):

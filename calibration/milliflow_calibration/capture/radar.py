@@ -101,6 +101,8 @@ class RadarThread:
             if 0 <= time_s <= end_s:
                 self.fault = reading.cause if isinstance(reading, Fault) else None
                 self.frames += self.fault is None
+                if not isinstance(reading, Fault):  # The capture's own clock has no steps.
+                    reading = replace(reading, clock_offset_s=0.0)
                 recorder.write_reading(replace(reading, time_s=time_s))
             return time_s <= end_s
 

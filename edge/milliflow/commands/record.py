@@ -41,11 +41,16 @@ class Record(ConfigOptions):
             (recorder,) = plan_outputs(
                 [self.out], self.source, feed, force=self.force, append=self.append
             )
-            with stop_on_signals(feed.stop), closing(recorder):
+            listeners = feed.source.listeners
+            if listeners and feed.live:  # No pipeline runs, so replay has no drops to repeat.
+                listeners[:] = [lambda reading, _: recorder.write_reading(reading)]
+            with stop_on_signals(feed.stop), closing(recorder), closing(feed):
                 for reading in feed:
-                    if reading is not None:
+                    if reading is not None and not listeners:
                         recorder.write_reading(reading)
                     if recorder.failure:
                         break
-        logger.info("%d frames recorded", feed.frames - recorder.unwritten)
+        losses = feed.source.losses
+        frames, losses.overflowed = feed.frames + losses.overflowed, 0  # They were recorded first.
+        logger.info("%d frames recorded", frames - recorder.unwritten)
         return conclude(feed, failed=bool(recorder.failure), unrecorded=recorder.unwritten)

@@ -38,6 +38,8 @@ class Run(ReportOptions):
     """Keep trying if the sensor is missing at the start."""
     paced: bool = False
     """Play a file at the speed at which it was recorded."""
+    all_frames: bool = False
+    """Replay every frame of a recording, also those that the live run was too slow for."""
     view: bool = False
     """Show the room in a browser. A file stays on show, with pause and seek, until Ctrl-C."""
 
@@ -54,6 +56,7 @@ class Run(ReportOptions):
             paced=self.paced or self.mqtt is not None,
             force=self.force,
             append=self.append,
+            all_frames=self.all_frames,
         )
         with ExitStack() as stack:
             with stop_on_signals(session.stop), session:
@@ -99,4 +102,4 @@ def _summarise(session: "Session") -> int:
             counts.points,
         )
     failed = any(output.failure for output in session.outputs)
-    return conclude(session.feed, failed=failed, unrecorded=counts.unrecorded)
+    return conclude(session.feed, failed=failed, unrecorded=counts.unrecorded, report_points=False)

@@ -38,13 +38,16 @@ def stop_on_signals(stop: Callable[[], None]) -> Iterator[None]:
         restore()
 
 
-def conclude(feed: "Feed", *, failed: bool = False, unrecorded: int = 0) -> int:
+def conclude(
+    feed: "Feed", *, failed: bool = False, unrecorded: int = 0, report_points: bool = True
+) -> int:
     """Say what was lost, and give the exit status. Stopping is how a live run ends normally."""
     losses = feed.source.losses
     counts = {
         "damaged frames": losses.damaged,
         "missing frames": losses.missing,
         "skipped bytes": losses.skipped_bytes,
+        "NaN or infinite points dropped": losses.invalid_points if report_points else 0,
         "frames dropped because processing lagged": losses.overflowed,
         "frames not recorded": unrecorded,
         "reconnections": losses.reconnects,

@@ -100,8 +100,7 @@ class ResultLines:
             return
         line = encode_line(result.as_json())
         if self._path is None:
-            sys.stdout.write(line.decode())
-            sys.stdout.flush()
+            _print(line)
             return
         if self._file is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -117,6 +116,17 @@ class ResultLines:
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+
+def _print(line: bytes) -> None:
+    """Flushed at once, so that a reader sees each result as it comes."""
+    try:
+        sys.stdout.write(line.decode())
+        sys.stdout.flush()
+    except OSError:  # Discard what is buffered, or Python fails on it again as it exits.
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        raise
 
 
 def write_frames(frames: Iterable[Frame], file: BinaryIO) -> None:

@@ -1,5 +1,6 @@
 """What an output looks like, and which one a name asks for."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -42,18 +43,37 @@ def plan_outputs(
             outputs.append(ResultLines(None))
         elif path.suffix.lower() == ".jsonl":
             check_target(path, source, force=force or append)
+            _check_writable(path)
             outputs.append(ResultLines(path, "w" if force else "a" if append else "x"))
         elif path.suffix.lower() == ".mcap":
-            from milliflow.recording.recorder import Recorder
             from milliflow.recording.series import Series
 
             check_target(path, source, force=force or append)
+            _check_writable(path, folder_too=True)
             for part in Series(path).own_files():
                 check_target(part, source, force=force or append)
-            outputs.append(Recorder(path, feed, replace=force))
+            outputs.append(_recording(path, feed, replace=force))
         else:
             raise InputError(f"an output must be a .jsonl or .mcap file, or -, not {name}")
     return outputs
+
+
+def _recording(path: Path, feed: Feed, *, replace: bool) -> Output:
+    from milliflow.recording.recorder import Recorder
+
+    recorder = Recorder(path, feed, replace=replace)
+    if feed.source.listeners is not None:
+        feed.source.listeners.append(recorder.write_reading)
+    return recorder
+
+
+def _check_writable(path: Path, *, folder_too: bool = False) -> None:
+    """Refuse now, since an output that fails later does not end the run."""
+    place = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if place == path and folder_too:
+        place = path.parent
+    if not os.access(place, os.W_OK) or not (place == path or place.is_dir()):
+        raise InputError(f"cannot write in {place}. Choose another place for {path.name}")
 
 
 def check_target(path: Path, source: str | Path, *, force: bool) -> None:

@@ -1,6 +1,6 @@
 """Where each frame falls in time: the stream's period, its gaps and its restarts.
 
-Host timestamps come in bursts, so no single interval is believed. The period is the slope of time
+Host timestamps come in bursts, so no single interval is trusted. The period is the slope of time
 against frame number over the last few seconds.
 """
 
@@ -14,7 +14,10 @@ LONG_GAP_S = 1.0
 MAX_RATE_HZ = 200.0
 
 _WINDOW = 64
-_EVIDENCE = 8  # Intervals to see before refusing a stream.
+_MIN_INTERVALS = 8
+"""How many to see before trusting a period, or refusing a stream for it."""
+_BURST = 0.25
+"""Frames that come at less than this share of the period were read together."""
 _FASTEST_RADAR_S = 1 / 32
 _SLACK = 1.05
 
@@ -34,6 +37,12 @@ class FrameTiming(NamedTuple):
     """Whether a stream that was fast enough has, for now, slowed past the model's limit."""
     assumed: bool
     """Whether the period is a guess."""
+    clock_offset_s: float = 0.0
+
+    @property
+    def steady_s(self) -> float:
+        """`time_s` less the steps of the wall clock. Take durations from this."""
+        return self.time_s - self.clock_offset_s
 
 
 def is_long_gap(advance: int, period_s: float) -> bool:
@@ -62,30 +71,37 @@ class FrameClock:
         self._last: tuple[float | None, int | None] | None = None
         self._measured = False
         self._restarts = 0
-        self._needed = _EVIDENCE
+        self._late_s = 0.0
+        """How much of the last delay a burst of frames could still make up."""
+        self._min_fit_count = _MIN_INTERVALS
         self._steps.clear()
         self._intervals.clear()
 
-    def place(self, time_s: float | None, number: int | None) -> FrameTiming:
+    def place(
+        self, time_s: float | None, number: int | None, clock_offset_s: float = 0.0
+    ) -> FrameTiming:
+        """Place the next frame. The arguments are those of a `Frame`."""
         if self._rate_hz or time_s is None or not math.isfinite(time_s):
-            time_s = None
+            time_s, clock_offset_s = None, 0.0
+        else:
+            time_s -= clock_offset_s
         last, self._last = self._last, (time_s, number)
         step = None
         if last is not None:
             interval_s = None if time_s is None or last[0] is None else time_s - last[0]
-            if number is None or last[1] is None or (number == last[1] and interval_s):
-                step = self._step_from_time(interval_s)
-            else:
-                step = self._step_from_number(number - last[1], interval_s)
+            numbers = None if number is None or last[1] is None else number - last[1]
+            step = self._step(numbers, interval_s)
             self._restarts = self._restarts + 1 if step is None else 0
-            if self._restarts >= _EVIDENCE and not self._accepted:
+            if self._restarts >= _MIN_INTERVALS and not self._accepted:
                 self._refuse_restarts(interval_s)
         self._measure(time_s, step)
 
         # A stream that keeps every second frame is a slower stream, not one gap after another.
         stride = math.gcd(*self._steps) if len(self._steps) >= 3 else 1
         period_s = self._unit_s * stride
-        if self._fit.count > _EVIDENCE or (time_s is None and len(self._steps) >= _EVIDENCE):
+        if self._fit.count > _MIN_INTERVALS or (
+            time_s is None and len(self._steps) >= _MIN_INTERVALS
+        ):
             self._check(period_s)
             self._accepted = True
         if time_s is not None:
@@ -98,13 +114,31 @@ class FrameClock:
         self._count += 1
         return FrameTiming(
             number=self._count - 1 if number is None else number,
-            time_s=self._time_s,
+            time_s=self._time_s + clock_offset_s,
             period_s=None if last is None and time_s is not None else period_s,
             advance=max(1, (step or 1) // stride),
             restart=step is None,
             too_slow=period_s > self._slowest_s * _SLACK,
             assumed=time_s is None and not (self._rate_hz or self._measured),
+            clock_offset_s=clock_offset_s,
         )
+
+    def _step(self, numbers: int | None, interval_s: float | None) -> int | None:
+        """How many periods the stream advanced, or None for a restart."""
+        late_s, self._late_s = self._late_s, 0.0
+        in_burst = interval_s is not None and abs(interval_s) < _BURST * self._unit_s
+        if late_s > 0 and in_burst and numbers in (None, 1):
+            # The host stalled, and is catching up. These times say nothing of the period.
+            self._late_s = late_s - self._unit_s
+            self._fit.clear()
+            return 1
+        if numbers is None or (numbers == 0 and interval_s):
+            step, numbers = self._step_from_time(interval_s), None
+        else:
+            step = self._step_from_number(numbers, interval_s)
+        if self._measured and interval_s is not None and step != 1:
+            self._late_s = interval_s - (numbers or 1) * self._unit_s
+        return step
 
     def _step_from_number(self, step: int, interval_s: float | None) -> int | None:
         """How many frame numbers the stream advanced, or None for a restart."""
@@ -122,7 +156,9 @@ class FrameClock:
         self._intervals.append(late_s)
         if self._measured and late_s > max(1.6 * usual_s, self._slowest_s):
             self._fit.clear()
-            self._needed = _WINDOW // 2  # If the host only stalled, a burst is about to follow.
+            self._min_fit_count = (
+                _WINDOW // 2
+            )  # If the host only stalled, a burst is about to follow.
             return round(interval_s / self._unit_s)
         return step
 
@@ -134,7 +170,7 @@ class FrameClock:
         # A long interval is a gap only if the stream's own bursts do not explain it.
         recent = self._intervals
         if len(recent) >= 2 and min(recent) < 0.4 * self._unit_s:
-            usual_s = max(recent) if len(recent) >= _EVIDENCE else LONG_GAP_S
+            usual_s = max(recent) if len(recent) >= _MIN_INTERVALS else LONG_GAP_S
         else:
             usual_s = self._unit_s if len(recent) >= 2 else self._slowest_s
         recent.append(interval_s)
@@ -150,15 +186,15 @@ class FrameClock:
     def _measure(self, time_s: float | None, step: int | None) -> None:
         if step is None or time_s is None:
             self._fit.clear()
-            self._needed = _EVIDENCE
+            self._min_fit_count = _MIN_INTERVALS
         if time_s is None:
             return
         self._fit.add(step or 0, time_s)
         # After a restart the old period stands until there is enough to replace it.
-        if self._fit.count < (self._needed if self._measured else 2):
+        if self._fit.count < (self._min_fit_count if self._measured else 2):
             return
         slope = self._fit.slope()
-        self._measured = self._measured or self._fit.count >= _EVIDENCE
+        self._measured = self._measured or self._fit.count >= _MIN_INTERVALS
         # Early on, a burst looks faster than any radar.
         self._unit_s = max(slope, _FASTEST_RADAR_S if self._fit.count < _WINDOW // 2 else 1e-3)
 

@@ -57,7 +57,7 @@ class FrontEnd:
 
     def prepare(self, frame: Frame) -> tuple[FrameTiming, Floats]:
         """`add` without merging: the frame's timing, and its cloud, (points, 5), in room axes."""
-        timing = self._clock.place(frame.time_s, frame.number)
+        timing = self._clock.place(frame.time_s, frame.number, frame.clock_offset_s)
         cloud, invalid = self._filter(frame)
         self.counts.frames += 1
         self.counts.points += len(frame.xyz)

@@ -84,11 +84,23 @@ class Preprocessor:
             if self.clutter.apply():
                 found = self.detector.detect(self.heat_map, self.clutter.noise, self.transform.lost)
                 xyz, intensity = self.points(found)
-                return Frame(sweep.time_s, xyz, intensity, number=sweep.number)
+                return Frame(
+                    sweep.time_s,
+                    xyz,
+                    intensity,
+                    number=sweep.number,
+                    clock_offset_s=sweep.clock_offset_s,
+                )
         elif not self._warned:
             self._warned = True
             logger.warning("A sweep is mostly NaN, infinite or zero. Such sweeps give no points")
-        return Frame(sweep.time_s, np.empty((0, 3)), np.empty(0), number=sweep.number)
+        return Frame(
+            sweep.time_s,
+            np.empty((0, 3)),
+            np.empty(0),
+            number=sweep.number,
+            clock_offset_s=sweep.clock_offset_s,
+        )
 
     def points(self, found: Floats) -> tuple[Floats, Floats]:
         """The positions and intensities of the detections that pass the paper's two filters."""

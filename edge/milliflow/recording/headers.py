@@ -37,6 +37,7 @@ class FrameHeader(Strict):
     type: Literal["frame"]
     time_s: _Time | None
     number: _Number | None
+    clock_offset_s: _Time = 0.0
     points: Annotated[int, Field(ge=0, le=MAX_POINTS)]
     intensity: bool
     doppler: bool
@@ -52,6 +53,7 @@ class SweepHeader(Strict):
     type: Literal["sweep"]
     time_s: _Time | None
     number: _Number | None
+    clock_offset_s: _Time = 0.0
     bits: Literal[32, 64]
     layout: LayoutHeader | None = None
     """Given only when it changes."""
@@ -111,6 +113,8 @@ class HeaderWriter:
             "time_s": float(time_s) if time_s is not None and math.isfinite(time_s) else None,
             "number": None if number is None else int(number),
         }
+        if reading.clock_offset_s:
+            stamp["clock_offset_s"] = reading.clock_offset_s
         if isinstance(reading, Frame):
             has = {name: getattr(reading, name) is not None for name in ("intensity", "doppler")}
             return _dump(type="frame", **stamp, points=len(reading.xyz), **has)
@@ -137,7 +141,7 @@ class SweepReader:
         if len(data) != math.prod(shape) * header.bits // 4:
             raise MessageError(f"{len(data)} bytes for a sweep of shape {shape}")
         iq = np.frombuffer(data, f"<c{header.bits // 4}").reshape(shape).copy()
-        return Sweep(header.time_s, iq, layout, header.number)
+        return Sweep(header.time_s, iq, layout, header.number, header.clock_offset_s)
 
 
 def _layout(header: LayoutHeader) -> SweepLayout:

@@ -1,14 +1,13 @@
 """Recording on threads of its own, so that the disk never holds up a live sensor."""
 
 import logging
-import os
 import threading
 import time
 from collections import deque
 from pathlib import Path
 
-from milliflow.errors import InputError
 from milliflow.frames import Frame, Reading, Sweep
+from milliflow.recording.backlog import NO_BACKLOG, Backlog
 from milliflow.recording.origin import Origin
 from milliflow.recording.rotation import RotatingFiles
 from milliflow.recording.writer import Run
@@ -25,29 +24,26 @@ class Recorder:
     """An output that keeps readings and results in `path` and the files that follow it.
 
     When too much is waiting, a file source waits too, while a live source's newest frames go
-    unrecorded. After a write has failed, nothing more is recorded.
+    unrecorded. After a write has failed, nothing more is recorded. Any thread may write.
     """
 
     def __init__(self, path: Path, origin: Origin, *, replace: bool = False) -> None:
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"cannot write in {folder}. Choose another place for {path.name}")
         self.unwritten = 0
         self.failure: str | None = None
         self._path, self._live = path, origin.live
         self._files = RotatingFiles(path, Run(origin), origin.config.recording, replace=replace)
-        self._waiting: deque[Reading | Result] = deque()
+        self._waiting: deque[tuple[Reading | Result, Backlog]] = deque()
         self._waiting_bytes = self._uncommitted = 0
         self._changed = threading.Condition()
         self._closing = False
         self._done = threading.Event()
         self._threads: list[threading.Thread] = []
 
-    def write_reading(self, reading: Reading) -> None:
-        self._put(reading)
+    def write_reading(self, reading: Reading, backlog: Backlog = NO_BACKLOG) -> None:
+        self._put(reading, backlog)
 
     def write_result(self, result: Result) -> None:
-        self._put(result)
+        self._put(result, NO_BACKLOG)
 
     def close(self) -> None:
         with self._changed:
@@ -56,29 +52,32 @@ class Recorder:
         for thread in self._threads:
             thread.join()
 
-    def _put(self, item: Reading | Result) -> None:
+    def _put(self, item: Reading | Result, backlog: Backlog) -> None:
         with self._changed:
+            if self._closing:
+                return
             if not self._live:
                 self._changed.wait_for(lambda: self._waiting_bytes < MAX_WAITING_BYTES)
             if self.failure is None and self._waiting_bytes < MAX_WAITING_BYTES:
-                self._waiting.append(item)
+                self._waiting.append((item, backlog))
                 self._waiting_bytes += _size_bytes(item)
                 self._changed.notify_all()
             elif isinstance(item, Frame | Sweep):
                 if self.failure is None and not self.unwritten:
                     logger.warning("The disk is too slow: %s will lack some frames", self._path)
                 self.unwritten += 1
-        if not self._threads:
-            for target in (self._write, self._sync):
-                self._threads.append(threading.Thread(target=target, name="recorder", daemon=True))
-                self._threads[-1].start()
+            if not self._threads:
+                for target in (self._write, self._sync):
+                    thread = threading.Thread(target=target, name="recorder", daemon=True)
+                    thread.start()
+                    self._threads.append(thread)
 
-    def _take(self, timeout_s: float) -> Reading | Result | None:
+    def _take(self, timeout_s: float) -> tuple[Reading | Result, Backlog] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closing, timeout_s)
             if not self._waiting:
                 return None
-            self._waiting_bytes -= _size_bytes(self._waiting[0])
+            self._waiting_bytes -= _size_bytes(self._waiting[0][0])
             self._changed.notify_all()
             return self._waiting.popleft()
 
@@ -95,9 +94,9 @@ class Recorder:
         due_s = time.monotonic()
         while True:
             closing = self._closing
-            if (item := self._take(due_s - time.monotonic())) is not None:
-                self._uncommitted += isinstance(item, Frame | Sweep)
-                self._files.write(item)
+            if (taken := self._take(due_s - time.monotonic())) is not None:
+                self._uncommitted += isinstance(taken[0], Frame | Sweep)
+                self._files.write(*taken)
             elif closing:
                 self._files.commit(last=True)
                 return
@@ -115,13 +114,13 @@ class Recorder:
         with self._changed:
             self.failure = cause
             self.unwritten += self._uncommitted
-            self.unwritten += sum(isinstance(item, Frame | Sweep) for item in self._waiting)
+            self.unwritten += sum(isinstance(item, Frame | Sweep) for item, _ in self._waiting)
             self._waiting.clear()
             self._waiting_bytes = 0
             self._changed.notify_all()
 
     def _sync(self) -> None:
-        """Apart from writing, because a sync can take seconds on an SD card."""
+        """On a thread of its own, because a sync can take seconds on an SD card."""
         while not self._done.wait(SYNC_S):
             self._files.sync()
         self._files.sync()

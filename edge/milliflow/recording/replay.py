@@ -7,18 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcap.records import Attachment, Channel, Chunk, DataEnd, McapRecord, Message
+from mcap.records import Attachment, Channel, Chunk, DataEnd, Footer, McapRecord, Message
 from mcap.stream_reader import StreamReader, breakup_chunk
 
 from milliflow.config import Config
 from milliflow.frames import Frame, Reading
 from milliflow.recording import cdr, headers, topics
+from milliflow.recording.backlog import Backlog
 from milliflow.recording.series import FileInfo, rest_of_run
 from milliflow.schema import validate
 
 logger = logging.getLogger(__name__)
 
-STORED_SETTINGS = ("model", "precision", "rate_hz", "mount", "region", "radar")
+STORED_SETTINGS = ("model", "precision", "rate_hz", "mount", "region", "room", "radar")
 """The settings that shape results. A recording stores them, and its replay uses them."""
 MAX_RECORD_BYTES = 1 << 28
 
@@ -30,14 +31,18 @@ class Damage(NamedTuple):
     skipped_bytes: int = 0
 
 
-Item = Reading | headers.SensorHeader | Damage
+Item = Reading | headers.SensorHeader | Backlog | Damage
+"""A `Backlog` belongs to the reading after it."""
 
 
 def settings(path: Path, info: FileInfo, given: Config, calibration: Path | None) -> Config:
     """The recording's stored settings, overridden key by key by those that the user set."""
     stored = {key: value for key, value in info.settings.items() if key in STORED_SETTINGS}
     stored = _overlay(stored, {"radar": {"calibration": calibration}})
-    values = _overlay(stored, given.model_dump(exclude_unset=True))
+    overrides = given.model_dump(exclude_unset=True)
+    values = _overlay(stored, overrides)
+    if "room" in overrides:  # Zones are replaced whole: merging by name could never delete one.
+        values["room"] |= overrides["room"]
     merged = validate(Config, values, f"the settings in {path}")
     if used := [key for key in STORED_SETTINGS if getattr(merged, key) != getattr(given, key)]:
         logger.info("Using the recording's own %s", ", ".join(used))
@@ -103,8 +108,10 @@ class _MessageDecoder:
             if isinstance(header, headers.SensorHeader):
                 return header
             return header.fault() if isinstance(header, headers.FaultHeader) else None
+        if topic == topics.QUEUE:
+            return Backlog.model_validate_json(cdr.read_string(data))
         if topic == topics.POINTS and isinstance(header, headers.FrameHeader):
-            return Frame(header.time_s, *cdr.read_cloud(data), header.number)
+            return Frame(header.time_s, *cdr.read_cloud(data), header.number, header.clock_offset_s)
         if topic in (topics.SWEEP, topics.SWEEP64) and isinstance(header, headers.SweepHeader):
             return self._sweeps.sweep(header, cdr.read_array(data, header.bits))
         return None
@@ -118,12 +125,12 @@ def _records(path: Path) -> Iterator[McapRecord | Damage]:
             offset = file.tell()
             try:
                 record = next(records)
-            except OSError:
+            except (OSError, MemoryError):
                 raise
             except Exception:  # mcap raises whatever the broken bytes lead to.
                 yield _skipped(path, offset, path.stat().st_size - offset)
                 return
-            if isinstance(record, DataEnd):
+            if isinstance(record, DataEnd | Footer):
                 return
             if isinstance(record, Chunk):
                 inner = _decompress(record)
@@ -138,6 +145,8 @@ def _decompress(chunk: Chunk) -> list[McapRecord] | None:
         return None
     try:
         return breakup_chunk(chunk, validate_crc=True)
+    except MemoryError:
+        raise
     except Exception as error:  # From the checksum or from either decompressor.
         logger.debug("A chunk is unreadable: %s", error)
         return None

@@ -11,6 +11,7 @@ from pathlib import Path
 from milliflow.config.recording import RecordingSettings
 from milliflow.files import sync
 from milliflow.frames import Reading
+from milliflow.recording.backlog import Backlog
 from milliflow.recording.sealed import SealedFile
 from milliflow.recording.series import Series, is_own
 from milliflow.recording.writer import McapFile, Run
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 _MB = 1_000_000
 _FILES_IN_QUOTA = 8
-_ENDING_BYTES = 64
+_ENDING_BYTES = 160
 
 
 class RotatingFiles:
@@ -46,12 +47,12 @@ class RotatingFiles:
         waiting = self._current[0].message_bytes - self._committed_bytes if self._current else 0
         return waiting >= min(_MB, self._file_bytes / 2)
 
-    def write(self, item: Reading | Result) -> None:
+    def write(self, item: Reading | Result, backlog: Backlog) -> None:
         file, _ = self._current or self._open()
         if isinstance(item, Result):
             file.write_result(item)
         else:
-            file.write_reading(item)
+            file.write_reading(item, backlog)
 
     def commit(self, *, last: bool = False) -> None:
         """Put what has been written on disk, and finish the file if it is full or the last."""
@@ -81,11 +82,11 @@ class RotatingFiles:
         """Force what has been committed to the disk. Another thread may do this."""
         paths = [self._unsynced.popleft() for _ in range(len(self._unsynced))]
         for path in filter(None, dict.fromkeys([*paths, self._path])):
-            with suppress(OSError):  # It has been pruned, or the writer meets the same trouble.
+            with suppress(OSError):  # It has been pruned, or the writer will report the same error.
                 sync(path)
 
     def abandon(self) -> None:
-        """Let go of the file as it stands."""
+        """Close the file without finishing it."""
         if self._current is not None:
             self._current[1].close()
         self._current = None

@@ -19,7 +19,8 @@ from milliflow.errors import InputError
 from milliflow.recording.topics import METADATA
 from milliflow.schema import Strict, check_format_version, validate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""2 added the room's settings, the state of the frame queue and steps of the clock."""
 
 
 class FileInfo(Strict):

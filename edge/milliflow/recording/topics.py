@@ -1,6 +1,7 @@
 """The names in a recording."""
 
 READING = "/milliflow/reading"
+QUEUE = "/milliflow/queue"
 POINTS = "/milliflow/points"
 SWEEP = "/milliflow/sweep"
 SWEEP64 = "/milliflow/sweep64"

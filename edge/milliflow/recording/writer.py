@@ -17,6 +17,7 @@ from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading
 from milliflow.recording import cdr, headers, topics
+from milliflow.recording.backlog import NO_BACKLOG, Backlog
 from milliflow.recording.origin import Origin
 from milliflow.recording.replay import STORED_SETTINGS
 from milliflow.recording.series import FileInfo
@@ -24,6 +25,8 @@ from milliflow.results import Result
 
 _LATEST_S = 2**31 - 1
 _DEFAULT_RATE_HZ = 10.0
+_CHANNEL_METADATA = {"offered_qos_profiles": ""}
+"""The ROS 2 profile requires the key. With no profiles listed, ROS uses its default."""
 _NUMBER_FROM_PART = {None: -1} | {name: number for number, name in enumerate(PARTS)}
 
 
@@ -86,11 +89,13 @@ class McapFile:
             kind = "application/octet-stream"
             self._writer.add_attachment(0, 0, topics.CALIBRATION, kind, run.calibration)
 
-    def write_reading(self, reading: Reading) -> None:
+    def write_reading(self, reading: Reading, backlog: Backlog = NO_BACKLOG) -> None:
         run = self._run
         run.advance(reading.time_s)
         if header := self._headers.sensor(run.source.sensor, run.source.settings):
             self._add(topics.READING, cdr.string(header))
+        if backlog.waiting:
+            self._add(topics.QUEUE, cdr.string(backlog.model_dump_json().encode()))
         self._add(topics.READING, cdr.string(self._headers.reading(reading)))
         if isinstance(reading, Fault):
             return
@@ -130,7 +135,9 @@ class McapFile:
             )
         if topic not in self._channels:
             schema = self._schemas[message.type]
-            self._channels[topic] = self._writer.register_channel(topic, "cdr", schema)
+            self._channels[topic] = self._writer.register_channel(
+                topic, "cdr", schema, _CHANNEL_METADATA
+            )
         time_ns = self._run.stamp_ns
         self._writer.add_message(self._channels[topic], time_ns, message.data, time_ns)
         self.message_bytes += len(message.data)

@@ -1,49 +1,63 @@
 """Telling a frozen stream from a room in which nothing happens."""
 
+from collections import deque
+
 import numpy as np
 
 from milliflow.frames import Frame, Sweep
 
 SUSPECT_S = 2.0
-"""How long points that ought to flicker may stay the same while frame numbers advance."""
+"""How long points that ought to vary may repeat while frame numbers advance."""
 
+_LONGEST_CYCLE = 4
+"""Firmware that has stopped measuring may go on sending each of its buffers in turn."""
 _MANY_POINTS = 8
+_MANY_POINTS_WITHOUT_INTENSITY = 16
 
 
 class FreezeCheck:
     """An idle room may give empty frames, or the same few quantised echoes, for ever.
 
-    It never repeats a frame number, the noise in a raw sweep, or the exact strengths of many
-    echoes or of a moving one.
+    It never repeats a frame number, the noise in a raw sweep, a moving point, or many points.
     """
 
     def __init__(self) -> None:
-        self._last: Frame | Sweep | None = None
-        self._since_s = 0.0
+        self._recent: deque[tuple[int | None, int]] = deque(maxlen=_LONGEST_CYCLE)
+        """Each reading's number, and a hash of its content."""
+        self._changed_s = 0.0
 
     def repeats(self, reading: Frame | Sweep, now_s: float) -> bool:
-        """Whether `reading` is a stale copy of the one before."""
-        last, self._last = self._last, reading
-        if last is None or _content(last) != _content(reading):
-            self._since_s = now_s
-            return False
-        if isinstance(reading, Sweep) or (
-            last.number is not None and last.number == reading.number
-        ):
+        """Whether `reading` is a stale copy of a recent one."""
+        content = _content_hash(reading)
+        numbers = [number for number, earlier in self._recent if earlier == content]
+        same_as_last = bool(self._recent) and self._recent[-1][1] == content
+        self._recent.append((reading.number, content))
+        if isinstance(reading, Sweep):
+            return bool(numbers)
+        if reading.number is not None and reading.number in numbers:
             return True
-        return _should_flicker(reading) and now_s - self._since_s > SUSPECT_S
+        # In an idle room, a weak echo comes and goes, so positions alone may well alternate.
+        may_alternate = reading.intensity is None and not _is_moving(reading)
+        if not (same_as_last if may_alternate else numbers):
+            self._changed_s = now_s
+        return _should_vary(reading) and now_s - self._changed_s > SUSPECT_S
 
 
-def _content(reading: Frame | Sweep) -> list[bytes]:
+def _content_hash(reading: Frame | Sweep) -> int:
     if isinstance(reading, Sweep):
-        return [reading.iq.tobytes()]
+        return hash(reading.iq.tobytes())
     arrays = (reading.xyz, reading.intensity, reading.doppler)
-    return [array.tobytes() for array in arrays if array is not None]
+    return hash(tuple(array.tobytes() for array in arrays if array is not None))
 
 
-def _should_flicker(frame: Frame) -> bool:
+def _is_moving(frame: Frame) -> bool:
+    return frame.doppler is not None and bool(np.any(np.abs(frame.doppler) > 0))
+
+
+def _should_vary(frame: Frame) -> bool:
+    if _is_moving(frame):
+        return True
     if frame.intensity is None:
-        return False
-    moving = frame.doppler is not None and bool(np.any(frame.doppler))
-    # Without a frame number, the points are the only sign of life.
-    return moving or len(frame.xyz) >= (1 if frame.number is None else _MANY_POINTS)
+        return len(frame.xyz) >= _MANY_POINTS_WITHOUT_INTENSITY
+    # Without a frame number, the points are the only sign that the sensor is measuring.
+    return len(frame.xyz) >= (1 if frame.number is None else _MANY_POINTS)

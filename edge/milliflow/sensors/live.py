@@ -12,12 +12,13 @@ from milliflow.frames import Fault, Frame, Reading, Sweep
 from milliflow.sensors.frame_queue import FrameQueue
 from milliflow.sensors.freeze import FreezeCheck
 from milliflow.sensors.sensor import EndOfStream, Sensor, SensorError
-from milliflow.sensors.source import Readings, Source
+from milliflow.sensors.source import ArrivalListener, Readings, Source
+from milliflow.sensors.wall_clock import WallClock
 
 logger = logging.getLogger(__name__)
 
-TURN_S = 0.2
-"""The longest that a consumer waits before it gets a turn."""
+POLL_S = 0.2
+"""The longest that a consumer waits for a reading before it is given None."""
 BACKOFF_S = (0.05, 0.1, 0.2, 0.4, 0.6)
 """From the start of one failed attempt to the next. The last repeats."""
 
@@ -32,8 +33,8 @@ def open_live(sensor: Sensor, *, wait: bool = False) -> Source:
 class _Runner:
     def __init__(self, sensor: Sensor, wait: bool) -> None:
         self._sensor, self._wait = sensor, wait
-        size = sensor.settings.queue_frames
-        self._frame_queue = FrameQueue(size, sensor.losses, reserve=min(8 * size, 64))
+        listeners: list[ArrivalListener] = []
+        self._frame_queue = FrameQueue(sensor.settings.queue_frames, sensor.losses, listeners)
         self._freeze = FreezeCheck()
         self._thread = threading.Thread(target=self._run, name="sensor", daemon=True)
         self._stopping = False  # Not an Event, whose lock a signal handler must not take.
@@ -42,8 +43,7 @@ class _Runner:
         self._count = 0
         self._cause: str | None = None
         self._lock = threading.Lock()
-        # The wall clock is read once, so that setting it cannot make time jump.
-        self._epoch_s = time.time() - time.monotonic()
+        self._clock = WallClock()
         self.source = Source(
             sensor.kind,
             self._readings(),
@@ -51,25 +51,25 @@ class _Runner:
             sensor.losses,
             unbroken=True,
             drain=self._drain,
+            listeners=listeners,
         )
 
     def _drain(self) -> None:
         self._stopping = True
 
     def _readings(self) -> Readings:
-        sensor, idle_turns = self._sensor, 0
+        sensor, idle_polls = self._sensor, 0
         self._thread.start()
         try:
             while True:
                 ended = self._stopping or not self._thread.is_alive()
-                reading = self._frame_queue.get(0 if ended else TURN_S)
+                reading = self._frame_queue.get(0 if ended else POLL_S)
                 if ended and reading is None:
                     break
-                idle_turns = idle_turns + 1 if reading is None else 0
+                idle_polls = idle_polls + 1 if reading is None else 0
                 # The sensor's thread reports silence, unless it is itself stuck in a call.
-                if idle_turns * TURN_S > self._patience_s(running=self._count > 0) + 2:
+                if idle_polls * POLL_S > self._timeout_s(running=self._count > 0) + 2:
                     self._fault(f"{sensor.name} has stopped answering", unless_faulty=True)
-                self.source.sensor, self.source.settings = sensor.kind, sensor.description
                 yield reading
         finally:
             self._stopping = True
@@ -106,29 +106,29 @@ class _Runner:
             cause = str(error)
             if isinstance(error, OSError):
                 cause = f"{self._sensor.name}: {error.strerror or error}"
-            hopeless = isinstance(error, InputError) or not self._connected_once
-            if hopeless and not self._wait and not self._count and self._cause is None:
+            permanent = isinstance(error, InputError) or not self._connected_once
+            if permanent and not self._wait and not self._count and self._cause is None:
                 raise InputError(cause) from None
             self._fault(cause)
         return True
 
     def _watched(self) -> Iterator[Reading]:
         sensor, running, frozen = self._sensor, False, False
-        heard_s = time.monotonic()
+        last_frame_s = time.monotonic()
         while not self._stopping:
             asked_s = time.monotonic()
             for reading in sensor.read():
                 if not (sensor.relays or isinstance(reading, Fault)):
                     frozen = self._freeze.repeats(reading, time.monotonic())
                 if not frozen:
-                    heard_s, running = time.monotonic(), True
+                    last_frame_s, running = time.monotonic(), True
                     yield reading
             # Judged from before the read, so that a stall of ours is not taken for the sensor's.
-            if asked_s - heard_s > self._patience_s(running=running or frozen):
+            if asked_s - last_frame_s > self._timeout_s(running=running or frozen):
                 symptom = "is frozen: it repeats one frame" if frozen else sensor.symptom()
                 raise SensorError(f"{sensor.name} {symptom}")
 
-    def _patience_s(self, *, running: bool) -> float:
+    def _timeout_s(self, *, running: bool) -> float:
         return self._sensor.silence_s + (0 if running else self._sensor.startup_s)
 
     def _deliver(self, reading: Reading) -> None:
@@ -140,6 +140,7 @@ class _Runner:
                 logger.info("%s is giving frames", self._sensor.name)
                 self._sensor.losses.reconnects += 1
                 self._cause = None
+            self.source.sensor, self.source.settings = self._sensor.kind, self._sensor.description
             if not self._stopping:
                 self._frame_queue.put(reading if self._sensor.relays else self._stamped(reading))
             self._count += 1
@@ -147,10 +148,8 @@ class _Runner:
     def _stamped(self, reading: Frame | Sweep) -> Frame | Sweep:
         # Numbered before the queue, so that what it drops shows as a gap.
         number = self._count if reading.number is None else reading.number
-        return replace(reading, time_s=self._now_s(), number=number)
-
-    def _now_s(self) -> float:
-        return self._epoch_s + time.monotonic()
+        time_s, offset_s = self._clock.now()
+        return replace(reading, time_s=time_s, number=number, clock_offset_s=offset_s)
 
     def _fault(
         self, cause: str, time_s: float | None = None, *, unless_faulty: bool = False
@@ -160,4 +159,4 @@ class _Runner:
                 return
             logger.warning("Fault: %s", cause)
             self._cause = cause
-            self._frame_queue.put(Fault(self._now_s() if time_s is None else time_s, cause))
+            self._frame_queue.put(Fault(self._clock.now()[0] if time_s is None else time_s, cause))

@@ -6,9 +6,11 @@ from typing import Any
 
 from milliflow.config import Config
 from milliflow.frames import Fault, Reading
+from milliflow.recording.backlog import Backlog
 
 Readings = Generator[Reading | None, None, None]
-"""None means that nothing has come for a moment, and gives the caller a turn."""
+"""None means that nothing has come for a moment, so that the caller can do other work."""
+ArrivalListener = Callable[[Reading, Backlog], None]
 
 
 @dataclass
@@ -18,10 +20,12 @@ class DropCounts:
     overflowed: int = 0
     """Frames that a full queue dropped."""
     damaged: int = 0
-    """Frames that began but could not be decoded."""
+    """Frames that could not be decoded, or whose number was wrong."""
     missing: int = 0
     """Other frames that the sensor's own numbering shows to be absent."""
     skipped_bytes: int = 0
+    invalid_points: int = 0
+    """Points dropped for being NaN or infinite."""
     reconnects: int = 0
     """Times that frames resumed after a fault."""
 
@@ -42,9 +46,16 @@ class Source:
     config: Config | None = None
     """A recording's own settings, or a `.cfg`'s mount and region, under those of the user."""
     unbroken: bool = False
-    """Whether the readings are a live sensor's, now or recorded, whose lapses end nothing."""
+    """Whether the readings are a live sensor's, now or recorded. A refused rate is then a fault."""
     drain: Callable[[], None] | None = None
     """For a live sensor: ends `readings` after those that are already queued."""
+    listeners: list[ArrivalListener] | None = None
+    """For a live sensor or a recording: each is given every reading, ahead of the frame queue.
+
+    A live sensor calls them on its own thread, so they must not block.
+    """
+    skip_dropped: bool = False
+    """For a recording: set it before reading, to leave out the frames that the live run dropped."""
 
 
 def timed(readings: Iterable[Reading | None], period_s: float, *, always: bool) -> Readings:
@@ -64,4 +75,4 @@ def timed(readings: Iterable[Reading | None], period_s: float, *, always: bool) 
             steps = 1 if number is None or last is None else max(number - last, 1)
             time_s = round(time_s + steps * period_s, 9)
         last = number
-        yield replace(reading, time_s=time_s)
+        yield replace(reading, time_s=time_s, clock_offset_s=0.0)

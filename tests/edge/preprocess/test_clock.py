@@ -6,9 +6,9 @@ from milliflow.preprocess.clock import FrameClock
 
 
 def place(times, numbers=None, rate_hz=None):
-    cadence = FrameClock(0.1, 0.3, rate_hz)
+    clock = FrameClock(0.1, 0.3, rate_hz)
     numbers = [None] * len(times) if numbers is None else numbers
-    return [cadence.place(time_s, number) for time_s, number in zip(times, numbers, strict=True)]
+    return [clock.place(time_s, number) for time_s, number in zip(times, numbers, strict=True)]
 
 
 def bursts(count, period_s, size):
@@ -21,50 +21,52 @@ def bursts(count, period_s, size):
     ("rate_hz", "size"), [(30, 2), (30, 3), (30, 6), (20, 4), (10, 2), (10, 4)]
 )
 def test_bursts_are_neither_gaps_nor_a_faster_rate(rate_hz, size, numbered):
-    beats = place(bursts(200, 1 / rate_hz, size), range(200) if numbered else None)
-    assert [beat.period_s for beat in beats[40:]] == pytest.approx([1 / rate_hz] * 160, rel=0.03)
-    assert {beat.advance for beat in beats[20:]} == {1}
-    assert sum(beat.restart for beat in beats) == 1
+    timings = place(bursts(200, 1 / rate_hz, size), range(200) if numbered else None)
+    assert [timing.period_s for timing in timings[40:]] == pytest.approx(
+        [1 / rate_hz] * 160, rel=0.03
+    )
+    assert {timing.advance for timing in timings[20:]} == {1}
+    assert sum(timing.restart for timing in timings) == 1
 
 
 @pytest.mark.parametrize("numbered", [True, False])
 @pytest.mark.parametrize("rate_hz", [4, 10, 30])
 def test_jitter_is_not_a_gap(rate_hz, numbered):
     times = (np.arange(300) + np.random.default_rng(0).uniform(-0.25, 0.25, 300)) / rate_hz
-    beats = place(times.tolist(), range(300) if numbered else None)
-    assert {beat.advance for beat in beats[10:]} == {1}
-    assert beats[-1].period_s == pytest.approx(1 / rate_hz, rel=0.02)
+    timings = place(times.tolist(), range(300) if numbered else None)
+    assert {timing.advance for timing in timings[10:]} == {1}
+    assert timings[-1].period_s == pytest.approx(1 / rate_hz, rel=0.02)
 
 
 @pytest.mark.parametrize("numbered", [True, False])
 @pytest.mark.parametrize(("jump", "restart"), [(2, False), (10, False), (12, True), (-15, True)])
 def test_gaps_and_restarts(jump, restart, numbered):
     numbers = [*range(20), *range(19 + jump, 29 + jump)]
-    beats = place([n / 10 for n in numbers], numbers if numbered else None)
-    assert (beats[20].restart, beats[20].advance) == (restart, 1 if restart else jump)
-    assert [beat.period_s for beat in beats[1:]] == pytest.approx([0.1] * 29)
+    timings = place([n / 10 for n in numbers], numbers if numbered else None)
+    assert (timings[20].restart, timings[20].advance) == (restart, 1 if restart else jump)
+    assert [timing.period_s for timing in timings[1:]] == pytest.approx([0.1] * 29)
 
 
 def test_a_pause_that_the_numbers_hide_is_a_restart():
-    beats = place([n / 10 + 30 * (n >= 20) for n in range(30)], range(30))
-    assert [n for n, beat in enumerate(beats) if beat.restart] == [0, 20]
-    assert beats[-1].period_s == pytest.approx(0.1)
+    timings = place([n / 10 + 30 * (n >= 20) for n in range(30)], range(30))
+    assert [n for n, timing in enumerate(timings) if timing.restart] == [0, 20]
+    assert timings[-1].period_s == pytest.approx(0.1)
 
 
 def test_every_second_frame_is_a_slower_stream():
-    beats = place([n / 10 for n in range(0, 40, 2)], range(0, 40, 2))
-    assert (beats[-1].advance, beats[-1].period_s) == (1, pytest.approx(0.2))
+    timings = place([n / 10 for n in range(0, 40, 2)], range(0, 40, 2))
+    assert (timings[-1].advance, timings[-1].period_s) == (1, pytest.approx(0.2))
 
 
 def test_without_time_the_models_period_is_assumed_and_time_never_runs_back():
-    beats = place([None] * 6, [5, 6, 8, 1, 2, 3])
-    assert all(beat.assumed for beat in beats)
-    assert [beat.time_s for beat in beats] == pytest.approx([0.5, 0.6, 0.8, 0.9, 1.0, 1.1])
+    timings = place([None] * 6, [5, 6, 8, 1, 2, 3])
+    assert all(timing.assumed for timing in timings)
+    assert [timing.time_s for timing in timings] == pytest.approx([0.5, 0.6, 0.8, 0.9, 1.0, 1.1])
 
 
 def test_a_given_rate_replaces_the_times():
-    beats = place([7.0] * 20, range(20), rate_hz=20)
-    assert (beats[-1].time_s, beats[-1].assumed) == (pytest.approx(0.95), False)
+    timings = place([7.0] * 20, range(20), rate_hz=20)
+    assert (timings[-1].time_s, timings[-1].assumed) == (pytest.approx(0.95), False)
 
 
 @pytest.mark.parametrize("numbered", [True, False])
@@ -77,8 +79,8 @@ def test_a_slow_stream_is_refused(period_s, numbered):
 @pytest.mark.parametrize("numbered", [True, False])
 def test_a_stream_that_slows_for_a_while_is_not_refused(numbered):
     times = np.cumsum([0.25] * 30 + [0.6] * 70 + [0.25] * 100).tolist()
-    beats = place(times, range(200) if numbered else None)
-    assert beats[-1].period_s == pytest.approx(0.25)
+    timings = place(times, range(200) if numbered else None)
+    assert timings[-1].period_s == pytest.approx(0.25)
 
 
 def test_times_that_never_advance_are_refused():
@@ -87,17 +89,36 @@ def test_times_that_never_advance_are_refused():
 
 
 def test_a_short_pause_that_the_numbers_hide_is_a_gap_and_leaves_the_period():
-    beats = place([n / 10 + 0.8 * (n >= 20) for n in range(80)], range(80))
-    assert [n for n, beat in enumerate(beats) if beat.advance > 1] == [20]
-    assert [beat.period_s for beat in beats[1:]] == pytest.approx([0.1] * 79)
+    timings = place([n / 10 + 0.8 * (n >= 20) for n in range(80)], range(80))
+    assert [n for n, timing in enumerate(timings) if timing.advance > 1] == [20]
+    assert [timing.period_s for timing in timings[1:]] == pytest.approx([0.1] * 79)
 
 
 def test_numbers_that_do_not_count_frames():
     with pytest.raises(InputError, match="must count frames"):
         place([None] * 20, range(0, 2000, 100))
-    assert sum(beat.restart for beat in place([n / 10 for n in range(20)], [0] * 20)) == 1
+    assert sum(timing.restart for timing in place([n / 10 for n in range(20)], [0] * 20)) == 1
 
 
 def test_an_unnumbered_stream_that_halves_its_rate_is_followed():
     last = place(np.cumsum([0.1] * 100 + [0.2] * 12).tolist())[-1]
     assert (last.advance, last.period_s) == (1, pytest.approx(0.2))
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+@pytest.mark.parametrize("stall_s", [0.6, 1.2, 5])
+def test_the_burst_after_a_stall_leaves_the_period(stall_s, numbered):
+    end_s = 3 + stall_s
+    times = [end_s + n * 1e-5 if 3 <= n / 10 < end_s else n / 10 for n in range(150)]
+    timings = place(times, range(150) if numbered else None)
+    assert [timing.period_s for timing in timings[1:]] == pytest.approx([0.1] * 149, rel=0.01)
+
+
+@pytest.mark.parametrize("step_s", [1.8e9, -3600, 0.4])
+def test_a_step_of_the_wall_clock_moves_the_times_and_nothing_else(step_s):
+    clock = FrameClock(0.1, 0.3, None)
+    offsets = [step_s * (n >= 20) for n in range(40)]
+    timings = [clock.place(n / 10 + offset, n, offset) for n, offset in enumerate(offsets)]
+    assert timings[-1].time_s == pytest.approx(3.9 + step_s, abs=1e-6)
+    assert [(t.advance, t.restart) for t in timings[1:]] == [(1, False)] * 39
+    assert [t.period_s for t in timings[1:]] == pytest.approx([0.1] * 39, abs=1e-6)

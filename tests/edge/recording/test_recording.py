@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mcap.reader import make_reader
+from mcap.reader import NonSeekingReader, SeekingReader, make_reader
 from rosbags.highlevel import AnyReader
+from rosbags.rosbag2.storage_mcap import McapReader
 from rosbags.typesys import Stores, get_typestore
 
 import milliflow
@@ -157,28 +158,52 @@ def test_a_file_with_a_like_name_is_no_part_of_the_recording(capture, tmp_path, 
         assert facts(milliflow.read(tmp_path / name)) == facts(milliflow.read(capture))
 
 
-def test_the_file_opens_after_any_write(capture, tmp_path, cli, monkeypatch):
-    """What a kill between two writes, or halfway through a long one, would leave."""
-    path, write, states = tmp_path / "o.mcap", sealed._write, []
+def test_the_file_opens_after_any_write(capture, tmp_path, cli, monkeypatch, caplog):
+    """What a kill would leave: it can cut a write at any page boundary. Pages are small here."""
+    path, write, states, page = tmp_path / "o.mcap", sealed._write, [], 128
 
     def interruptible(file, offset, data):
-        for end in (len(data) // 2 if len(data) > 50 else len(data), len(data)):
+        boundaries = range(-offset % page or page, len(data), page)
+        for end in (*boundaries[:1], *boundaries[-1:], len(data)):
             write(file, offset, data[:end])
-            states.append((len(data), path.read_bytes()))
+            states.append(path.read_bytes())
 
     monkeypatch.setattr(sealed, "_write", interruptible)
+    monkeypatch.setattr(sealed, "_PAGE_BYTES", page)
     monkeypatch.setattr(recorder, "COMMIT_S", 0)
-    capture.write_bytes(b"".join(out_of_box(n, person(n)) for n in range(3)))
+    capture.write_bytes(b"".join(out_of_box(n, person(n)) for n in range(4)))
     cli("record", capture, path)
     counts = []
-    for size, state in states:
+    for state in dict.fromkeys([*states, path.read_bytes()]):
         path.write_bytes(state)
-        counts.append(len(list(make_reader(io.BytesIO(state)).iter_messages("/milliflow/points"))))
-        assert len(list(milliflow.read(path))) == counts[-1]
-        if size not in (37, 50):  # rosbags reads on past a footer, so not just after a new one.
-            assert len(messages(path, "/milliflow/points")) == counts[-1]
+        counts.append(len(list(milliflow.read(path))))
+        for reader in (SeekingReader, NonSeekingReader):
+            found = reader(io.BytesIO(state), validate_crcs=True).iter_messages("/milliflow/points")
+            assert len(list(found)) == counts[-1]
+        with closing(McapReader(path)) as bag:
+            bag.open()
+            links = [link for link in bag.connections if link.topic == "/milliflow/points"]
+            assert len(list(bag.messages(links))) == counts[-1]
     assert counts == sorted(counts)
-    assert set(counts) == {0, 1, 2, 3}
+    assert set(counts) == {0, 1, 2, 3, 4}
+    assert "damaged" not in caplog.text
+
+
+def test_every_channel_has_the_metadata_that_ros_requires(capture, tmp_path, cli):
+    cli("run", capture, "--out", tmp_path / "o.mcap")
+    channels = make_reader(io.BytesIO((tmp_path / "o.mcap").read_bytes())).get_summary().channels
+    assert [list(one.metadata) for one in channels.values()] == [["offered_qos_profiles"]] * 5
+
+
+def test_replay_remembers_the_room(capture, tmp_path, cli):
+    def people(*flags):
+        return any(json.loads(line)["people"] for line in cli("run", *flags)[1].splitlines())
+
+    path, everywhere = tmp_path / "o.mcap", "--set=room.exclusions.All={x_m=[-2,2],y_m=[0.5,4]}"
+    assert not people(capture, everywhere, "--out", path, "--out=-")
+    assert not people(path)
+    assert not people(path, "--set=room.hold_s=5")
+    assert people(path, "--set=room.exclusions.Corner={x_m=[2,3],y_m=[4,5]}")
 
 
 @pytest.mark.parametrize("delay_s", [0.1, 0.75])

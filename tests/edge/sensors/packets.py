@@ -8,10 +8,10 @@ MAGIC = bytes([2, 1, 4, 3, 6, 5, 8, 7])
 EVK_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
 
 
-def packet(number, count, tlvs, *, version=0x03050004, platform=0xA6843, subframe=0):
+def packet(number, count, tlvs, *, version=0x03050004, platform=0xA6843, subframe=0, pad=32):
     body = b"".join(struct.pack("<2I", kind, len(data)) + data for kind, data in tlvs)
     tail = b"" if platform == 0xA1443 else struct.pack("<I", subframe)
-    length = -(-(36 + len(tail) + len(body)) // 32) * 32
+    length = -(-(36 + len(tail) + len(body)) // pad) * pad
     head = struct.pack("<7I", version, length, platform, number, 123456, count, len(tlvs))
     return (MAGIC + head + tail + body).ljust(length, b"\xbe")
 
@@ -36,6 +36,23 @@ def compressed(rows):
     """`rows` are elevation, azimuth, Doppler, range and SNR, in steps of the usual units."""
     units = struct.pack("<5f", 0.01, 0.01, 0.00028, 0.00025, 0.04)
     return units + b"".join(struct.pack("<bbhHH", *row) for row in rows)
+
+
+def low_power(number, rows):
+    """An xWRL6432 packet. `rows` are x, y, z, Doppler, SNR and noise, in steps of the units."""
+    body = struct.pack("<4f2H", 0.001, 0.01, 0.25, 1, len(rows), 0)
+    body += b"".join(struct.pack("<4h2B", *row) for row in rows)
+    tlvs = [(301, body)] * bool(len(rows)) + [(306, bytes(24))]
+    header = {"version": 0x05030002, "platform": 0xA6432, "subframe": 0xFFFFFFFF}
+    return packet(number, len(rows), tlvs, **header)
+
+
+def legacy(number, rows):
+    """A packet with the first people-counting demos' 52-byte header, whose points are floats."""
+    body = np.asarray(rows, "<f4").tobytes()
+    tlvs = struct.pack("<2I", 6, len(body) + 8) + body if body else b""
+    fields = (0x03010001, 0xA6843, 99, 52 + len(tlvs), number, 0, 1, 2, 3, 4, bool(body), 0)
+    return MAGIC + struct.pack("<10I2H", *fields) + tlvs
 
 
 def person(number, points=30):

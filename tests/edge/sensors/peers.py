@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 import threading
 import time
 import tty
@@ -24,6 +25,12 @@ from tests.edge.sensors import packets
 
 TROUBLES = ("unplugged", "silent", "frozen", "garbage")
 CFG = "% A comment\r\nsensorStop\r\n\r\nflushCfg\r\nframeCfg 0 1 16 0 50 1 0\r\nsensorStart"
+LOW_POWER_CFG = """sensorStop 0
+chirpComnCfg 8 0 0 256 4 28 0
+frameCfg 2 8 600 16 50 0
+baudRate 921600
+sensorStart 0 0 0 0
+"""
 
 
 def milliflow(*args, **options):
@@ -61,7 +68,9 @@ class Peer(contextlib.AbstractContextManager):
 class Board(Peer):
     """A TI board on two pseudo-terminals. It sends `capture` in random chunks, or else a person."""
 
-    def __init__(self, folder, *, capture=None, configured=False, refuse=None, period_s=0.05):
+    def __init__(
+        self, folder, *, capture=None, configured=False, refuse=None, period_s=0.05, stray=b""
+    ):
         self._links = [Path(folder) / name for name in ("command", "data")]
         self._capture, self._refuse, self.period_s = capture, refuse, period_s
         self.source, self.settings, self.commands = f"ti:{self._links[1]}", {}, []
@@ -72,7 +81,7 @@ class Board(Peer):
         self.running = self._autostart = configured
         self.sent = []
         """The monotonic time at which each frame went out, by its number."""
-        self._ends, self._typed, self._closing = [], b"", False
+        self._ends, self._typed, self._closing = [], stray, False
         self._random = random.Random(0)
         self._plug()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -133,10 +142,12 @@ class Board(Peer):
 
     def _answer(self):
         *lines, self._typed = (self._typed + os.read(self._ends[0][0], 4096)).split(b"\n")
-        for line in map(bytes.decode, lines if self.trouble != "silent" else []):
+        for line in [line.decode("latin-1") for line in lines if self.trouble != "silent"]:
             self.commands.append(line)
             verdict = "Done"
-            if line == self._refuse:
+            if not line:
+                verdict = ""
+            elif line == self._refuse or not line.isascii():
                 verdict = f"'{line}' is not recognized as a CLI command"
             elif line == "sensorStop" and not self.running:
                 verdict = "Ignored: Sensor is already stopped\n\rDone"
@@ -144,6 +155,45 @@ class Board(Peer):
             if line in ("sensorStart", "sensorStop"):
                 self.running = line == "sensorStart"
                 time.sleep(0.05 * self.running)  # Calibration.
+
+
+class LowPowerBoard(Board):
+    """An xWRL6432: commands and data share one port, whose rate the `baudRate` command changes.
+
+    It hears nothing at another rate, nor, if it `sleeps`, once it is running.
+    """
+
+    def __init__(self, folder, *, sleeps=False):
+        self._baud, self._sleeps = termios.B115200, sleeps
+        super().__init__(folder)
+        (Path(folder) / "board.cfg").write_text(LOW_POWER_CFG)
+        del self.settings["sensor.ti.command_port"]
+        self.source = f"ti:{self._links[0]}"
+
+    def _rates_match(self):
+        return termios.tcgetattr(self._ends[0][1])[4] == self._baud
+
+    def _next_packet(self):
+        self.sent.append(time.monotonic())
+        return packets.low_power(len(self.sent), [(len(self.sent), 2000, 0, 50, 80, 40)])
+
+    def _send(self, data):
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._ends[0][0], data if self._rates_match() else b"\xfe" * len(data))
+
+    def _answer(self):
+        typed = os.read(self._ends[0][0], 4096)
+        if not self._rates_match() or (self.running and self._sleeps):
+            return
+        *lines, self._typed = (self._typed + typed).split(b"\n")
+        for line in filter(None, map(bytes.decode, lines)):
+            self.commands.append(line)
+            if line.startswith("baudRate"):
+                self._baud = getattr(termios, f"B{line.split()[1]}")
+                continue
+            stopped = line.startswith("sensorStop") and not self.running
+            self._send(f"{line}\r\n{'Error -1' if stopped else 'Done'}\r\nmmwDemo:/>".encode())
+            self.running = line.startswith("sensorStart")
 
 
 class Engine(Peer):

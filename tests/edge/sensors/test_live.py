@@ -18,14 +18,23 @@ from milliflow.errors import InputError
 from milliflow.frames import Fault
 from milliflow.radar import vtrig
 from milliflow.sensors.sensor import SensorError
-from milliflow.sensors.ti import board as ti_board
 from milliflow.sensors.ti import ports
 from milliflow.sensors.ti.board import TiBoard
+from milliflow.sensors.ti.console import Console
 from milliflow.sensors.vayyar import evk_messages
 from milliflow.sensors.vayyar.vtrig import Vtrig
 from milliflow.streams import Feed
 from tests.edge.sensors import packets
-from tests.edge.sensors.peers import TROUBLES, Board, Engine, Library, take, until
+from tests.edge.sensors.peers import (
+    LOW_POWER_CFG,
+    TROUBLES,
+    Board,
+    Engine,
+    Library,
+    LowPowerBoard,
+    take,
+    until,
+)
 
 CAUSE_FROM_TROUBLE = {"unplugged": "", "silent": "silent", "frozen": "frozen", "garbage": "garbage"}
 
@@ -81,6 +90,38 @@ def test_a_refused_command_is_named_and_ends_the_configuration(tmp_path, cli):
     assert not (tmp_path / "o.mcap").exists()
 
 
+def test_stray_bytes_before_the_first_command_are_not_blamed_on_the_file(tmp_path):
+    with (
+        Board(tmp_path, stray=b"\xf8`\xf0~") as board,
+        closing(milliflow.read(board.source, board.config())) as frames,
+    ):
+        next(frames)
+    assert board.commands[1:4] == ["", "sensorStop", "flushCfg"]
+
+
+def test_a_first_command_that_is_always_refused_is_named(tmp_path):
+    with (
+        Board(tmp_path, refuse="sensorStop") as board,
+        pytest.raises(InputError, match="refused 'sensorStop'"),
+    ):
+        next(milliflow.read(board.source, board.config()))
+
+
+@pytest.mark.parametrize("sleeps", [False, True])
+def test_a_low_power_board_is_read_on_its_one_port_from_cold_and_while_running(sleeps, tmp_path):
+    with LowPowerBoard(tmp_path, sleeps=sleeps) as board:
+        runs = []
+        for _ in range(2):
+            with closing(milliflow.read(board.source, board.config())) as frames:
+                runs.append(take(frames, 3))
+    assert [frame.number for frame in runs[0]] == [1, 2, 3]
+    for frame in runs[0] + runs[1]:
+        assert frame.xyz[0] == pytest.approx([frame.number / 1000, 2, 0])
+    lines = LOW_POWER_CFG.splitlines()
+    assert board.commands[-len(lines) :] == lines
+    assert board.commands.count(lines[-1]) == (1 if sleeps else 2)
+
+
 @pytest.mark.parametrize("running", [True, False])
 def test_a_board_is_configured_again_only_if_it_has_stopped(running, tmp_path):
     with Board(tmp_path) as board:
@@ -94,15 +135,15 @@ def test_a_board_is_configured_again_only_if_it_has_stopped(running, tmp_path):
 
 
 def test_a_board_unplugged_between_two_commands_is_a_fault(tmp_path, monkeypatch):
-    def unplug_after(port, *args):
-        command(port, *args)
+    def unplug_after(*args):
+        command(*args)
         monkeypatch.undo()
         board.trouble = "unplugged"
         while board.plugged:
             time.sleep(0.01)
 
-    command = ti_board._command
-    monkeypatch.setattr(ti_board, "_command", unplug_after)
+    command = Console.send_first
+    monkeypatch.setattr(Console, "send_first", unplug_after)
     with Board(tmp_path) as board, closing(Feed(board.source, board.config(), wait=True)) as feed:
         readings = iter(feed)
         assert "Input/output error" in until(readings, is_fault)[-1].cause
@@ -186,7 +227,8 @@ def test_evk_points_arrive_in_the_sensors_frame(older):
         (rows,) = [rows for rows in people if np.allclose(frame.intensity, rows[:, 4])]
         assert np.allclose(frame.xyz, rows[:, :3], atol=1e-6)
     assert [m["ID"] for m in engine.received[:3]] == ["SET_PARAMS", "SET_OUTPUTS", "START"]
-    assert engine.received[0]["Payload"]["MPR.save_to_file"] == 0
+    for saving in ("MPR.save_to_file", "MPR.save_image_to_file", "Cfg.OutputData.save_to_file"):
+        assert engine.received[0]["Payload"][saving] == 0
 
 
 def test_the_ceiling_mount_puts_evk_points_back_in_the_room():

@@ -23,6 +23,8 @@ WHOLE_FROM_FOLDER = {
     "sdk21-iwr1443": 44,
     "tracking": 300,
     "tracking-48-byte-header": 992,
+    "iwrl6432": 100,
+    "iwrl6432-lying": 1000,
 }
 
 
@@ -32,7 +34,9 @@ def decode(data, bin_mps=None):
 
 @pytest.mark.parametrize(("folder", "whole"), WHOLE_FROM_FOLDER.items())
 def test_real_captures_give_every_whole_frame(data, folder, whole):
-    paths = [path for path in (data / "ti-uart" / folder).iterdir() if path.suffix != ".cfg"]
+    paths = [
+        path for path in (data / "ti-uart" / folder).iterdir() if path.suffix in (".bin", ".dat")
+    ]
     frames = [frame for path in paths for frame in milliflow.read(path)]
     assert len(frames) == whole
     xyz = np.concatenate([frame.xyz for frame in frames])
@@ -46,10 +50,67 @@ def test_real_damage_is_counted(data):
     assert (decoder.losses.damaged, decoder.losses.missing) == (4, 18)
 
 
-def test_the_low_power_family_is_refused_by_name(data, cli):
-    status, out, err = cli("run", data / "ti-uart/iwrl6432/pHistBytes_1.bin")
-    assert (status, out) == (2, "")
-    assert "xWRL6432" in err
+def test_a_flipped_bit_in_a_real_frame_number_changes_nothing(data, tmp_path):
+    clean = (data / "ti-uart/tracking/pHistBytes_101.bin").read_bytes()
+    damaged = bytearray(clean)
+    damaged[clean.index(MAGIC, len(clean) // 2) + 22] ^= 0x10
+    assert facts(decode(bytes(damaged))) == facts(decode(clean))
+
+
+@given(st.lists(st.tuples(*[st.integers(-(2**15), 2**15 - 1)] * 4, *[st.integers(0, 255)] * 2)))
+def test_low_power_points(rows):
+    (frame,) = decode(packets.low_power(3, rows))
+    decoded = np.column_stack([frame.xyz, frame.doppler, frame.intensity])
+    assert np.allclose(
+        decoded, np.reshape(rows, (-1, 6))[:, :5] * [0.001, 0.001, 0.001, 0.01, 0.25]
+    )
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"platform": 0x2944, "version": 0x04040001},
+        {"platform": 0x2943, "version": 0x04040001},
+        {"platform": 0xA6844, "version": 0x06010005, "subframe": 0xFFFFFFFF},
+    ],
+)
+def test_other_platforms_with_the_same_packets(header):
+    assert facts(decode(out_of_box(1, person(1), **header))) == facts(
+        decode(out_of_box(1, person(1)))
+    )
+
+
+def test_overhead_firmware_pads_nothing_and_may_end_in_part_of_the_magic_word():
+    tlvs = [
+        (1020, packets.compressed([(20, -30, 1000, 8000, 250)])),
+        (1010, bytes(112)),
+        (1011, b"\2"),
+    ]
+    data = b"".join(packets.packet(n, 1, tlvs, pad=1) for n in range(4))
+    assert [len(frame.xyz) for frame in decode(data)] == [1] * 4
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 3e30])
+@pytest.mark.parametrize("column", range(4))
+def test_an_invalid_point_costs_only_itself(column, value):
+    rows = person(1)
+    rows[4, column] = value
+    decoder = Decoder()
+    frames = decoder.feed(out_of_box(1, rows), last=True)
+    assert facts(frames) == facts(decode(out_of_box(1, np.delete(rows, 4, axis=0))))
+    assert (decoder.losses.invalid_points, decoder.losses.damaged) == (1, 0)
+
+
+def test_invalid_points_are_reported_and_a_list_of_absurd_ones_is_damage(tmp_path, cli, caplog):
+    rows = [np.vstack([person(n), [0, np.nan, 0, 0, 10]]) for n in range(3)] + [
+        person(3) * [1e9, 1, 1, 1, 1]
+    ]
+    (path := tmp_path / "a.dat").write_bytes(b"".join(map(out_of_box, range(4), rows)))
+    for command in (("run", path), ("convert", path, "-")):
+        caplog.clear()
+        assert len(cli(*command)[1].splitlines()) == 3
+        assert caplog.text.count("3 NaN or infinite points dropped") == 1
+        assert "1 damaged frames" in caplog.text
 
 
 def test_out_of_box_points():
@@ -77,15 +138,16 @@ def test_every_spherical_form_gives_the_same_point():
     data = packets.packet(1, 1, [(1021, bytes(4)), (1020, body)])
     data += packets.checksummed(2, [(6, body), (7, bytes(112))])
     data += packets.packet(3, 1, [(1000, floats)])
+    data += packets.legacy(4, [[2, -0.3, 0.2, 0.28, 10]])
     frames = decode(data)
-    assert [frame.number for frame in frames] == [1, 2, 3]
+    assert [frame.number for frame in frames] == [1, 2, 3, 4]
     for frame in frames:
         assert frame.xyz[0] == pytest.approx([-0.57926, 1.87259, 0.39734], abs=1e-4)
         assert frame.doppler[0] == pytest.approx(0.28)
 
 
 def test_a_frame_comes_out_as_soon_as_it_is_whole_even_if_empty():
-    decoder = Decoder()
+    decoder = Decoder(live=True)
     assert [len(decoder.feed(out_of_box(n, []))) for n in range(3)] == [1, 1, 1]
 
 
@@ -131,8 +193,8 @@ def test_a_length_past_the_limit_is_not_waited_for_and_junk_is_not_kept():
 @pytest.mark.parametrize(
     ("packet", "name"),
     [
-        (MAGIC + struct.pack("<11I", 0x02000004, 0xA1642, 9, 52, *[0] * 7), "2D people-counting"),
-        (out_of_box(1, [], platform=0x2944), "platform 0x2944"),
+        (packets.legacy(1, [[2, 0.1, 0.5, 20]] * 5) + packets.legacy(2, []), "2D people-counting"),
+        (packets.packet(1, 3, [(77, bytes(64))], platform=0x1234), "platform 0x1234"),
         (packets.packet(1, 3, [(2, bytes(64))]), "TLV types: 2"),
     ],
 )

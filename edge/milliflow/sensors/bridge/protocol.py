@@ -85,4 +85,6 @@ def _frame(header: headers.FrameHeader, data: bytes) -> Frame:
     values = np.frombuffer(data, "<f4").copy()
     xyz, first, last = values[: 3 * count], values[3 * count : 4 * count], values[-count:]
     intensity, doppler = first if header.intensity else None, last if header.doppler else None
-    return Frame(header.time_s, xyz.reshape(-1, 3), intensity, doppler, header.number)
+    return Frame(
+        header.time_s, xyz.reshape(-1, 3), intensity, doppler, header.number, header.clock_offset_s
+    )

@@ -1,25 +1,23 @@
-"""A TI board on its two serial ports."""
+"""A TI board on its serial ports: one for commands and one for data, or one for both."""
 
-import re
+import logging
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-import serial
-
 from milliflow.config.sensor import SensorSettings
-from milliflow.errors import InputError, printable
+from milliflow.errors import InputError
 from milliflow.frames import Frame
-from milliflow.sensors.sensor import Sensor, SensorError
+from milliflow.sensors.sensor import Sensor
 from milliflow.sensors.ti.cfg import Cfg
+from milliflow.sensors.ti.console import Console, NoAnswerError
 from milliflow.sensors.ti.decoder import Decoder
-from milliflow.sensors.ti.ports import discard_input, open_port, sibling_port
+from milliflow.sensors.ti.ports import discard_input, open_port, set_baud, sibling_port
 
-_FIRST_REPLY_S = 0.6
-_REPLY_S = 4.0  # sensorStart calibrates the radio before it answers.
-_MAX_REPLY_BYTES = 4096
-_REFUSED = re.compile(rb"Error|not recognized")
-_PROMPT = b":/>"
+logger = logging.getLogger(__name__)
+
+_LOW_POWER_COMMANDS = {"chirpComnCfg", "chirpTimingCfg", "baudRate"}
+"""Only a `.cfg` for MMWAVE-L-SDK firmware, as on the xWRL6432, has these."""
 
 
 class TiBoard(Sensor):
@@ -35,26 +33,40 @@ class TiBoard(Sensor):
         if self._cfg:
             self.description = self._cfg.as_json()
             self.silence_s = max(self.silence_s, 3 * self._cfg.period_s)
+        commands = [command.split() for command in self._cfg.commands] if self._cfg else []
+        self._low_power = any(name in _LOW_POWER_COMMANDS for name, *_ in commands)
+        ti = settings.ti
+        self._one_port = ti.command_port == address or (self._low_power and not ti.command_port)
+        self._data_baud = ti.command_baud if self._one_port else ti.data_baud
+        for name, *arguments in commands:
+            sets_baud = name == ("baudRate" if self._one_port else "configDataPort")
+            if sets_baud and arguments and arguments[0].isdecimal():
+                self._data_baud = int(arguments[0])
         self._configured = False
         self._early: list[Frame] = []
         self._skipped_before = 0
 
     def connect(self, stack: ExitStack) -> None:
-        ti = self.settings.ti
-        self._port = stack.enter_context(open_port(self.address, ti.data_baud))
+        self._port = stack.enter_context(open_port(self.address, self._data_baud))
         self._restart_decoding()
         # Some firmware cannot be configured twice, so a board that has recovered is left alone.
         if self._cfg is None or (self._configured and self._is_streaming(self._cfg.period_s)):
             return
-        name = ti.command_port or sibling_port(self.address)
-        with open_port(name, ti.command_baud) as port:
-            first, *rest = self._cfg.commands
-            _command(port, first, _FIRST_REPLY_S)
-            discard_input(self._port)  # It holds frames of the old configuration.
-            for command in rest:
-                _command(port, command, _REPLY_S)
+        try:
+            first_bytes = self._configure(self._cfg)
+        except NoAnswerError:
+            # In its low-power mode, a running board no longer listens.
+            set_baud(self._port, self._data_baud)
+            if not (self._one_port and self._is_streaming(self._cfg.period_s)):
+                raise
+            logger.warning(
+                "%s is running and takes no commands, so it keeps its configuration. Reset it to "
+                "apply %s", self.name, self._cfg.path,
+            )  # fmt: skip
+        else:
+            self._restart_decoding()
+            self._early = self._decoder.feed(first_bytes)
         self._configured = True
-        self._restart_decoding()
 
     def read(self) -> Iterable[Frame]:
         frames = self._early + self._decoder.feed(self._port.read(self._port.in_waiting or 1))
@@ -67,14 +79,35 @@ class TiBoard(Sensor):
         if self.losses.skipped_bytes > self._skipped_before:
             return (
                 "sends garbage: bytes, but no whole frame. Check that it is the data port, at "
-                f"{self.settings.ti.data_baud} baud, and that no other program reads it"
+                f"{self._data_baud} baud, and that no other program reads it"
             )
         if self._cfg is None:
             return "is silent. If the board has not been started, give its .cfg with --cfg"
         return "is silent. Check that it is the data port, and reset the board"
 
+    def _configure(self, cfg: Cfg) -> bytes:
+        """Send every command, and give any data that came with the last reply."""
+        ti, (first, *rest) = self.settings.ti, cfg.commands
+        with ExitStack() as stack:
+            port = self._port
+            if not self._one_port:
+                name = ti.command_port or sibling_port(self.address)
+                port = stack.enter_context(open_port(name, ti.command_baud))
+            # A board that has run before is still at the rate that its .cfg set.
+            bauds = [ti.command_baud]
+            if self._one_port and self._data_baud != ti.command_baud:
+                bauds.append(self._data_baud)
+            console = Console(port, low_power=self._low_power)
+            console.send_first(first, bauds if self._configured else 2 * bauds)
+            discard_input(self._port)  # It holds frames of the old configuration.
+            data = b""
+            for command in rest:
+                data = console.send(command)
+        return data
+
     def _restart_decoding(self) -> None:
-        self._decoder = Decoder(self._cfg.doppler_bin_mps if self._cfg else None, self.losses)
+        doppler_bin_mps = self._cfg.doppler_bin_mps if self._cfg else None
+        self._decoder = Decoder(doppler_bin_mps, self.losses, live=True)
         self._skipped_before = self.losses.skipped_bytes
         self._early = []
 
@@ -87,29 +120,3 @@ class TiBoard(Sensor):
                 self._early = frames
                 return True
         return False
-
-
-def _command(port: serial.Serial, command: str, patience_s: float) -> None:
-    """Send one line. The board echoes it, says `Done` or what is wrong, and prompts."""
-    discard_input(port)
-    sent = command.encode()
-    port.write(sent + b"\n")
-    deadline_s, reply = time.monotonic() + patience_s, b""
-    while time.monotonic() < deadline_s and len(reply) < _MAX_REPLY_BYTES:
-        more = port.read(port.in_waiting or 1)
-        reply += more
-        if (b"Done" in reply or b"Ignored" in reply or _REFUSED.search(reply)) and (
-            not more or reply.rstrip().endswith(_PROMPT)
-        ):
-            break
-    words = " ".join(printable(reply.replace(sent, b"", 1).decode("ascii", "replace")).split())
-    if _REFUSED.search(reply):
-        raise InputError(
-            f"the board refused {printable(command)!r}: {words[:200]}. Use a .cfg made for its "
-            "firmware's version, and reset the board if it has been configured before"
-        )
-    if b"Done" not in reply and b"Ignored" not in reply:
-        raise SensorError(
-            f"{port.port} did not answer {command.split()[0]!r}. Check that it is the command port "
-            "and that the board is not in flashing mode, then reset the board"
-        )

@@ -4,37 +4,49 @@ import logging
 
 from milliflow.errors import InputError
 from milliflow.frames import Frame
+from milliflow.sensors.frame_numbers import NumberCheck
 from milliflow.sensors.source import DropCounts
 from milliflow.sensors.ti.packets import (
     MAGIC,
     PREFIX,
     DamageError,
     FirmwareError,
+    Packet,
     packet_length,
     parse,
 )
 
 logger = logging.getLogger(__name__)
 
-_EVIDENCE = 5  # Like packets in a row that show foreign firmware rather than damage.
-_LONGEST_GAP = 1000  # A larger jump in the frame number is a restart.
+_FOREIGN_PACKETS = 5
+"""This many alike, with no points decoded between them, show foreign firmware and not damage."""
 _MAGIC_STARTS = tuple(MAGIC[:size] for size in range(1, len(MAGIC)))
 
 
 class Decoder:
-    """Bytes in, frames out. The frames do not depend on how the bytes are split."""
+    """Bytes in, frames out. The frames do not depend on how the bytes are split.
+
+    Args:
+        doppler_bin_mps: The speed of a Doppler bin, which SDK 1 and 2 do not send.
+        losses: The counts to add to.
+        live: Do not delay the first frame so as to check its number.
+    """
 
     def __init__(
-        self, doppler_bin_mps: float | None = None, losses: DropCounts | None = None
+        self,
+        doppler_bin_mps: float | None = None,
+        losses: DropCounts | None = None,
+        *,
+        live: bool = False,
     ) -> None:
         self.losses = losses or DropCounts()
         self._doppler_bin_mps = doppler_bin_mps
         self._buffer = bytearray()
         self._searched = 1
-        self._last: int | None = None
-        self._damaged_since = 0
+        self._numbers = NumberCheck(self.losses, hold_first=not live)
+        self._seen_points = False
         self._foreign = ("", 0)
-        self._told_of_subframes = False
+        self._warned_of_subframes = False
 
     @property
     def held_bytes(self) -> int:
@@ -47,19 +59,18 @@ class Decoder:
         frames = []
         while self._align(last=last):
             try:
-                packet = self._take(last=last)
-                if packet is None:
+                whole = self._take(last=last)
+                if whole is None:
                     break
-                frame, subframe = parse(packet, self._doppler_bin_mps)
+                packet = parse(whole, self._doppler_bin_mps)
             except DamageError as error:
                 self._reject(error)
                 continue
-            self._discard(len(packet))
-            if self._accept(frame, subframe):
-                frames.append(frame)
-        if last and self._last is None and self._foreign[1]:
+            self._discard(len(whole))
+            frames += self._accept(packet)
+        if last and not self._seen_points and self._foreign[1]:
             raise self._refusal()
-        return frames
+        return frames + self._numbers.flush() if last else frames
 
     def _align(self, *, last: bool) -> bool:
         """Drop whatever precedes the next magic word, and say whether there is one."""
@@ -93,30 +104,26 @@ class Decoder:
     def _reject(self, error: DamageError) -> None:
         self._discard(1)
         self.losses.skipped_bytes += 1
-        self.losses.damaged += 1
-        self._damaged_since += 1
+        self._numbers.count_undecodable()
         if isinstance(error, FirmwareError):
             name, count = self._foreign
             self._foreign = (str(error), count + 1 if name == str(error) else 1)
-            if self._foreign[1] >= _EVIDENCE:
+            if self._foreign[1] >= _FOREIGN_PACKETS:
                 raise self._refusal()
 
-    def _accept(self, frame: Frame, subframe: int) -> bool:
-        self._foreign = ("", 0)
-        if subframe:
-            if not self._told_of_subframes:
+    def _accept(self, packet: Packet) -> list[Frame]:
+        if len(packet.frame.xyz):  # Any firmware's empty packets look alike.
+            self._foreign, self._seen_points = ("", 0), True
+        if packet.subframe:
+            if not self._warned_of_subframes:
                 logger.warning("The radar sends sub-frames. Only the first of each frame is used")
-            self._told_of_subframes = True
-            return False
-        if self._last is not None and frame.number is not None:
-            absent = frame.number - self._last - 1
-            if absent < _LONGEST_GAP:
-                self.losses.missing += max(0, absent - self._damaged_since)
-        self._last, self._damaged_since = frame.number, 0
-        return True
+            self._warned_of_subframes = True
+            return []
+        self.losses.invalid_points += packet.invalid_points
+        return self._numbers.add(packet.frame)
 
     def _refusal(self) -> InputError:
         return InputError(
-            f"cannot decode {self._foreign[0]}. Use the out-of-box demo of mmWave SDK 2 or 3, or "
-            "3D people tracking, on an xWR1443, 1642, 1843, 6443 or 6843"
+            f"cannot decode {self._foreign[0]}. Use an out-of-box, motion and presence, 3D people "
+            "tracking or overhead demo"
         )

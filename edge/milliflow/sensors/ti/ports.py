@@ -39,6 +39,14 @@ def discard_input(port: serial.Serial) -> None:
         raise OSError(*error.args) from None
 
 
+def set_baud(port: serial.Serial, baud: int) -> None:
+    try:
+        if port.baudrate != baud:
+            port.baudrate = baud
+    except (ValueError, OverflowError, _TermiosError) as error:
+        raise SensorError(f"cannot set {port.port} to {baud} baud: {error}") from None
+
+
 def sibling_port(name: str) -> str:
     """The other port of the same USB device. A guess by number could write to something else."""
     devices = [

@@ -23,7 +23,7 @@ _DIALECTS: tuple[tuple[list[str], dict[str, Any]], ...] = (
 )
 _CONNECT_S = 1.0
 _READ_S = 0.1
-_ASK_AGAIN_S = 0.5
+_REPEAT_QUERY_S = 0.5
 
 
 class EvkEngine(Sensor):
@@ -39,9 +39,9 @@ class EvkEngine(Sensor):
         self.name = f"the EVK engine at {self._url}"
         self.description = settings.evk.model_dump(mode="json")
         self._dialect = self._starts = 0
-        self._understood = False
-        self._trouble: str | None = None
-        self._asked_s, self._asked_again, self._answered = 0.0, False, False
+        self._dialect_known = False
+        self._symptom: str | None = None
+        self._queried_s, self._query_repeated, self._answered = 0.0, False, False
 
     def connect(self, stack: ExitStack) -> None:
         try:
@@ -61,7 +61,7 @@ class EvkEngine(Sensor):
                 )
             )
             stack.callback(self._stop)
-            self._trouble = None
+            self._symptom = None
             self._start()
         except (OSError, WebSocketException) as error:
             raise SensorError(
@@ -76,7 +76,7 @@ class EvkEngine(Sensor):
             raise SensorError(f"{self.name} has closed the connection: {error}") from None
 
     def symptom(self) -> str:
-        return self._trouble or "is silent. Check that its radar is plugged in"
+        return self._symptom or "is silent. Check that its radar is plugged in"
 
     def _receive(self) -> list[Frame]:
         try:
@@ -85,32 +85,32 @@ class EvkEngine(Sensor):
             reply = ""
         if isinstance(reply, str):  # Nothing, or echoed settings and status.
             if self._answered and not reply:
-                self._ask()
-            elif time.monotonic() - self._asked_s > _ASK_AGAIN_S and not self._answered:
-                self._ask(again=True)
+                self._query()
+            elif time.monotonic() - self._queried_s > _REPEAT_QUERY_S and not self._answered:
+                self._query(again=True)
             return []
         self._answered = True
         try:
             frame = evk_messages.to_frame(evk_messages.decode(reply), self.settings.evk)
         except evk_messages.GarbageError as error:
             self.losses.damaged += 1
-            self._trouble = f"sends garbage: {error}"
+            self._symptom = f"sends garbage: {error}"
             return []
         if frame is None:
-            self._trouble = "sends neither points_Locs nor RawPoints"
-            if not self._understood and self._starts < len(_DIALECTS):
+            self._symptom = "sends neither points_Locs nor RawPoints"
+            if not self._dialect_known and self._starts < len(_DIALECTS):
                 self._stop()
                 self._start()
             return []
-        self._understood, self._trouble = True, None
-        # After asking twice, wait for a lull, or two queries would stay in flight for good.
-        if not self._asked_again:
-            self._ask()
+        self._dialect_known, self._symptom = True, None
+        # After a repeated query, let its reply come first, or two would always be in flight.
+        if not self._query_repeated:
+            self._query()
         return [frame]
 
     def _start(self) -> None:
         """Until points have come, each start tries the other dialect."""
-        if not self._understood:
+        if not self._dialect_known:
             self._dialect = self._starts % len(_DIALECTS)
         self._starts += 1
         outputs, clutter = _DIALECTS[self._dialect]
@@ -122,19 +122,21 @@ class EvkEngine(Sensor):
             "Cfg.Common.sensorOrientation.mountPlane": "xz" if wall else "xy",
             "Cfg.Common.sensorOrientation.transVec(3)": evk.height_m,
             "MPR.read_from_file": 0,
-            "MPR.save_to_file": 0,
+            "MPR.save_to_file": 0,  # Raw data.
+            "MPR.save_image_to_file": 0,
+            "Cfg.OutputData.save_to_file": 0,  # Its log of results.
         }
         self._command("SET_PARAMS", parameters | clutter)
         self._command("SET_OUTPUTS", {"binary_outputs": outputs})
         self._command("START", {})
-        self._ask()
+        self._query()
 
     def _stop(self) -> None:
         with suppress(WebSocketException):
             self._command("STOP", {})
 
-    def _ask(self, *, again: bool = False) -> None:
-        self._asked_s, self._asked_again, self._answered = time.monotonic(), again, False
+    def _query(self, *, again: bool = False) -> None:
+        self._queried_s, self._query_repeated, self._answered = time.monotonic(), again, False
         self._socket.send(json.dumps({"Type": "QUERY", "ID": "BINARY_DATA"}))
 
     def _command(self, name: str, payload: dict[str, Any]) -> None:

@@ -60,20 +60,20 @@ class Vtrig(Sensor):
             self.description = description
         # A first sweep may be slow. Once that is measured, a hung library is waited for less.
         if self._first_sweep_s is None:
-            self._patience_s = self.silence_s + self.startup_s
+            self._timeout_s = self.silence_s + self.startup_s
         else:
-            self._patience_s = max(self.silence_s, 2 * self._first_sweep_s)
+            self._timeout_s = max(self.silence_s, 2 * self._first_sweep_s)
 
     def read(self) -> list[Sweep]:
         iq, asked_s = np.empty(self._shape, np.complex64), time.monotonic()
-        with self._deadline(self._patience_s):
+        with self._deadline(self._timeout_s):
             if (count := self._reply()["samples"]) != math.prod(self._shape):
                 raise SensorError(f"{self.name} sends garbage: {count} samples for {self._shape}")
             if cast(Any, self._replies).readinto(iq.view(np.uint8).reshape(-1).data) != iq.nbytes:
                 raise SensorError("the vtrigU library has crashed")
         if self._first_sweep_s is None:
             self._first_sweep_s = time.monotonic() - asked_s
-        self._patience_s = self.silence_s
+        self._timeout_s = self.silence_s
         if np.isfinite(iq).mean() > 0.5 and iq.any():
             return [Sweep(None, iq, self._layout)]
         self.losses.damaged += 1
