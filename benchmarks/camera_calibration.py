@@ -86,11 +86,11 @@ def to_bones_cm(clouds, skeletons, rig):
     return 100 * np.median(distances[np.isfinite(distances)])
 
 
-def disguised(skeletons, extra):
+def transformed(skeletons, extra):
     return Skeletons(skeletons.time_s + extra.offset_s, extra.to_radar(skeletons.joints))
 
 
-def after(found, extra):
+def composed(found, extra):
     """What `found` does to skeletons that have been through `extra`."""
     translation_m = found.to_radar(extra.translation_m)
     return Rig(found.matrix @ extra.matrix, translation_m, found.offset_s - extra.offset_s)
@@ -103,32 +103,32 @@ def mars(folder):
         fit = fit_person(clouds, skeletons)
         rigs[subject] = rig = fit.rig
         bodies.append(body := skeletons.joints[::20].reshape(-1, 3))
-        unmoved = Rig(np.eye(3), np.zeros(3))
+        identity = Rig(np.eye(3), np.zeros(3))
         print(
             f"subject {subject}: {len(clouds.frames)} frames, point to bone "
-            f"{to_bones_cm(clouds, skeletons, unmoved):.1f} cm before and "
+            f"{to_bones_cm(clouds, skeletons, identity):.1f} cm before and "
             f"{to_bones_cm(clouds, skeletons, rig):.1f} cm after, mirrored {rig.mirrored}, turned "
-            f"{np.degrees(rig.angle_to(unmoved)):.1f} degrees, "
+            f"{np.degrees(rig.angle_to(identity)):.1f} degrees, "
             f"offset {1000 * rig.offset_s:.0f} ms\n"
             f"  stated: {stated_errors(fit).round(1)} cm, degrees and ms; "
             f"{100 * fit.body_error_m:.1f} cm at the body"
         )
         extra = random_rig(np.random.default_rng(int(subject)))
-        again = after(fit_person(clouds, disguised(skeletons, extra)).rig, extra)
+        again = composed(fit_person(clouds, transformed(skeletons, extra)).rig, extra)
         print(
-            f"  an extra {errors(extra, unmoved).round(1)} is recovered within "
-            f"{errors(again, rig).round(1)}; {apart_cm(again, rig, body):.1f} cm at the body",
+            f"  an extra {errors(extra, identity).round(1)} is recovered within "
+            f"{errors(again, rig).round(1)}; {disagreement_cm(again, rig, body):.1f} cm at the body",
             flush=True,
         )
     for one, other in itertools.combinations(rigs, 2):
         pair = rigs[one], rigs[other]
         print(
-            f"subjects {one} and {other}: {apart_cm(*pair, np.vstack(bodies)):.1f} cm apart at the "
+            f"subjects {one} and {other}: {disagreement_cm(*pair, np.vstack(bodies)):.1f} cm apart at the "
             f"body, and {errors(*pair).round(1)}"
         )
 
 
-def apart_cm(one, other, joints):
+def disagreement_cm(one, other, joints):
     """The mean distance between where two rigs put the joints."""
     return 100 * np.linalg.norm(one.to_radar(joints) - other.to_radar(joints), axis=1).mean()
 

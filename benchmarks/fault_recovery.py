@@ -35,12 +35,12 @@ def recovery_s(peer: peers.Peer, results: Iterator, trouble: str, rng: random.Ra
 def main() -> None:
     logging.disable()
     rng, repeats = random.Random(0), int(sys.argv[1]) if len(sys.argv) > 1 else 3
-    makers = {"ti": peers.Board, "vayyar": peers.Library, "vayyar-evk": peers.Engine}
-    for name, make in (makers | {"tcp (ti behind it)": peers.Board}).items():
+    peer_classes = {"ti": peers.Board, "vayyar": peers.Library, "vayyar-evk": peers.Engine}
+    for name, make in (peer_classes | {"tcp (ti behind it)": peers.Board}).items():
         with ExitStack() as stack:
             peer = stack.enter_context(make(stack.enter_context(tempfile.TemporaryDirectory())))
             source = peer.source
-            if name not in makers:
+            if name not in peer_classes:
                 source = stack.enter_context(peers.Bridge(source, *peer.flags())).source
             results = iter(stack.enter_context(Session(source, peer.config(model="ti"))))
             peers.take(results, 10)

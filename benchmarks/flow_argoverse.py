@@ -19,7 +19,7 @@ import numpy as np
 import tyro
 from pyarrow import feather
 
-from benchmarks.flow_runs import one_thread, saved, show
+from benchmarks.flow_runs import cached, show, use_one_thread
 from milliflow_training.evaluation.baselines import rigid_icp, zero_flow
 from milliflow_training.evaluation.metrics import Means, lidar_flow_scores
 from milliflow_training.label_free.fit import fit_flow
@@ -58,7 +58,7 @@ def main(
     ]
     if whole:
         return whole_sweeps(scans, true, moving, kept[0])
-    one_thread()
+    use_one_thread()
     means = defaultdict(Means)
     for name in methods:
         for seed in seeds:
@@ -74,10 +74,10 @@ def main(
 
 def measure(run, method, source, target, seed):
     if callable(method):
-        return saved(run, method, source, target, 0.1)[0], {}
+        return cached(run, method, source, target, 0.1)[0], {}
     name, settings = method
     fit_flow(source[:500], source[:500], name, replace(settings, steps=1))  # Imports and compiles.
-    flow, cpu_s = saved(run, fit_flow, source, target, name, replace(settings, seed=seed))
+    flow, cpu_s = cached(run, fit_flow, source, target, name, replace(settings, seed=seed))
     extras = {"cpu_s": cpu_s}
     if name == "mbnsf":
         labels = find_clusters(source, settings.cluster_radius_m, settings.cluster_points)
@@ -95,8 +95,10 @@ def whole_sweeps(scans, true, moving, kept):
         wall_s, flow = time.perf_counter() - start, np.load(out)
     usage, means = resource.getrusage(resource.RUSAGE_CHILDREN), defaultdict(Means)
     for where, rows in (("all points", slice(None)), ("no ground, 35 m", kept)):
-        for name, guess in (("rigid", flow), ("zero", np.zeros_like(flow))):
-            means[f"{name}, {where}"].add(lidar_flow_scores(guess[rows], true[rows], moving[rows]))
+        for name, estimate in (("rigid", flow), ("zero", np.zeros_like(flow))):
+            means[f"{name}, {where}"].add(
+                lidar_flow_scores(estimate[rows], true[rows], moving[rows])
+            )
     show(means)
     print(
         f"{len(flow)} points in {wall_s:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU "

@@ -18,7 +18,7 @@ import tyro
 from tyro.conf import Positional
 
 from benchmarks.flow_argoverse import POINTS, PUBLISHED, RANGE_M
-from benchmarks.flow_runs import one_thread, saved, show
+from benchmarks.flow_runs import cached, show, use_one_thread
 from milliflow_training.evaluation.metrics import Means, lidar_flow_scores, trajectory_scores
 from milliflow_training.label_free.fit import fit_flow, fit_trajectories
 from milliflow_training.label_free.ground import find_ground
@@ -35,14 +35,14 @@ def pairs(folder: Positional[Path], first: int = 5):
     for scan, later in pairwise(without_parked(read_kitti(folder))[first:]):
         whole, run = (scan.points(), later.points()), f"{folder.resolve().name}/{scan.path.stem}"
         rng = np.random.default_rng(int(scan.path.stem))
-        kept = [near_and_raised(cloud) for cloud in whole]
+        kept = [scored_rows(cloud) for cloud in whole]
         drawn = [rng.choice(rows, POINTS, replace=False) for rows in kept]
         source, target = (cloud[rows] for cloud, rows in zip(whole, drawn, strict=True))
         flows = {
             "zero": np.zeros_like(source),
             "poses alone": transform(scan.motion_to(later), source) - source,
-            f"rigid, {POINTS} points": saved(f"{run}-drawn", fit_flow, source, target)[0],
-            "rigid, whole scans": saved(f"{run}-whole", fit_flow, *whole)[0][drawn[0]],
+            f"rigid, {POINTS} points": cached(f"{run}-drawn", fit_flow, source, target)[0],
+            "rigid, whole scans": cached(f"{run}-whole", fit_flow, *whole)[0][drawn[0]],
         }
         rows, true, moving = truth(source, scan, later)
         for name, flow in flows.items():
@@ -59,7 +59,7 @@ def trajectories(
 ):
     """From the first scan to the last. `points` and `steps` are for the neural methods."""
     scans = without_parked(read_kitti(folder))
-    clouds = [cloud[near_and_raised(cloud)] for cloud in (scan.points() for scan in scans)]
+    clouds = [cloud[scored_rows(cloud)] for cloud in (scan.points() for scan in scans)]
     rows, true, moving = truth(clouds[0], scans[0], scans[-1])
     print(f"{len(scans)} scans; {len(rows)} points scored, of which {moving.sum()} move")
     means, settings = defaultdict(Means), replace(PUBLISHED, points=points, steps=steps)
@@ -70,7 +70,7 @@ def trajectories(
     for seed, method in product(seeds, methods):
         run = "rigid" if method == "rigid" else f"{method}-{points}-{steps}-{seed}"
         arguments = clouds, method, replace(settings, seed=seed)
-        moves, cpu_s = saved(f"{folder.resolve().name}/{run}", first_to_last, *arguments)
+        moves, cpu_s = cached(f"{folder.resolve().name}/{run}", first_to_last, *arguments)
         scores = trajectory_scores(moves[rows], true, moving) | {"cpu_s": cpu_s}
         print(method, seed, {k: round(v, 4) for k, v in scores.items()}, file=sys.stderr)
         means[method].add(scores)
@@ -83,13 +83,13 @@ def first_to_last(clouds, method, settings):
 
 
 def without_parked(scans):
-    sightings = defaultdict(list)
+    centres = defaultdict(list)
     for scan in scans:
         for track, box in scan.boxes.items():
-            sightings[track].append((scan.world_from_scan @ box.scan_from_box)[:3, 3])
+            centres[track].append((scan.world_from_scan @ box.scan_from_box)[:3, 3])
     parked = {
         track
-        for track, places in sightings.items()
+        for track, places in centres.items()
         if np.linalg.norm(places[-1] - places[0]) < PARKED_M * (len(places) - 1)
     }
     return [
@@ -98,7 +98,7 @@ def without_parked(scans):
     ]
 
 
-def near_and_raised(cloud):
+def scored_rows(cloud):
     return np.flatnonzero(~find_ground(cloud).mask & (np.abs(cloud[:, :2]) <= RANGE_M).all(1))
 
 
@@ -112,5 +112,5 @@ def truth(points, scan, later):
 
 
 if __name__ == "__main__":
-    one_thread()
+    use_one_thread()
     tyro.extras.subcommand_cli_from_dict({"pairs": pairs, "trajectories": trajectories})

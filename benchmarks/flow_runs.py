@@ -1,4 +1,4 @@
-"""What the label-free benchmarks share. Each finished fit is kept, and never computed again.
+"""What the label-free benchmarks share. Each finished fit is cached on disk.
 
 Delete runs/flow after changing a method.
 """
@@ -16,7 +16,7 @@ from milliflow_training.evaluation.tables import Table
 FOLDER = Path("runs/flow")
 
 
-def saved(name, fit, *arguments):
+def cached(name, fit, *arguments):
     """The array that `fit(*arguments)` returns, and its CPU time in seconds."""
     path = FOLDER / f"{name}.npz"
     if not path.exists():
@@ -29,7 +29,7 @@ def saved(name, fit, *arguments):
         return run["result"], float(run["cpu_s"])
 
 
-def one_thread():
+def use_one_thread():
     torch.set_num_threads(1)
     threadpool_limits(1)
 

@@ -47,14 +47,14 @@ def kill_once(folder: Path, delay_s: float, rotate: bool) -> float:
 
 
 def main() -> None:
-    rng, lacking_s = random.Random(0), []
+    rng, lost_s = random.Random(0), []
     for count in range(int(sys.argv[1]) if len(sys.argv) > 1 else 50):
         with tempfile.TemporaryDirectory() as folder:
-            lacking_s.append(kill_once(Path(folder), rng.uniform(0.1, 3), rotate=count % 2 == 1))
-    lacking_s.sort()
+            lost_s.append(kill_once(Path(folder), rng.uniform(0.1, 3), rotate=count % 2 == 1))
+    lost_s.sort()
     print(
-        f"{len(lacking_s)} recordings opened in milliflow, mcap and rosbags. They lack their last "
-        f"{lacking_s[len(lacking_s) // 2]:.2f} s at the median, and {lacking_s[-1]:.2f} s at most"
+        f"{len(lost_s)} recordings opened in milliflow, mcap and rosbags. They lack their last "
+        f"{lost_s[len(lost_s) // 2]:.2f} s at the median, and {lost_s[-1]:.2f} s at most"
     )
 
 

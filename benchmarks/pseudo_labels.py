@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from benchmarks.flow_runs import one_thread, saved, show
+from benchmarks.flow_runs import cached, show, use_one_thread
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.metrics import Means, flow_scores
 from milliflow_training.label_free.body_field import BodySettings
@@ -25,14 +25,14 @@ SETTINGS = {
 
 
 def main(dataset: tyro.conf.Positional[Path], subjects: tuple[str, ...]):
-    one_thread()
+    use_one_thread()
     means, frames = defaultdict(Means), 0
     for recorded in Dataset.open(dataset).select(subjects):
         sequence = as_seen(recorded, recorded.info.period_s)
         flows = {"zero": np.zeros_like(sequence.flow)}
         for name, settings in SETTINGS.items():
             run = f"{dataset.resolve().name}/{sequence.info.name}-{name}"
-            flows[name], cpu_s = saved(run, pseudo_flow, sequence, settings)
+            flows[name], cpu_s = cached(run, pseudo_flow, sequence, settings)
             means[name].add({"cpu_ms": 1e3 * cpu_s / len(sequence)})
         scored = sequence.valid & np.isfinite(flows["default"][:, 0])
         for index in range(len(sequence)):

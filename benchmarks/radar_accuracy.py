@@ -61,7 +61,7 @@ def straight_path(rng, far_m=4.0):
             return path
 
 
-class Faults(NamedTuple):
+class ChannelErrors(NamedTuple):
     """What an uncalibrated board does to every echo."""
 
     factors: np.ndarray
@@ -75,20 +75,24 @@ class Faults(NamedTuple):
         return cls(10 ** (rng.normal(0, 3, shape) / 20) * np.exp(2j * np.pi * cycles), offset_m)
 
 
-def calibrated(layout, faults, rng, path, *, tape_m):
+def calibrated(layout, channel_errors, rng, path, *, place_error_m):
     """Settings from 20 sweeps each of a furnished room, with and without a reflector at 2 m.
 
-    It gives 10 dB a sample, and its place is measured with errors of `tape_m` on each axis.
+    It gives 10 dB a sample, and its place is measured with errors of `place_error_m` on each axis.
     """
     place = np.array([0, 2.0, 0])
     room = echoes(layout, rng.uniform((-2, 1, -2), (2, 5, 2), (5, 3)), 10)
     empty, scene = (
         MeanSweep.of(
-            (Sweep(None, faults.factors * iq + noise(rng, iq.shape), layout) for _ in range(20)), ""
+            (
+                Sweep(None, channel_errors.factors * iq + noise(rng, iq.shape), layout)
+                for _ in range(20)
+            ),
+            "",
         )
         for iq in (room, room + echoes(layout, [place], 3.2))
     )
-    found = calibrate_channels(scene, empty, rng.normal(place, tape_m))
+    found = calibrate_channels(scene, empty, rng.normal(place, place_error_m))
     write_toml(path, "", found.model_dump())
     return RadarSettings(calibration=path)
 
@@ -98,16 +102,22 @@ def calibration_scores(layout, boards=10, trials=4):
     rng, rows = np.random.default_rng(3), {}
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(boards):
-            faults = Faults.random(layout, rng)
-            exact, taped = (
-                calibrated(layout, faults, rng, Path(folder, f"{tape_m}.toml"), tape_m=tape_m)
-                for tape_m in (0, 0.01)
+            channel_errors = ChannelErrors.random(layout, rng)
+            exact, measured = (
+                calibrated(
+                    layout,
+                    channel_errors,
+                    rng,
+                    Path(folder, f"{place_error_m}.toml"),
+                    place_error_m=place_error_m,
+                )
+                for place_error_m in (0, 0.01)
             )
             for name, factors, settings in (
                 ("an ideal board", 1, None),
-                ("a faulty board", faults.factors, None),
-                ("calibrated", faults.factors, exact),
-                ("calibrated, place 1 cm off on each axis", faults.factors, taped),
+                ("a faulty board", channel_errors.factors, None),
+                ("calibrated", channel_errors.factors, exact),
+                ("calibrated, place 1 cm off on each axis", channel_errors.factors, measured),
             ):
                 row = score(layout, trials, seed=seed, factors=factors, settings=settings)
                 rows.setdefault(name, []).append(row)

@@ -43,11 +43,11 @@ CASES = (
 )
 
 
-def entities_return_s(broker: Mosquitto, upset: Callable[[HomeAssistant], None]) -> float:
+def entities_return_s(broker: Mosquitto, disturb: Callable[[HomeAssistant], None]) -> float:
     """From a Home Assistant that knows nothing, until every entity has a state."""
     began_s = time.monotonic()
     with closing(HomeAssistant(broker)) as home:
-        upset(home)
+        disturb(home)
         names = ("Presence", "Motion", "People", "Activity", "Radar fault")
         until(lambda: not {None, "unavailable"} & set(map(home.state, names)))
         return time.monotonic() - began_s
@@ -101,7 +101,7 @@ def set_up(case: str, folder: Path, stack: ExitStack) -> tuple[Session, list[psu
     return session, processes
 
 
-def endure(case: str, folder: Path, seconds: float) -> None:
+def run_case(case: str, folder: Path, seconds: float) -> None:
     with ExitStack() as stack:
         session, processes = set_up(case, folder, stack)
         laps_s, end_s = [], None
@@ -135,7 +135,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         recoveries(Path(folder), int(sys.argv[2]) if len(sys.argv) > 2 else 10)
         for case in CASES:
-            endure(case, Path(folder), seconds)
+            run_case(case, Path(folder), seconds)
 
 
 if __name__ == "__main__":

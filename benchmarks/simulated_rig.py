@@ -37,21 +37,21 @@ def random_rig(rng):
 
 
 def calibration_walk(seed, seconds):
-    take = SimulatedRecording.scripted(seed, SCRIPT, seconds, RADAR_HZ)
-    each = len(take.joints) // len(SCRIPT)
+    recording = SimulatedRecording.scripted(seed, SCRIPT, seconds, RADAR_HZ)
+    each = len(recording.joints) // len(SCRIPT)
     knots, shifts = [0], [0.0]
     for step, distance_m in STANDS_M.items():
         knots += [step * each, (step + 1) * each - 1]
-        shifts += [distance_m - take.joints[step * each, 1, 1]] * 2
-    shift = np.interp(np.arange(len(take.joints)), knots, shifts)
-    return replace(take, joints=take.joints + shift[:, None, None] * (0, 1, 0))
+        shifts += [distance_m - recording.joints[step * each, 1, 1]] * 2
+    shift = np.interp(np.arange(len(recording.joints)), knots, shifts)
+    return replace(recording, joints=recording.joints + shift[:, None, None] * (0, 1, 0))
 
 
-def radar_frames(take, rng, settings=None, ghosts=0.2):
+def radar_frames(recording, rng, settings=None, ghosts=0.2):
     """With more ghosts than the room makes by itself, and stamps that come up to 20 ms late."""
     layout = vtrig.paper_layout()
     preprocessor, frames = Preprocessor(layout, settings or RadarSettings()), []
-    for frame in map(preprocessor.process, take.sweeps(layout)):
+    for frame in map(preprocessor.process, recording.sweeps(layout)):
         extra = rng.uniform((-3, 0.5, -1.5), (3, 5, 1.5), (round(ghosts * len(frame.xyz)), 3))
         intensity = np.r_[frame.intensity, rng.uniform(13, 20, len(extra))]
         late_s = min(rng.exponential(0.005), 0.02)
@@ -71,19 +71,19 @@ def skin_ranges(rays, ends, radii):
     return np.where(inside > 0, along - np.sqrt(np.abs(inside)), np.inf).min(axis=-1)
 
 
-def camera_views(take, rig, rng):
+def camera_views(recording, rig, rng):
     """Keypoints are 1.5 cm off, with a bias of 1 cm each, and depth is 0.3% per metre squared off.
 
     Of hidden joints, 30% are not noticed and take the depth of what hides them. 3% of joints have
     a hole in the depth, and 1% the depth of something up to 0.8 m behind.
     """
-    radar_s = np.arange(len(take.joints)) * take.period_s
+    radar_s = np.arange(len(recording.joints)) * recording.period_s
     true_s = np.arange(0, radar_s[-1], 1 / CAMERA_HZ)
-    joints = (CubicSpline(radar_s, take.joints)(true_s) - rig.translation_m) @ rig.matrix
+    joints = (CubicSpline(radar_s, recording.joints)(true_s) - rig.translation_m) @ rig.matrix
     aimed = joints + rng.normal(0, 0.015, joints.shape) + rng.normal(0, 0.01, joints.shape[1:])
     rays = aimed / np.linalg.norm(aimed, axis=-1, keepdims=True)
     # The depth window finds a limb that the keypoint has just missed.
-    radii = surface._RADII_M * build_of(take.person).girth
+    radii = surface._RADII_M * build_of(recording.person).girth
     straight = joints / np.linalg.norm(joints, axis=-1, keepdims=True)
     ranges = skin_ranges(straight, surface._BLENDS @ joints[:, None], radii)
     ranges[np.isinf(ranges)] = np.nan
@@ -110,8 +110,8 @@ class Trial:
     views: Views
 
     @classmethod
-    def of(cls, take, rig, rng):
-        return cls(rig, radar_frames(take, rng), camera_views(take, rig, rng))
+    def of(cls, recording, rig, rng):
+        return cls(rig, radar_frames(recording, rng), camera_views(recording, rig, rng))
 
     @classmethod
     def seeded(cls, seed, seconds=15.0):

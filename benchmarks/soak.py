@@ -1,4 +1,4 @@
-"""A million frames through `milliflow serve`, from a made-up TI board that keeps going wrong.
+"""A million frames through `milliflow serve`, from a made-up TI board with injected faults.
 
 Usage: python -m benchmarks.soak [--frames N] [--record]
 
@@ -51,20 +51,20 @@ class Board:
         self._cable = ExitStack()
         self._plug()
 
-    def send(self, count, *, patient=True, empty=False):
-        """Send whole frames. A patient board keeps within the service's queue."""
+    def send(self, count, *, throttled=True, empty=False):
+        """Send whole frames. If throttled, never more than the service's queue holds."""
         start = self.number
         while count:
             batch = min(count, 50)
             deadline_s = time.monotonic() + 2
-            while patient and self.number - self._answered(start) > AHEAD_FRAMES:
+            while throttled and self.number - self._last_result(start) > AHEAD_FRAMES:
                 if time.monotonic() > deadline_s:
                     break
                 time.sleep(0.02)
             self.write(b"".join(self._next(empty) for _ in range(batch)))
             self.sent, count = self.sent + batch, count - batch
 
-    def misbehave(self, fault):
+    def inject(self, fault):
         if fault == "noise":
             self.write(self._rng.randbytes(3000))
         elif fault == "torn":
@@ -72,20 +72,20 @@ class Board:
         elif fault == "gap":
             self.number += 100
         elif fault == "burst":
-            self.send(1000, patient=False)
+            self.send(1000, throttled=False)
         elif fault == "empty":
             self.send(300, empty=True)
         elif fault == "restart":
             self.number = 0
         else:
-            self._go_out(fault)
+            self._outage(fault)
 
     def resume(self):
-        """Probe until the service hears, since opening a port discards what it holds."""
-        self._await(lambda status: status["state"] not in ("fault", "starting"), self._trickle)
+        """Send probe frames until one arrives, since opening a port discards what it holds."""
+        self._await(lambda status: status["state"] not in ("fault", "starting"), self._send_probe)
         number = self.number
         self.send(30)
-        self._await(lambda _: self._answered(number) > number)
+        self._await(lambda _: self._last_result(number) > number)
         seen_s = time.time() + 0.2
         self._await(lambda status: status["time_s"] > seen_s)
         self.probes = self._received(self.status()) - self.sent
@@ -94,7 +94,7 @@ class Board:
         self._await(lambda status: self._received(status) >= self.sent + self.probes)
         assert self._received(self.status()) == self.sent + self.probes, self.status()
 
-    def _go_out(self, fault):
+    def _outage(self, fault):
         self.drain()
         if fault == "unplug":
             self._cable.close()
@@ -125,7 +125,7 @@ class Board:
         data = packet(0, self._rng, 0) if empty else self._rng.choice(self._packets)
         return data[:20] + struct.pack("<I", self.number) + data[24:]
 
-    def _trickle(self):
+    def _send_probe(self):
         with suppress(BlockingIOError):
             os.write(self._port, self._next(empty=True))
 
@@ -137,7 +137,7 @@ class Board:
             meanwhile()
             time.sleep(0.05)
 
-    def _answered(self, start):
+    def _last_result(self, start):
         """The number of the last frame that has a result, or else `start`."""
         with suppress(OSError), (self.folder / "results.jsonl").open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 20_000))
@@ -151,19 +151,19 @@ class Board:
         return status["counts"]["frames"] + status["counts"]["overflowed"]
 
 
-def footprint(service):
-    """The least of several looks, since a file or a port may be open for a moment.
+def resource_use(service):
+    """The least of several samples, since a file or a port may be open for a moment.
 
     The kernel may drop the pages of libraries, which would hide a leak in the resident size. So
     the anonymous part, with whatever is swapped out, is measured too.
     """
-    looks = []
+    samples = []
     for _ in range(5):
         memory = service.memory_full_info()
         sizes = (memory.rss / 1e6, (memory.rss - memory.shared + memory.swap) / 1e6)
-        looks.append((*sizes, service.num_fds(), service.num_threads()))
+        samples.append((*sizes, service.num_fds(), service.num_threads()))
         time.sleep(0.05)
-    least = map(min, zip(*looks, strict=True))
+    least = map(min, zip(*samples, strict=True))
     return dict(zip(("resident_mb", "anonymous_mb", "descriptors", "threads"), least, strict=True))
 
 
@@ -181,13 +181,13 @@ def soak(frames, record, folder):
         while board.sent < frames:
             fault = next(outages if injected.total() % 16 == 3 else glitches)
             injected[fault] += 1
-            board.misbehave(fault)
+            board.inject(fault)
             board.send(EPISODE_FRAMES)
             if warm is None and board.sent >= WARM_UP_SHARE * frames:
-                warm = footprint(service)
+                warm = resource_use(service)
             if injected.total() % 20 == 0:
-                print(f"{board.sent:,} frames: {footprint(service)}", file=sys.stderr)
-        last, cpu_s = footprint(service), sum(service.cpu_times()[:2])
+                print(f"{board.sent:,} frames: {resource_use(service)}", file=sys.stderr)
+        last, cpu_s = resource_use(service), sum(service.cpu_times()[:2])
         board.drain()
     finally:
         service.terminate()

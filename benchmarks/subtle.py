@@ -66,13 +66,13 @@ def show(title, rows):
 
 def baselines():
     tuning = list(map(simulate, TUNING))
-    return {name: scoring.Thresholded(method, tuning) for name, method in BASELINES.items()}
+    return {name: scoring.ThresholdedFlow(method, tuning) for name, method in BASELINES.items()}
 
 
 def compare(model, others, windows):
-    rows = {"S'More": scoring.score(windows, scoring.model_answers(model, windows))}
+    rows = {"S'More": scoring.score(windows, scoring.model_predictions(model, windows))}
     rows |= {name: other.scores(windows) for name, other in others.items()}
-    zero = [scoring.Answer(False, scoring.still(window)) for window in windows]
+    zero = [scoring.Prediction(False, scoring.zero_flow(window)) for window in windows]
     return rows | {"Zero flow": scoring.score(windows, zero)}
 
 
@@ -88,7 +88,7 @@ def simulated(options):
     print("Thresholds, m:", {name: round(item.threshold_m, 3) for name, item in others.items()})
 
     start = time.process_time()
-    answers = scoring.model_answers(model, windows)
+    predictions = scoring.model_predictions(model, windows)
     print(f"{1e3 * (time.process_time() - start) / len(windows):.1f} ms of CPU for each window\n")
     points, motion = np.array([(window.counts[0], window.motion_m) for window in windows]).T
     groups = {
@@ -104,15 +104,17 @@ def simulated(options):
     for name, chosen in groups.items():
         at = np.flatnonzero(chosen)
         rows[f"{name} ({len(at)})"] = scoring.score(
-            [windows[i] for i in at], [answers[i] for i in at]
+            [windows[i] for i in at], [predictions[i] for i in at]
         )
     rng = np.random.default_rng(TEST.start)
     faster = [scene(rng, rng.uniform(SUBTLE_M, FAST_M - 0.01)) for _ in range(200)]
-    rows["20 to 49 cm, apart (200)"] = scoring.score(faster, scoring.model_answers(model, faster))
+    rows["20 to 49 cm, apart (200)"] = scoring.score(
+        faster, scoring.model_predictions(model, faster)
+    )
     show("S'More, by group", rows)
 
 
-def driven(window, distance_m):
+def with_added_motion(window, distance_m):
     """A parked vehicle's points, carried along its heading at a steady speed."""
     path = np.tile(np.eye(4), (FRAMES, 1, 1))
     path[:, 0, 3] = np.linspace(0, distance_m, FRAMES)
@@ -126,16 +128,20 @@ def kitti(options):
     parked = [window for window in read_drive(folder) if window.track in PARKED]
     verdicts = list(map(model.judge, parked))
     for track in sorted(PARKED, key=int):
-        said = [v.state for w, v in zip(parked, verdicts, strict=True) if w.track == track]
-        print(f"Track {track}:", *said)
+        predicted = [v.state for w, v in zip(parked, verdicts, strict=True) if w.track == track]
+        print(f"Track {track}:", *predicted)
     judged = [w for w, v in zip(parked, verdicts, strict=True) if v.state != "unknown"]
     wrong = sum(verdict.state == "moving" for verdict in verdicts)
     print(f"{wrong} of {len(judged)} judged windows are called moving, of {len(parked)} in all")
     jitter = np.mean([window.motion_m >= MOVING_M for window in judged])
     print(f"Their boxes alone would call {jitter:.0%} moving\n")
-    show("Parked, real", compare(model, others, [driven(window, 0) for window in judged]))
+    show(
+        "Parked, real", compare(model, others, [with_added_motion(window, 0) for window in judged])
+    )
     for distance_m in (0.06, 0.1, 0.15, 0.19):
-        moved = [driven(window, sign * distance_m) for window in judged for sign in (-1, 1)]
+        moved = [
+            with_added_motion(window, sign * distance_m) for window in judged for sign in (-1, 1)
+        ]
         show(f"{distance_m} m added, semi-synthetic", compare(model, others, moved))
 
 
@@ -161,7 +167,7 @@ def comparisons(_):
         for key, change in changes.items():
             values[key] = values[key] | change if isinstance(change, dict) else change
         with trained(base.model_validate(values), Path("runs", base.name, str(number))) as model:
-            rows[name] = scoring.score(windows, scoring.model_answers(model, windows))
+            rows[name] = scoring.score(windows, scoring.model_predictions(model, windows))
         show(f"{base.schedule.steps} steps each", rows)
 
 
@@ -186,7 +192,7 @@ def bodies(options):
 
     recipe = read_recipe(RECIPES / "subtle-body.toml")
     model, data = trained(recipe, Path("runs", recipe.name)), recipe.data[0]
-    dataset, sides = Dataset.open(Path(data.path)), []
+    dataset, splits = Dataset.open(Path(data.path)), []
     with Pipeline.load(options.flow_model) as pipeline:
         for subjects in (data.subjects, sorted(set(dataset.subjects) - set(data.subjects))):
             windows, values = [], []
@@ -195,17 +201,18 @@ def bodies(options):
                 small = [w for w in body_windows(seen) if w.motion_m < recipe.max_motion_m]
                 windows += small
                 values += flow_lengths(sequence, small, pipeline)
-            chances = [model.infer(window)[0] for window in windows]
-            sides.append((np.column_stack([values, chances]), scoring.truly_moving(windows)))
-    (tuning, known), (values, true) = sides
+            probabilities = [model.infer(window)[0] for window in windows]
+            splits.append((np.column_stack([values, probabilities]), scoring.truly_moving(windows)))
+    (tuning, known), (values, true) = splits
     print(f"{len(known)} windows to learn from, and {len(true)} to test, {true.sum()} moving")
     best = max(range(3), key=lambda column: roc_auc_score(known, tuning[:, column]))
     threshold = scoring.best_threshold(tuning[:, best], known, "balanced_accuracy")
     flow = f"{('Mean', '90th percentile of', 'Longest')[best]} flow over {100 * threshold:.2f} cm"
-    said = {"S'More": values[:, 3] > 0.5, flow: values[:, best] > threshold}
-    said["Always moving"] = np.ones_like(true)
+    predicted = {"S'More": values[:, 3] > 0.5, flow: values[:, best] > threshold}
+    predicted["Always moving"] = np.ones_like(true)
     show(
-        "Still or slightly moving", {k: scoring.detection_scores(v, true) for k, v in said.items()}
+        "Still or slightly moving",
+        {k: scoring.detection_scores(v, true) for k, v in predicted.items()},
     )
     for name, column in (("S'More", 3), ("Flow", best)):
         print(f"{name}: area under the ROC curve {roc_auc_score(true, values[:, column]):.3f}")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.radar_accuracy import Faults, echoes, noise
+from benchmarks.radar_accuracy import ChannelErrors, echoes, noise
 from milliflow.frames import Sweep, SweepLayout
 from milliflow.radar import vtrig
 from milliflow.schema import read_toml
@@ -15,7 +15,7 @@ from tests.scenes import stream as points
 from tests.scenes import write_csv
 
 PLACE = (0.2, 1.8, -0.1)
-FAULTS = Faults.random(PAPER, np.random.default_rng(0))
+FAULTS = ChannelErrors.random(PAPER, np.random.default_rng(0))
 
 
 def recorded(path, sweeps, layout=PAPER):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_PANELS = 12
+_MAX_PANELS = 12
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Subtle:
                 else:
                     file.write(line)
                 states[verdict.state] += 1
-                if len(shown) < _PANELS and verdict.basis == "network":
+                if len(shown) < _MAX_PANELS and verdict.basis == "network":
                     shown.setdefault(window.track, (window, verdict))
             if not states:
                 raise InputError(f"no vehicle of {self.source} has a box in five scans in a row")

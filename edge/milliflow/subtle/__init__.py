@@ -1,4 +1,4 @@
-"""S'More (Liu et al., 2024): telling an object that creeps from one that only seems to."""
+"""S'More (Liu et al., 2024): telling an object's small real motion from sampling artefacts."""
 
 from milliflow.subtle.model import SubtleModel, Verdict
 from milliflow.subtle.window import Window

@@ -17,7 +17,7 @@ _Cells = Annotated[int, Field(ge=1, le=500)]
 
 
 class Grid(Strict):
-    """One crop for all five frames, standing on the ground and lying along the first box."""
+    """One crop for all five frames, aligned with the first box and its ground."""
 
     cells: tuple[_Cells, _Cells, _Cells] = (96, 24, 12)
     extent_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (5.6, 2.4, 1.5)
@@ -31,7 +31,7 @@ class Grid(Strict):
         return cells
 
     def place(self, size: Floats) -> tuple[Floats, Floats, Floats]:
-        """For a box of this size: the lowest corner, a cell's sides, and how much they stretch."""
+        """For a box's size: the grid's lowest corner, its cell size and its stretch, each (3,)."""
         low, high = region(size)
         extent = np.maximum(self.extent_m, high - low)
         corner = np.array([-extent[0] / 2, -extent[1] / 2, low[2]])

@@ -17,10 +17,10 @@ from milliflow.subtle.grid import Grid, voxelise
 from milliflow.subtle.window import FAST_M, FRAMES, Window
 
 MIN_POINTS = {"lidar": 20}
-"""The fewest that a kind of sensor must give an object in each frame. For a radar it is 1."""
+"""The fewest points on an object in each frame, by kind of sensor. Other kinds need 1."""
 
-_PASSES = 3
-_SATURATED = 0.5
+_MAX_PASSES = 3
+_SATURATION_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,11 @@ class Verdict:
     """`unknown` where a frame has too few points."""
     basis: Literal["network", "boxes"] | None
     probability: float | None
-    """That it moves, where the network was asked."""
+    """Of moving. None if the network was not run."""
     flow: Floats | None
-    """(N, 3): from the first frame to the last, for the first frame's points, in the box's axes."""
+    """(first frame's points, 3): metres from the first frame to the last, in the box's axes."""
     motion: Floats | None
-    """(3,): the object's mean flow, in the first scan's axes."""
+    """(3,): the object's mean flow in metres, in the first scan's axes."""
 
     def as_json(self, window: Window) -> dict[str, Any]:
         return {
@@ -50,7 +50,7 @@ class Verdict:
 
 
 class SubtleModel:
-    """Use it from one thread."""
+    """An S'More bundle on an engine. It is not thread-safe."""
 
     def __init__(self, bundle: Bundle, engine: Engine) -> None:
         self.bundle, self.engine = bundle, engine
@@ -58,7 +58,7 @@ class SubtleModel:
         self.grid = validate(Grid, manifest.network.get("grid", {}), damaged)
         if engine.inputs["occupancy"].shape[1:] != (FRAMES, *self.grid.cells):
             raise InputError(f"{damaged}: its grid does not fit it")
-        self._reach_m: float = manifest.training["recipe"]["max_motion_m"]
+        self._max_motion_m: float = manifest.training["recipe"]["max_motion_m"]
         self._min_points = MIN_POINTS.get(manifest.sensor, 1)
 
     @classmethod
@@ -72,20 +72,20 @@ class SubtleModel:
         return cls(bundle, open_engine(bundle, engine, precision))
 
     def judge(self, window: Window) -> Verdict:
-        """Fast objects, which the network never learnt, are left to their boxes."""
-        turn, shift = window.scan_from_box[:3, :3], window.path[-1, :3, 3]
+        """Static or moving. An object too fast for the network gets its boxes' motion."""
+        rotation, shift = window.scan_from_box[:3, :3], window.path[-1, :3, 3]
         if np.linalg.norm(shift) >= FAST_M:
-            return Verdict("moving", "boxes", None, window.flow(window.first), turn @ shift)
+            return Verdict("moving", "boxes", None, window.flow(window.first), rotation @ shift)
         if window.counts.min() < self._min_points:
             return Verdict("unknown", None, None, None, None)
         probability, flow = self.infer(window)
         if probability <= 0.5:
             return Verdict("static", "network", probability, np.zeros_like(flow), np.zeros(3))
-        flow = self._completed(window, flow)
-        return Verdict("moving", "network", probability, flow, turn @ flow.mean(0))
+        flow = self._refined(window, flow)
+        return Verdict("moving", "network", probability, flow, rotation @ flow.mean(0))
 
     def infer(self, window: Window) -> tuple[float, Floats]:
-        """One pass: the chance that the object moves, and its flow if it does."""
+        """One pass: the probability of moving, and flow, (first frame's points, 3), in metres."""
         corner, cell, stretch = self.grid.place(window.size)
         occupancy = self.engine.inputs["occupancy"][0]
         occupancy.fill(0)
@@ -103,15 +103,15 @@ class SubtleModel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _completed(self, window: Window, flow: Floats) -> Floats:
-        """Flow levels off before the most that training showed. So undo it and measure the rest."""
+    def _refined(self, window: Window, flow: Floats) -> Floats:
+        """Flow saturates near the training range's end, so compensate it and add the residual."""
         shares = np.repeat(np.linspace(0, 1, FRAMES), window.counts)[:, None]
         latest = flow
-        for _ in range(_PASSES - 1):
-            if np.linalg.norm(latest.mean(0)) < _SATURATED * self._reach_m:
+        for _ in range(_MAX_PASSES - 1):
+            if np.linalg.norm(latest.mean(0)) < _SATURATION_SHARE * self._max_motion_m:
                 break
-            undone = (window.points - shares * flow.mean(0)).astype(np.float32)
-            probability, latest = self.infer(replace(window, points=undone))
+            compensated = (window.points - shares * flow.mean(0)).astype(np.float32)
+            probability, latest = self.infer(replace(window, points=compensated))
             if probability <= 0.5:
                 break
             flow = flow + latest.mean(0)

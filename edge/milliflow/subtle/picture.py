@@ -14,11 +14,11 @@ _COLUMNS = 3
 _MAGNIFIED = 10
 
 
-def draw(judged: Sequence[tuple[Window, Verdict]]) -> Figure:
-    rows = max(1, math.ceil(len(judged) / _COLUMNS))
+def draw(verdicts: Sequence[tuple[Window, Verdict]]) -> Figure:
+    rows = max(1, math.ceil(len(verdicts) / _COLUMNS))
     figure = Figure((3.6 * _COLUMNS, 0.4 + 1.9 * rows), layout="constrained")
     figure.suptitle(f"First scan (orange), fifth (blue) and {_MAGNIFIED} x the motion, in metres")
-    for place, (window, verdict) in enumerate(judged, 1):
+    for place, (window, verdict) in enumerate(verdicts, 1):
         axes = figure.add_subplot(rows, _COLUMNS, place, aspect="equal", adjustable="datalim")
         for frame, colour in ((0, _FIRST), (FRAMES - 1, _LAST)):
             x, y, _ = window.cloud(frame).T

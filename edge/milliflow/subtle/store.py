@@ -26,7 +26,7 @@ _SHAPES = {
 
 
 def write_windows(path: Path, about: dict[str, Any], windows: Sequence[Window]) -> None:
-    """`about` says where they came from, and bundles repeat it."""
+    """`about` is their provenance, which the manifest of a model trained on them copies."""
     if not windows:
         raise InputError(f"{path} needs at least 1 window")
     arrays = {name: np.array([getattr(item, name) for item in windows]) for name in _SHAPES}
@@ -56,7 +56,7 @@ def read_windows(path: Path) -> tuple[dict[str, Any], list[Window]]:
 
 def _unpack(arrays: dict[str, Any]) -> list[Window]:
     points, tracks, offsets = arrays["points"], arrays["track"].tolist(), arrays["offsets"]
-    sound = (
+    valid = (
         all(arrays[name].shape == (len(tracks), *shape) for name, shape in _SHAPES.items())
         and all(np.isfinite(arrays[name]).all() for name in (*_SHAPES, "points"))
         and (offsets.dtype.kind, arrays["track"].dtype.kind) == ("i", "U")
@@ -65,7 +65,7 @@ def _unpack(arrays: dict[str, Any]) -> list[Window]:
         and not offsets[:, 0].any()
         and ((arrays["size"] > 0) & (arrays["size"] <= MAX_SIZE_M)).all()
     )
-    if not sound:
+    if not valid:
         raise ValueError
     clouds = np.split(points, np.cumsum(offsets[:-1, -1]))
     return [

@@ -25,7 +25,7 @@ def region(size: Floats) -> tuple[Floats, Floats]:
     return np.array([-high[0], -high[1], CLEARANCE_M - size[2] / 2]), high
 
 
-def _moved(matrix: Floats, points: Floats) -> Floats:
+def _transform(matrix: Floats, points: Floats) -> Floats:
     return np.asarray(points @ matrix[:3, :3].T + matrix[:3, 3])
 
 
@@ -34,20 +34,20 @@ class Window:
     """Everything is in the frame of the first box: from its centre, x ahead, y left and z up."""
 
     points: Floats
-    """(N, 3), frame after frame."""
+    """(points, 3), in metres, frame after frame."""
     offsets: Ints
     """(6,): frame t owns `points[offsets[t]:offsets[t + 1]]`."""
     size: Floats
     """(3,): the first box's length, width and height."""
     path: Floats
-    """(5, 4, 4): each frame's box. The network never sees it."""
+    """(5, 4, 4): each frame's box pose. The network never sees it."""
     sensors: Floats
     """(5, 3): where each frame's rays start."""
     scan_from_box: Floats = field(default_factory=lambda: np.eye(4))
-    """Where the first box is in the first scan."""
+    """(4, 4): the first box's pose in the first scan."""
     track: str = ""
     time_s: float = 0.0
-    """That of the first scan."""
+    """The first scan's time."""
 
     @classmethod
     def cut(
@@ -76,8 +76,8 @@ class Window:
         reach = np.linalg.norm(high) + np.linalg.norm(path[:, :3, 3], axis=1)
         for frame, scan in enumerate(map(np.asarray, scans)):
             near = scan[np.abs(scan[:, 0] - boxes[frame, 0, 3]) <= reach[frame], :3]
-            points = _moved(box_from_scans[frame], near[np.isfinite(near).all(1)])
-            local = _moved(np.linalg.inv(path[frame]), points) if follow else points
+            points = _transform(box_from_scans[frame], near[np.isfinite(near).all(1)])
+            local = _transform(np.linalg.inv(path[frame]), points) if follow else points
             clouds.append(points[((local >= low) & (local < high)).all(1)])
         start = np.zeros(3) if origin is None else origin
         return cls(
@@ -85,23 +85,25 @@ class Window:
             np.cumsum([0, *map(len, clouds)]),
             size,
             path,
-            np.array([_moved(matrix, start) for matrix in box_from_scans]),
+            np.array([_transform(matrix, start) for matrix in box_from_scans]),
             boxes[0],
             track,
             time_s,
         )
 
     def cloud(self, frame: int) -> Floats:
+        """(points, 3): one frame's points."""
         return self.points[self.offsets[frame] : self.offsets[frame + 1]]
 
     @property
     def counts(self) -> Ints:
+        """(5,): the number of points in each frame."""
         return np.diff(self.offsets)
 
     def flow(self, rows: slice | Ints) -> Floats:
-        """How far the boxes carry some of the points, from the first frame to the last."""
+        """(rows, 3): those points' displacement with the box, from the first frame to the last."""
         points = self.points[rows]
-        return _moved(self.path[-1], points) - points
+        return _transform(self.path[-1], points) - points
 
     @property
     def first(self) -> slice:
@@ -127,8 +129,8 @@ def _check(scans: Sequence[Floats], poses: Floats, boxes: Floats, size: Floats) 
     for name, matrices in (("poses", poses), ("boxes", boxes)):
         if matrices.shape != (FRAMES, 4, 4) or not np.isfinite(matrices).all():
             raise InputError(f"{name} must be {FRAMES} finite matrices of 4 x 4")
-        turns = matrices[:, :3, :3]
-        rigid = np.allclose(turns @ turns.transpose(0, 2, 1), np.eye(3), atol=1e-2)
+        rotations = matrices[:, :3, :3]
+        rigid = np.allclose(rotations @ rotations.transpose(0, 2, 1), np.eye(3), atol=1e-2)
         if not (rigid and np.allclose(matrices[:, 3], (0, 0, 0, 1))):
             raise InputError(f"{name} must be rigid motions, with the translation in column 4")
     if size.shape != (3,) or not ((size > 0) & (size <= MAX_SIZE_M)).all():

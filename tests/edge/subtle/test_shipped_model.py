@@ -41,7 +41,7 @@ def test_each_graph_gives_the_golden_outputs(model, precision, batch):
 
 def test_it_tells_unseen_vehicles_apart(model):
     windows = [simulate(5_000_000 + number) for number in range(100)]
-    scores = scoring.score(windows, scoring.model_answers(model, windows))
+    scores = scoring.score(windows, scoring.model_predictions(model, windows))
     assert scores["f1"] > 0.8 and scores["angle_rad"] < 0.6 and scores["epe_m"] < 0.04
 
 

@@ -42,7 +42,7 @@ def test_windows_come_back_as_they_were_written(path, windows):
         ("track", lambda _: [1, 2], "not a whole file"),
     ],
 )
-def test_a_file_that_is_unsound_or_newer_is_refused(path, name, spoil, message):
+def test_a_file_that_is_invalid_or_newer_is_refused(path, name, spoil, message):
     with np.load(path) as file:
         arrays = dict(file)
     np.savez(path, **arrays | {name: spoil(arrays[name])})

@@ -68,7 +68,7 @@ def test_the_kernel_gives_the_score_and_gradient_of_autograd(noise_m):
     assert (ours - theirs).norm() < 1e-3 * theirs.norm()
 
 
-def test_a_cluster_scores_the_share_of_it_that_moves_as_one():
+def test_a_clusters_score_is_the_share_of_it_that_moves_rigidly():
     points = cloud(40)
     moved = torch.tensor(transform(street.motion(1, 2, 0.7), points.numpy()), dtype=torch.float32)
     moved[35:] += 50
@@ -76,7 +76,7 @@ def test_a_cluster_scores_the_share_of_it_that_moves_as_one():
     assert scores.tolist() == pytest.approx([1, 0.75], abs=1e-3)
 
 
-def test_the_first_cluster_counts_when_there_is_no_noise_and_none_is_no_error():
+def test_isometry_works_with_no_noise_points_and_with_no_clusters():
     points = cloud(20)
     assert isometry(points, [0] * 20)(2 * points, 0.03) > 1
     assert isometry(points, [NOISE] * 20)(2 * points, 0.03) == 0

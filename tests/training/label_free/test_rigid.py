@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from milliflow.errors import InputError
 from milliflow_training.label_free.fit import fit_flow, fit_trajectories
 from milliflow_training.label_free.ground import find_ground
-from milliflow_training.label_free.registration import improve
+from milliflow_training.label_free.registration import gauss_newton_step
 from milliflow_training.label_free.surface import Surface
 from milliflow_training.lidar.argoverse import read_argoverse
 from milliflow_training.lidar.drive import transform
@@ -34,7 +34,7 @@ def test_the_car_and_the_scene_each_get_their_own_motion(scene):
     [(CAMERA_AXES, 0), (TILTED, 0), (np.eye(3), (5e5, 4e6, 300)), (np.eye(3) / 40, 0)],
     ids=["y down", "tilted", "map coordinates", "table top"],
 )
-def test_axes_origin_and_scale_need_no_telling(matrix, offset):
+def test_any_axes_origin_and_scale_work(matrix, offset):
     scans, paths, owner = street.drive(ground=True)
     flow = fit_flow(*(scan @ matrix.T + offset for scan in scans)) @ np.linalg.inv(matrix).T
     true = paths[1] - paths[0]
@@ -96,7 +96,7 @@ def test_true_matches_give_the_true_motion_for_any_patches(seed):
     moved = (points - points[0]) @ turn.T + points[0] + rng.normal(0, 0.3, 3)
     surfaces, motion, rows = (Surface(points), Surface(moved)), np.eye(4), np.arange(200)
     for slack_m in (1, 1, 0, 0):
-        motion = improve(motion, *surfaces, (rows, rows), slack_m, np.zeros(6))
+        motion = gauss_newton_step(motion, *surfaces, (rows, rows), slack_m, np.zeros(6))
     np.testing.assert_allclose(transform(motion, points), moved, atol=1e-6)
 
 

@@ -25,7 +25,7 @@ def wall(step_m):
 
 @given(st.integers(0, 10**6))
 def test_probes_are_on_the_whole_moved_surface_or_in_front_of_what_was_seen(seed):
-    made = sample(wall(0.05), GRID, np.random.default_rng(seed), vary=False)
+    made = sample(wall(0.05), GRID, np.random.default_rng(seed), augment=False)
     frame, known = made.probes[0, 0], made.known.astype(bool)
     occupied, empty = made.probes[::2][known[::2]], made.probes[1::2][known[1::2]]
     assert len(occupied) == len(empty) > 0.9 * PROBES
@@ -34,8 +34,8 @@ def test_probes_are_on_the_whole_moved_surface_or_in_front_of_what_was_seen(seed
 
 
 @given(st.integers(0, 10**6))
-def test_a_varied_samples_flow_still_agrees_with_its_voxels(seed):
-    made = sample(wall(0.1), GRID, np.random.default_rng(seed), vary=True)
+def test_an_augmented_samples_flow_still_agrees_with_its_voxels(seed):
+    made = sample(wall(0.1), GRID, np.random.default_rng(seed), augment=True)
     first, last = (np.argwhere(made.occupancy[frame])[0, 0] for frame in (0, 4))
     np.testing.assert_allclose(made.flow[:, 0], (last - first) * 0.05 * made.stretch[0], atol=0.055)
     assert made.occupancy[0][tuple(made.voxels.T)].all()

@@ -25,9 +25,9 @@ def test_each_icp_finds_a_shift_that_does_not_swim(name):
 
 def test_scores_have_their_worked_values():
     windows = [copied(0.1), copied(0.1), copied(0.0), copied(0.0)]
-    flow, none = windows[0].flow(windows[0].first), scoring.still(windows[0])
+    flow, none = windows[0].flow(windows[0].first), scoring.zero_flow(windows[0])
     said = [(True, flow), (False, none), (False, none), (False, none)]
-    scores = scoring.score(windows, [scoring.Answer(*answer) for answer in said])
+    scores = scoring.score(windows, [scoring.Prediction(*prediction) for prediction in said])
     expected = {"f1": 2 / 3, "recall": 0.5, "false_alarms": 0, "balanced_accuracy": 0.75}
     expected |= {"epe_m": 0.025, "epe_moving_m": 0.05, "angle_rad": np.pi / 4}
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-6)
@@ -37,7 +37,7 @@ def test_a_baseline_gets_its_best_threshold_and_the_lower_of_its_errors():
     def biased(window):
         return np.add(window.flow(window.first), (0.08, 0, 0))
 
-    method = scoring.Thresholded(biased, [copied(0.0), copied(0.02), copied(0.06), copied(0.1)])
+    method = scoring.ThresholdedFlow(biased, [copied(0.0), copied(0.02), copied(0.06), copied(0.1)])
     scores = method.scores([copied(0.0), copied(0.1)])
     assert 0.099 < method.threshold_m < 0.14
     assert (scores["f1"], scores["epe_m"]) == pytest.approx((1, 0.04))

@@ -9,7 +9,7 @@ from milliflow.subtle import SubtleModel
 from milliflow.subtle.store import write_windows
 from milliflow_training.networks.smore import SmoreNetwork
 from milliflow_training.subtle import task
-from milliflow_training.subtle.corpus import WindowCorpus, read_data
+from milliflow_training.subtle.corpus import WindowCorpus, read_windows_of
 from milliflow_training.subtle.recipe import WindowData
 from milliflow_training.subtle.samples import sample
 from milliflow_training.subtle.simulator import ABOUT, simulate
@@ -84,7 +84,7 @@ def test_the_loss_is_the_plain_sum_of_five_and_falls(path, tmp_path):
     ("first_stage", "expected"),
     [(0, [{"completion", "motion"}] * 3), (0.5, [{"completion"}, {"motion"}, {"motion"}])],
 )
-def test_which_network_learns_when(path, tmp_path, monkeypatch, first_stage, expected):
+def test_each_stage_trains_the_right_network(path, tmp_path, monkeypatch, first_stage, expected):
     saved = []
 
     def keep(checkpoint, _):
@@ -136,7 +136,7 @@ def test_from_a_recipe_to_verdicts(cli, path, tmp_path, variant):
     checkpoint, window = Checkpoint.load(run), vehicle(0.15)
     network = SmoreNetwork(checkpoint.progress.recipe.network).requires_grad_(False)
     network.load_state_dict(checkpoint.groups["best"])
-    made = sample(window, network.config.grid, np.random.default_rng(0), vary=False)
+    made = sample(window, network.config.grid, np.random.default_rng(0), augment=False)
     moving, _ = network(*(torch.tensor(item[None]).float() for item in made[:2]))
     with SubtleModel.load(model) as exported:
         assert exported.infer(window)[0] == pytest.approx(moving.item(), abs=0.002)
@@ -151,7 +151,7 @@ def test_the_shipped_model_can_be_fine_tuned(cli, path, tmp_path):
 
 @pytest.mark.parametrize(("write", "credit"), [(write_kitti, "Geiger"), (write_argoverse, "Argo")])
 def test_a_datasets_folder_gives_training_windows_and_its_credit(tmp_path, write, credit):
-    about, (window,) = read_data(WindowData(path=str(write(tmp_path / "log", vehicle(0.15)))))
+    about, (window,) = read_windows_of(WindowData(path=str(write(tmp_path / "log", vehicle(0.15)))))
     assert (credit in about["credit"], about["simulated"]) == (True, False)
     np.testing.assert_allclose(window.points, vehicle(0.15).points, atol=1e-4)
 

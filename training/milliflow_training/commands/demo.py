@@ -15,12 +15,12 @@ from milliflow_training.commands.simulate import check_range
 from milliflow_training.motion.names import Motion
 
 if TYPE_CHECKING:
-    from milliflow_training.demo.moments import Moment
+    from milliflow_training.demo.playback import DemoFrame
 
 logger = logging.getLogger(__name__)
 
 _MAX_SWEEPS = 5000
-_MAX_PICTURES = 1000  # A GIF is held in memory until it is whole.
+_MAX_GIF_FRAMES = 1000  # A GIF is held in memory until it is whole.
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,8 @@ class Demo:
     def run(self) -> None:
         from threadpoolctl import threadpool_limits
 
-        from milliflow.config.radar import RadarSettings
         from milliflow.pipeline import Pipeline
-        from milliflow.radar import Preprocessor, vtrig
-        from milliflow_training.demo.moments import play
+        from milliflow_training.demo.playback import play
         from milliflow_training.simulator.recording import SimulatedRecording
 
         self._check()
@@ -68,11 +66,12 @@ class Demo:
                 self.rate,
                 pipeline.bundle.manifest.name,
             )
-            take = SimulatedRecording.scripted(self.seed, self.motions, self.seconds, self.rate)
-            preprocessor = Preprocessor(vtrig.paper_layout(), RadarSettings())
-            moments = list(self._show(play(take, preprocessor, pipeline)))
+            recording = SimulatedRecording.scripted(
+                self.seed, self.motions, self.seconds, self.rate
+            )
+            frames = list(self._show(play(recording, pipeline)))
         if self.save is not None:
-            save_animation(self.save, moments, -take.room.radar_height_m)
+            save_animation(self.save, frames, -recording.room.radar_height_m)
             logger.info("Saved %s", self.save)
 
     def _check(self) -> None:
@@ -80,14 +79,14 @@ class Demo:
         check_range("--rate", self.rate, 4, 30)
         check_range("--seed", self.seed, 0, 10**9)
         sweeps = len(self.motions) * round(self.seconds * self.rate)
-        most = _MAX_SWEEPS if self.save is None else _MAX_PICTURES
+        most = _MAX_SWEEPS if self.save is None else _MAX_GIF_FRAMES
         check_range("the number of sweeps (motions x seconds x rate)", sweeps, 1, most)
         if self.save is not None:
             if self.save.suffix.lower() != ".gif":
                 raise InputError(f"--save writes a GIF, so give a name in .gif, not {self.save}")
             refuse_existing(self.save, force=self.force)
 
-    def _show(self, moments: "Iterable[Moment]") -> "Iterator[Moment]":
+    def _show(self, frames: "Iterable[DemoFrame]") -> "Iterator[DemoFrame]":
         from rich.console import Console
         from rich.live import Live
 
@@ -95,12 +94,12 @@ class Demo:
 
         console, summary, due = Console(), Summary(), 0.0
         with Live(console=console, auto_refresh=False, transient=True) as live:
-            for moment in moments:
-                summary.add(moment)
+            for frame in frames:
+                summary.add(frame)
                 if console.is_terminal:
-                    live.update(summary.render(moment), refresh=True)
+                    live.update(summary.render(frame), refresh=True)
                 if console.is_terminal and not self.fast:
                     time.sleep(max(due - time.monotonic(), 0))
-                    due = time.monotonic() + (moment.result.dt_s or 0)
-                yield moment
+                    due = time.monotonic() + (frame.result.dt_s or 0)
+                yield frame
         console.print(summary.render())

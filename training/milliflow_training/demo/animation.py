@@ -13,7 +13,7 @@ from PIL import Image
 from milliflow.arrays import Floats
 from milliflow.body.skeleton import BONES, PARTS
 from milliflow.files import atomic_file
-from milliflow_training.demo.moments import Moment
+from milliflow_training.demo.playback import DemoFrame
 
 ARROW_S = 0.25
 """An arrow shows how far its point would go in this time."""
@@ -24,34 +24,34 @@ _COLOUR_FROM_PART = dict(zip(PARTS, _COLOURS, strict=True))
 _WIDTH_M, _HEIGHT_M = 3.0, 2.4
 
 
-def save_animation(path: Path, moments: Sequence[Moment], floor_z_m: float) -> None:
-    """Draw every moment, to play at the speed at which it happened."""
+def save_animation(path: Path, frames: Sequence[DemoFrame], floor_z_m: float) -> None:
+    """Draw every frame, timed to play in real time."""
     figure = Figure(figsize=(8.0, 4.0), dpi=100, facecolor=_BACKGROUND)
     views = [figure.add_axes((0.02 + 0.49 * i, 0.11, 0.47, 0.752)) for i in range(2)]
     _write_legend(figure)
     headline = figure.text(0.03, 0.915, "", color=_INK, size=16, weight="bold")
     detail = figure.text(0.97, 0.92, "", color=_FAINT, size=11, ha="right")
-    necks = np.array([moment.true_joints[1, :2] for moment in moments])
+    necks = np.array([frame.true_joints[1, :2] for frame in frames])
     necks = necks[np.isfinite(necks[:, 0])]
     centre = (necks.min(axis=0) + necks.max(axis=0)) / 2 if len(necks) else np.array([0, 2.5])
-    pictures: list[Image.Image] = []
-    for moment in moments:
-        headline.set_text(moment.activity.replace("_", " "))
-        detail.set_text(f"truth: {moment.true_activity.replace('_', ' ')}")
+    images: list[Image.Image] = []
+    for frame in frames:
+        headline.set_text(frame.activity.replace("_", " "))
+        detail.set_text(f"truth: {frame.true_activity.replace('_', ' ')}")
         for axis, view in enumerate(views):
-            _set_stage(view, ("front", "side")[axis], centre[axis], floor_z_m)
-            _draw(view, moment, [axis, 2])
-        pictures.append(_photograph(figure))
+            _set_axes(view, ("front", "side")[axis], centre[axis], floor_z_m)
+            _draw(view, frame, [axis, 2])
+        images.append(_rasterise(figure))
     # A GIF counts in hundredths of a second, so round the times and not each step.
-    times_s = [moment.result.time_s for moment in moments]
+    times_s = [frame.result.time_s for frame in frames]
     steps_ms = 10 * np.diff(np.round(100 * np.array([*times_s, times_s[-1] + 0.5])))
     with atomic_file(path) as file:
-        first, *rest = pictures
+        first, *rest = images
         durations = steps_ms.astype(int).tolist()
         first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
-def _photograph(figure: Figure) -> Image.Image:
+def _rasterise(figure: Figure) -> Image.Image:
     pixels = io.BytesIO()
     figure.savefig(pixels, format="rgba", dpi=figure.dpi, facecolor=_BACKGROUND)
     picture = Image.frombytes("RGBA", figure.canvas.get_width_height(), pixels.getvalue())
@@ -79,7 +79,7 @@ def _write_legend(figure: Figure) -> None:
     figure.text(0.97, 0.04, note, color=_FAINT, size=9, ha="right")
 
 
-def _set_stage(view: Axes, name: str, centre_m: float, floor_z_m: float) -> None:
+def _set_axes(view: Axes, name: str, centre_m: float, floor_z_m: float) -> None:
     view.clear()
     view.set_axis_off()
     view.set_xlim(centre_m - _WIDTH_M / 2, centre_m + _WIDTH_M / 2)
@@ -88,9 +88,9 @@ def _set_stage(view: Axes, name: str, centre_m: float, floor_z_m: float) -> None
     view.text(0.02, 0.94, name, color=_FAINT, size=9, transform=view.transAxes)
 
 
-def _draw(view: Axes, moment: Moment, plane: list[int]) -> None:
-    result = moment.result
-    bones: list[Floats] = list(moment.true_joints[:, plane][BONES])
+def _draw(view: Axes, frame: DemoFrame, plane: list[int]) -> None:
+    result = frame.result
+    bones: list[Floats] = list(frame.true_joints[:, plane][BONES])
     view.add_collection(LineCollection(bones, colors=_SKELETON, linewidths=4, capstyle="round"))
     points = result.points[:, plane]
     colours = np.array([_COLOUR_FROM_PART.get(part, _SKELETON) for part in result.part])

@@ -9,25 +9,25 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from milliflow_training.demo.moments import Moment
+from milliflow_training.demo.playback import DemoFrame
 
 
 @dataclass
 class _Row:
     truth: str
-    verdicts: Counter[str] = field(default_factory=Counter)
+    predictions: Counter[str] = field(default_factory=Counter)
     points: list[int] = field(default_factory=list)
     speeds_mps: list[tuple[float, float, float]] = field(default_factory=list)
 
     def cells(self) -> list[Text | str]:
-        verdict, count = self.verdicts.most_common(1)[0]
+        predicted, count = self.predictions.most_common(1)[0]
         speeds = ["-"] * 3
         if self.speeds_mps:
             speeds = [f"{speed:.2f}" for speed in np.mean(self.speeds_mps, axis=0)]
-        share = f"{count / self.verdicts.total():.0%}"
+        share = f"{count / self.predictions.total():.0%}"
         return [
             self.truth,
-            _judged(verdict, self.truth),
+            _coloured(predicted, self.truth),
             share,
             *speeds,
             f"{np.mean(self.points):.0f}",
@@ -39,17 +39,17 @@ class Summary:
         self._rows: list[_Row] = []
         self._costs_s: list[tuple[float, float]] = []
 
-    def add(self, moment: Moment) -> None:
-        if not self._rows or self._rows[-1].truth != moment.true_activity:
-            self._rows.append(_Row(moment.true_activity))
+    def add(self, frame: DemoFrame) -> None:
+        if not self._rows or self._rows[-1].truth != frame.true_activity:
+            self._rows.append(_Row(frame.true_activity))
         row = self._rows[-1]
-        row.verdicts[moment.activity] += 1
-        row.points.append(len(moment.result.points))
-        if moment.speeds_mps is not None:
-            row.speeds_mps.append(moment.speeds_mps)
-        self._costs_s.append((moment.radar_s, moment.model_s))
+        row.predictions[frame.activity] += 1
+        row.points.append(len(frame.result.points))
+        if frame.speeds_mps is not None:
+            row.speeds_mps.append(frame.speeds_mps)
+        self._costs_s.append((frame.radar_s, frame.model_s))
 
-    def render(self, now: Moment | None = None) -> Group:
+    def render(self, now: DemoFrame | None = None) -> Group:
         """The table so far, with a line on the current frame while it plays."""
         table = Table("truth", "mostly seen as", box=box.SIMPLE_HEAD, pad_edge=False)
         for heading in ("of frames", "true\nm/s", "seen\nm/s", "error\nm/s", "points"):
@@ -63,13 +63,13 @@ class Summary:
         return Group(table, Text(latency), *([] if now is None else [_current(now)]))
 
 
-def _judged(verdict: str, truth: str) -> Text:
-    return Text(verdict, style="green" if verdict == truth else "yellow")
+def _coloured(predicted: str, truth: str) -> Text:
+    return Text(predicted, style="green" if predicted == truth else "yellow")
 
 
-def _current(now: Moment) -> Text:
+def _current(now: DemoFrame) -> Text:
     line = Text(f"Now, at {now.result.time_s:4.1f} s: {now.true_activity}, seen as ")
-    line.append(_judged(now.activity, now.true_activity))
+    line.append(_coloured(now.activity, now.true_activity))
     if now.speeds_mps is not None:
         line.append(f"; {now.speeds_mps[0]:.2f} m/s, seen as {now.speeds_mps[1]:.2f}")
     return line

@@ -11,13 +11,13 @@ from torch import Tensor
 from milliflow_training.label_free.isometry import NOISE, Isometry, find_clusters
 
 _SIZES = (3, 32, 32, 32, 3)
-_NOWHERE_M = 1e3
+_PADDING_M = 1e3
 
 
 @dataclass(frozen=True)
 class BodySettings:
     steps: int = 40
-    rate: float = 0.01
+    learning_rate: float = 0.01
     truncation_m: float = 0.3
     cluster_radius_m: float = 0.4
     cluster_points: int = 3
@@ -38,13 +38,13 @@ class Batch(NamedTuple):
     """Frames padded with NaN."""
 
     points: Tensor
-    """(frames, points, 3), from the radar."""
+    """(frames, points, 3), in metres from the radar."""
     doppler: Tensor
-    """(frames, points)."""
+    """(frames, points), in m/s."""
     others: Tensor
     """(frames, neighbours, points, 3): each frame's neighbours in time."""
     delays_s: Tensor
-    """(neighbours,)."""
+    """(neighbours,): how much later each neighbour is, negative for an earlier one."""
 
 
 class BodyFields:
@@ -59,13 +59,13 @@ class BodyFields:
             layer *= outputs != 3  # The fit starts from no motion.
             self._layers.append(layer.repeat(len(batch.points), 1, 1).requires_grad_())
         loss = _Loss(batch, settings)
-        optimiser = torch.optim.Adam(self._layers, settings.rate, fused=True)
-        cooling = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
+        optimiser = torch.optim.Adam(self._layers, settings.learning_rate, fused=True)
+        scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
         for _ in range(settings.steps):
             optimiser.zero_grad()
             loss(self.velocity(batch.points)).backward()
             optimiser.step()
-            cooling.step()
+            scheduler.step()
 
     def velocity(self, points: Tensor) -> Tensor:
         """(frames, any number of points, 3), in m/s."""
@@ -80,11 +80,14 @@ class _Loss:
 
     def __init__(self, batch: Batch, settings: BodySettings) -> None:
         self._settings, self._delays_s = settings, batch.delays_s[:, None, None]
-        self._points, real = batch.points.nan_to_num(-_NOWHERE_M), batch.points[..., 0].isfinite()
-        self._others = batch.others.nan_to_num(_NOWHERE_M)
-        self._shares, self._other_shares = _shares(real), _shares(batch.others[..., 0].isfinite())
+        self._points, real = batch.points.nan_to_num(-_PADDING_M), batch.points[..., 0].isfinite()
+        self._others = batch.others.nan_to_num(_PADDING_M)
+        self._weights, self._other_weights = (
+            _mean_weights(real),
+            _mean_weights(batch.others[..., 0].isfinite()),
+        )
         self._doppler = batch.doppler.nan_to_num()
-        self._doppler_shares = _shares(batch.doppler.isfinite())
+        self._doppler_weights = _mean_weights(batch.doppler.isfinite())
         self._rays = torch.nn.functional.normalize(self._points, dim=-1)
         # A fourth coordinate keeps the frames apart, so that one call clusters them all.
         frame = torch.nonzero(real)[:, 0].numpy()
@@ -96,7 +99,7 @@ class _Loss:
         flat = self._points.flatten(0, 1)
         self._isometry = Isometry(flat, labels.ravel(), np.random.default_rng(0))
         owners = np.array([rows[0] // real.shape[1] for rows in self._isometry.clusters], np.int64)
-        self._cluster_shares = torch.tensor(1 / np.bincount(owners)[owners], dtype=torch.float32)
+        self._cluster_weights = torch.tensor(1 / np.bincount(owners)[owners], dtype=torch.float32)
 
     def __call__(self, velocity: Tensor) -> Tensor:
         settings = self._settings
@@ -107,23 +110,26 @@ class _Loss:
         speed = (velocity.square().sum(-1) + 0.05**2).sqrt()
         return (
             self._chamfer(self._points[:, None] + self._delays_s * velocity[:, None])
-            - settings.rigidity * (scores.log() * self._cluster_shares).sum()
-            + settings.doppler * ((radial.square() + 0.2**2).sqrt() * self._doppler_shares).sum()
-            + settings.stillness * (speed * self._shares).sum()
+            - settings.rigidity * (scores.log() * self._cluster_weights).sum()
+            + settings.doppler * ((radial.square() + 0.2**2).sqrt() * self._doppler_weights).sum()
+            + settings.stillness * (speed * self._weights).sum()
         )
 
     def _chamfer(self, moved: Tensor) -> Tensor:
-        """In units of the truncation, beyond which a match pulls on nothing."""
+        """The truncated Chamfer distance, as a share of the squared truncation."""
         squared = torch.cdist(moved.detach(), self._others)
-        there, back = (squared.min(axis).indices[..., None].expand_as(moved) for axis in (3, 2))
+        forward, backward = (
+            squared.min(axis).indices[..., None].expand_as(moved) for axis in (3, 2)
+        )
         sides = (
-            (moved - self._others.gather(2, there), self._shares[:, None]),
-            (moved.gather(2, back) - self._others, self._other_shares),
+            (moved - self._others.gather(2, forward), self._weights[:, None]),
+            (moved.gather(2, backward) - self._others, self._other_weights),
         )
         limit = self._settings.truncation_m**2
-        terms = [(gap.square().sum(-1).clamp(max=limit) * shares).sum() for gap, shares in sides]
+        terms = [(gap.square().sum(-1).clamp(max=limit) * weights).sum() for gap, weights in sides]
         return (terms[0] + terms[1]) / limit / len(self._delays_s)
 
 
-def _shares(present: Tensor) -> Tensor:
+def _mean_weights(present: Tensor) -> Tensor:
+    """Weights that average over the entries present along the last axis."""
     return present / present.sum(-1, keepdim=True).clamp(min=1)

@@ -11,7 +11,7 @@ from milliflow.errors import InputError
 from milliflow_training.label_free.inputs import checked
 from milliflow_training.label_free.settings import FieldSettings, Method
 
-_FAR_M = 100.0
+_MAX_UNCENTRED_M = 100.0
 
 
 def fit_flow(
@@ -46,27 +46,27 @@ def fit_trajectories(
     settings = settings or FieldSettings()
     arrays = checked(clouds)
     finite = [np.isfinite(array).all(1) for array in arrays]
-    # The published fields take raw coordinates, but float32 cannot hold a map's.
+    # The published methods take raw coordinates. Only map coordinates are centred, for float32.
     centre = np.median(arrays[0][finite[0]], axis=0).round()
-    origin = centre if np.abs(centre).max() > _FAR_M else 0
+    origin = centre if np.abs(centre).max() > _MAX_UNCENTRED_M else 0
     local = [array[rows] - origin for array, rows in zip(arrays, finite, strict=True)]
     if method in ("ntp", "mbnt"):
         from milliflow_training.label_free.trajectory_field import fit_paths
 
-        moves = fit_paths(local, settings, multi_body=method == "mbnt", progress=progress)
+        displacements = fit_paths(local, settings, multi_body=method == "mbnt", progress=progress)
     else:
-        moves = integrate(local[0], _fields(local, method, settings, progress))
+        displacements = integrate(local[0], _fields(local, method, settings, progress))
     positions = np.full((len(arrays), *arrays[0].shape), np.nan)
-    positions[:, finite[0]] = arrays[0][finite[0]] + moves
+    positions[:, finite[0]] = arrays[0][finite[0]] + displacements
     return positions
 
 
 def integrate(points: Floats, fields: Iterator[Callable[[Floats], Floats]]) -> Floats:
     """Forward Euler: (frames, points, 3), how far each point has moved by each frame."""
-    moves = [np.zeros_like(points)]
+    displacements = [np.zeros_like(points)]
     for field in fields:
-        moves.append(moves[-1] + field(points + moves[-1]))
-    return np.stack(moves)
+        displacements.append(displacements[-1] + field(points + displacements[-1]))
+    return np.stack(displacements)
 
 
 def _fields(

@@ -1,4 +1,4 @@
-"""Finding the ground, if a cloud has one, without being told which way is up."""
+"""Ground segmentation for a cloud whose vertical axis is not known."""
 
 from typing import NamedTuple
 
@@ -29,33 +29,33 @@ def find_ground(points: Floats) -> Ground:
     surface = Surface(voxels.centres)
     low, middle, high = np.percentile(surface.points, [2, 50, 98], axis=0)
     thinnest = int((high - low).argmin())
-    # A scene thins out upwards, so its roofs are not tried as ground.
+    # Most points are low, which gives the sign of up and keeps roofs from being taken for ground.
     upwards = 1 if (high - middle)[thinnest] >= (middle - low)[thinnest] else -1
     for axis, sign in dict.fromkeys([(2, 1), (thinnest, upwards)]):
         places, heights = np.delete(surface.points, axis, 1), sign * surface.points[:, axis]
         level = (np.abs(surface.normals[:, axis]) > 0.95) & (surface.widths[:, 1] > 0.07)
         if not level.any():
             continue
-        floor = _floor(places[level], heights[level], places)
-        on = level & (np.abs(heights - floor) < _THICKNESS_M / 2)
-        below = heights < floor - _THICKNESS_M
+        height = _ground_height(places[level], heights[level], places)
+        on = level & (np.abs(heights - height) < _THICKNESS_M / 2)
+        below = heights < height - _THICKNESS_M
         wide = on.mean() >= _MIN_SHARE and on.sum() * _VOXEL_M**2 >= _MIN_AREA_M2
         if wide and below.sum() <= _MAX_BELOW * on.sum():
-            return Ground(sign * points[:, axis] < floor[voxels.of_point] + _THICKNESS_M, axis)
+            return Ground(sign * points[:, axis] < height[voxels.of_point] + _THICKNESS_M, axis)
     return Ground(np.zeros(len(points), bool), thinnest)
 
 
-def _floor(places: Floats, heights: Floats, wanted: Floats) -> Floats:
-    """The ground's height at `wanted`, from level points. It is -inf far from any."""
+def _ground_height(places: Floats, heights: Floats, queries: Floats) -> Floats:
+    """The ground's height at `queries`, from level points. It is -inf far from any."""
     cells = voxelise(places, _CELL_M)
     lowest = np.full(len(cells.centres), np.inf)
     np.minimum.at(lowest, cells.of_point, heights)
     distances, rows = neighbours(KDTree(cells.centres), cells.centres, min(48, len(lowest)))
-    # A roof stands too steeply above the cells round it. One pit, a reflection, has no such say.
+    # Drop cells that rise steeply above many neighbours (roofs), or lie far below (reflections).
     steep = lowest[:, None] - lowest[rows] > _SLOPE * distances + 0.1
     pit = lowest < np.median(lowest[rows], axis=1) - 0.5
     keep = (steep.mean(1) < 0.1) & ~pit
     if not keep.any():
-        return np.full(len(wanted), -np.inf)
-    distances, rows = neighbours(KDTree(cells.centres[keep]), wanted, min(3, keep.sum()))
+        return np.full(len(queries), -np.inf)
+    distances, rows = neighbours(KDTree(cells.centres[keep]), queries, min(3, keep.sum()))
     return np.where(distances[:, 0] < 5, np.median(lowest[keep][rows], axis=1), -np.inf)

@@ -1,4 +1,4 @@
-"""What a cloud must be before anything is fitted to it."""
+"""Checking the clouds of a fit against its limits, and ordering their files."""
 
 import re
 from collections.abc import Sequence

@@ -21,7 +21,7 @@ _MAX_EXACT_POINTS = 8192
 def find_clusters(points: Floats, radius_m: float, min_points: int) -> Ints:
     """DBSCAN's label for each point, or `NOISE`.
 
-    It lists every neighbour of every point, so a large cloud goes in as weighted voxels.
+    DBSCAN stores every point's neighbours, so a large cloud is clustered as weighted voxels.
     """
     dbscan = DBSCAN(radius_m, min_samples=min_points)
     if len(points) <= _MAX_EXACT_POINTS:
@@ -48,9 +48,9 @@ class Isometry:
         """(clusters,), from 1 / points where no distance is kept to 1 where all are."""
         if not self.clusters:
             return moved.new_ones(0)
-        drawn = [self._draw(rows) for rows in self.clusters]
-        rows = torch.from_numpy(np.concatenate(drawn)).to(moved.device)
-        before, after, sizes = self._points[rows], moved.index_select(0, rows), [*map(len, drawn)]
+        sampled = [self._subsample(rows) for rows in self.clusters]
+        rows = torch.from_numpy(np.concatenate(sampled)).to(moved.device)
+        before, after, sizes = self._points[rows], moved.index_select(0, rows), [*map(len, sampled)]
         if moved.is_cpu:
             arguments = before, after, np.array(sizes), threshold_m
             scores: Tensor = _Compiled.apply(*arguments)  # type: ignore[no-untyped-call]
@@ -58,7 +58,7 @@ class Isometry:
         pairs = zip(before.split(sizes), after.split(sizes), strict=True)
         return torch.stack([spectral_score(*pair, threshold_m) for pair in pairs])
 
-    def _draw(self, rows: Ints) -> Ints:
+    def _subsample(self, rows: Ints) -> Ints:
         if len(rows) <= _MAX_CLUSTER_POINTS:
             return rows
         return self._rng.choice(rows, _MAX_CLUSTER_POINTS, replace=False)
@@ -69,7 +69,7 @@ def spectral_score(before: Tensor, after: Tensor, threshold_m: float) -> Tensor:
     stretch = (_distances(before) - _distances(after)) / threshold_m
     affinity = (1 - stretch.square()).relu()
     vector = affinity.new_ones(len(before))
-    for _ in range(spectral.ROUNDS):
+    for _ in range(spectral.POWER_ITERATIONS):
         last, vector = vector, affinity @ vector
         vector = vector / (vector.norm() + spectral.EPSILON)
         if torch.allclose(vector, last):
@@ -78,7 +78,7 @@ def spectral_score(before: Tensor, after: Tensor, threshold_m: float) -> Tensor:
 
 
 def _distances(points: Tensor) -> Tensor:
-    """The floor keeps the gradient finite on the diagonal and between duplicates."""
+    """A minimum distance keeps the gradient finite on the diagonal and between duplicates."""
     squared = sum((column[:, None] - column).square() for column in points.unbind(1))
     return torch.as_tensor(squared).clamp_min(spectral.MIN_DISTANCE_M**2).sqrt()
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from milliflow.arrays import Floats
-from milliflow_training.label_free.registration import spread_out
+from milliflow_training.label_free.registration import evenly_spaced
 from milliflow_training.label_free.surface import Surface
 
 _PATCHES, _PLANES = 1000, 4
@@ -12,11 +12,13 @@ _PARALLEL = 0.99
 _THINNER = 0.85
 
 
-def levelling(surface: Surface, vertical: int) -> Floats | None:
-    """The rotation that makes z the scene's thinnest direction, if that is clearly thinner than
-    the axis `vertical`. Its commonest planes' normals are tried, and its thinnest principal axis.
+def levelling_rotation(surface: Surface, vertical: int) -> Floats | None:
+    """(3, 3): makes z the direction in which the scene is thinnest.
+
+    The candidates are the normals of its commonest planes and its smallest principal axis. None
+    if no candidate is clearly thinner than the axis `vertical`.
     """
-    rows = spread_out(np.arange(len(surface)), _PATCHES)
+    rows = evenly_spaced(np.arange(len(surface)), _PATCHES)
     points, normals = surface.points[rows], surface.normals[rows]
     centred = points - points.mean(0)
     candidates = [np.linalg.eigh(centred.T @ centred)[1][:, 0]]
@@ -30,7 +32,7 @@ def levelling(surface: Surface, vertical: int) -> Floats | None:
     best = int((high - low).argmin())
     if (high - low)[best] >= _THINNER * (high - low)[vertical]:
         return None
-    # A scene thins out upwards.
+    # Most points are low, which gives the sign of up.
     up = directions[best] * (1 if (high - middle)[best] >= (middle - low)[best] else -1)
     pitch, yaw = np.arccos(up[2].clip(-1, 1)), np.arctan2(up[1], up[0])
     return np.asarray(Rotation.from_euler("zy", [-yaw, -pitch]).as_matrix())

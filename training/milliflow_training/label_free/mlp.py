@@ -51,23 +51,23 @@ class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, *layers: Tensor) -> Tensor:
         shape = len(x), len(layers), _WIDTH + 1
-        ctx.trace = sparse_mlp.Trace(
+        ctx.activations = sparse_mlp.Activations(
             np.empty((*shape, BLOCK), np.float32),
             np.empty(shape, np.int64),
             np.empty(shape[:2], np.int64),
         )
         ctx.layers = tuple(layer.detach().numpy() for layer in layers)
         out = x.new_empty(len(x), layers[-1].shape[1], BLOCK)
-        sparse_mlp.forward(x.detach().numpy(), ctx.layers, out.numpy(), ctx.trace)
+        sparse_mlp.forward(x.detach().numpy(), ctx.layers, out.numpy(), ctx.activations)
         return out
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, ...]:
-        on_out = grads[0].contiguous().numpy()
-        on_x = np.empty((len(on_out), len(ctx.layers[0]) - 1, BLOCK), np.float32)
-        on_layers = tuple(map(np.zeros_like, ctx.layers))
-        sparse_mlp.backward(on_out, ctx.layers, ctx.trace, on_x, on_layers)
-        return tuple(map(torch.from_numpy, (on_x, *on_layers)))
+        grad_out = grads[0].contiguous().numpy()
+        grad_x = np.empty((len(grad_out), len(ctx.layers[0]) - 1, BLOCK), np.float32)
+        grad_layers = tuple(map(np.zeros_like, ctx.layers))
+        sparse_mlp.backward(grad_out, ctx.layers, ctx.activations, grad_x, grad_layers)
+        return tuple(map(torch.from_numpy, (grad_x, *grad_layers)))
 
 
 def seeded_mlps(seed: int, count: int, inputs: int = 3, outputs: int = 3) -> list[Mlp]:

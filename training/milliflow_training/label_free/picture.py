@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from milliflow.arrays import Bools, Floats, Ints
 from milliflow.body.rigid import fit_rigid
 from milliflow_training.label_free.ground import find_ground
-from milliflow_training.label_free.registration import spread_out
+from milliflow_training.label_free.registration import evenly_spaced
 from milliflow_training.lidar.drive import transform
 
 _DOTS, _PATHS = 40_000, 300
@@ -21,17 +21,19 @@ def draw(positions: Floats, last: Floats) -> Figure:
     ground = find_ground(positions[0])
     positions = positions[:, _shown(~ground.mask)]
     last = last[_shown(~find_ground(last).mask)]
-    own = np.array([positions[0] + _own_motion(positions[0], later) for later in positions])
-    length = np.linalg.norm(own[-1] - own[0], axis=1)
+    residual = np.array(
+        [positions[0] + _residual_motion(positions[0], later) for later in positions]
+    )
+    length = np.linalg.norm(residual[-1] - residual[0], axis=1)
     plan = [axis for axis in range(3) if axis != ground.axis]
 
     figure = Figure((13, 6.5), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
     order, top = np.argsort(length), max(float(np.percentile(length, 99.5)), 2 * _MOVING_M)
     dots = left.scatter(
-        *own[0, order][:, plan].T, c=length[order], s=1.5, lw=0, cmap="turbo", vmin=0, vmax=top
+        *residual[0, order][:, plan].T, c=length[order], s=1.5, lw=0, cmap="turbo", vmin=0, vmax=top
     )
-    paths = own[:, spread_out(np.flatnonzero(length > _MOVING_M), _PATHS)][..., plan]
+    paths = residual[:, evenly_spaced(np.flatnonzero(length > _MOVING_M), _PATHS)][..., plan]
     left.add_collection(LineCollection(list(paths.swapaxes(0, 1)), colors="0.2", linewidths=0.3))
     left.set_title("Motion, less the scene's as a whole")
     figure.colorbar(dots, ax=left, label="m", shrink=0.7)
@@ -49,12 +51,12 @@ def draw(positions: Floats, last: Floats) -> Figure:
     return figure
 
 
-def _shown(raised: Bools) -> Ints:
-    return spread_out(np.flatnonzero(raised if raised.any() else ~raised), _DOTS)
+def _shown(non_ground: Bools) -> Ints:
+    return evenly_spaced(np.flatnonzero(non_ground if non_ground.any() else ~non_ground), _DOTS)
 
 
-def _own_motion(start: Floats, end: Floats) -> Floats:
-    """What is left after the rigid motion that fits the better half of the points."""
+def _residual_motion(start: Floats, end: Floats) -> Floats:
+    """(points, 3): motion less the rigid motion that a trimmed least-squares fit finds."""
     rows = np.ones(len(start), bool)
     for _ in range(5):
         rest = end - transform(fit_rigid(start[rows], (end - start)[rows], 0.0), start)

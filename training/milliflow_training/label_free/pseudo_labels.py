@@ -17,9 +17,9 @@ from milliflow_training.labels import NO_PART
 
 ORIGIN = "pseudo labels: flow fitted to the radar's own points by MBNSF, with no camera"
 
-_FRAMES_AT_ONCE, _SLOTS = 128, 64
+_FRAMES_AT_ONCE, _MAX_POINTS = 128, 64
 _SPACING_S = 0.1
-_BLUR_M, _BLUR_S, _BLUR_POINTS = 0.2, 0.2, 48
+_SMOOTHING_M, _SMOOTHING_S, _SMOOTHING_POINTS = 0.2, 0.2, 48
 _POINTS_AT_ONCE = 1 << 14
 
 
@@ -35,22 +35,24 @@ def pseudo_labelled(sequence: Sequence, *, progress: bool = False) -> Sequence:
 
 
 def pseudo_flow(sequence: Sequence, settings: BodySettings, *, progress: bool = False) -> Floats:
-    """(points, 3). It is NaN in a frame whose next frame is missing or empty."""
+    """(points, 3), in metres. It is NaN in a frame whose next frame is missing or empty."""
     cloud, counts = sequence.cloud.astype(np.float32), np.diff(sequence.offsets)
     period_s, flow = sequence.info.period_s, np.full((len(cloud), 3), np.nan, np.float32)
     # The last row stays empty, and stands for a frame that is missing.
-    padded = np.full((len(sequence) + 1, _SLOTS, COLUMNS), np.nan, np.float32)
+    padded = np.full((len(sequence) + 1, _MAX_POINTS, COLUMNS), np.nan, np.float32)
     for index in range(len(sequence)):
-        rows = subsample(cloud, np.arange(*sequence.offsets[index : index + 2]), _SLOTS)
+        rows = subsample(cloud, np.arange(*sequence.offsets[index : index + 2]), _MAX_POINTS)
         padded[index, : len(rows)] = cloud[rows]
-    ticks = np.setdiff1d(np.arange(-settings.window, settings.window + 1), 0)
-    ticks = ticks * max(1, round(_SPACING_S / period_s)) if settings.window else np.array([1])
-    delays_s = (ticks * period_s).astype(np.float32)
+    frame_offsets = np.setdiff1d(np.arange(-settings.window, settings.window + 1), 0)
+    frame_offsets = (
+        frame_offsets * max(1, round(_SPACING_S / period_s)) if settings.window else np.array([1])
+    )
+    delays_s = (frame_offsets * period_s).astype(np.float32)
     paired = np.flatnonzero((np.diff(sequence.number) == 1) & (counts[:-1] > 0) & (counts[1:] > 0))
     bar = progress_bar(sequence.info.name, len(paired), "frame", shown=progress)
     for start in range(0, len(paired), _FRAMES_AT_ONCE):
         frames = paired[start : start + _FRAMES_AT_ONCE]
-        wanted = sequence.number[frames, None] + ticks
+        wanted = sequence.number[frames, None] + frame_offsets
         others = np.searchsorted(sequence.number, wanted).clip(max=len(sequence) - 1)
         others[sequence.number[others] != wanted] = -1
         arrays = (padded[frames, :, :3], padded[frames, :, DOPPLER], padded[others][..., :3])
@@ -66,16 +68,16 @@ def pseudo_flow(sequence: Sequence, settings: BodySettings, *, progress: bool = 
 
 
 def _smoothed(sequence: Sequence, flow: Floats) -> Floats:
-    """A field fits its own frame's noise, which its neighbours' fields do not share."""
+    """A Gaussian average over space and time, since each field also fits its own frame's noise."""
     known, period_s = np.flatnonzero(np.isfinite(flow[:, 0])), sequence.info.period_s
     time_s = np.repeat(sequence.number, np.diff(sequence.offsets)) * period_s
-    events = np.column_stack([sequence.xyz / _BLUR_M, time_s / _BLUR_S])[known]
-    tree, smooth = KDTree(events), flow.copy()
+    samples = np.column_stack([sequence.xyz / _SMOOTHING_M, time_s / _SMOOTHING_S])[known]
+    tree, smooth = KDTree(samples), flow.copy()
     for start in range(0, len(known), _POINTS_AT_ONCE):
         chunk = slice(start, start + _POINTS_AT_ONCE)
         # A field is the velocity at its frame's time, and flow is that of half a step later.
-        midway = events[chunk] + (0, 0, 0, period_s / 2 / _BLUR_S)
-        distances, rows = neighbours(tree, midway, min(_BLUR_POINTS, len(known)))
+        midway = samples[chunk] + (0, 0, 0, period_s / 2 / _SMOOTHING_S)
+        distances, rows = neighbours(tree, midway, min(_SMOOTHING_POINTS, len(known)))
         weights = softmax(-(distances**2) / 2, axis=1)
         smooth[known[chunk]] = np.einsum("nk,nkc->nc", weights, flow[known[rows]])
     return smooth

@@ -24,21 +24,22 @@ class Sample:
             cloud = cloud[~ground]
         self._cloud, self._settings, self._rng = cloud, settings, rng
         drawn = rng.permutation(len(cloud))[: settings.points]
-        self._rows = drawn[KDTree(cloud[drawn]).indices]  # In order of place, which is faster.
+        self._rows = drawn[KDTree(cloud[drawn]).indices]  # Sorted by position, for a faster MLP.
         device = choose_device(settings.device)
         self.points = torch.tensor(cloud[self._rows], dtype=torch.float32, device=device)
         self.chamfer = Chamfer(self.points)
 
-    def check_reach(self, other: "Sample", number: int) -> None:
-        """Beyond its truncation the loss is flat, and a fit would return its random start."""
-        reach_m, pair = TRUNCATION_M2**0.5, [each._cloud[each._rows] for each in (self, other)]
+    def check_overlap(self, other: "Sample", number: int) -> None:
+        """Refuse clouds that lie apart. The loss is flat there, so the fit would stay random."""
+        radius_m, pair = TRUNCATION_M2**0.5, [each._cloud[each._rows] for each in (self, other)]
         share = max(
-            np.mean(KDTree(theirs).query(ours)[0] < reach_m) for ours, theirs in (pair, pair[::-1])
+            np.mean(KDTree(others).query(points)[0] < radius_m)
+            for points, others in (pair, pair[::-1])
         )
         if share < _MIN_MATCHED:
             raise InputError(
                 f"only {share:.0%} of the points drawn from clouds {number} and {number + 1} have "
-                f"one of the other within {reach_m:.1f} m, and it takes {_MIN_MATCHED:.0%}. Give "
+                f"one of the other within {radius_m:.1f} m, and it takes {_MIN_MATCHED:.0%}. Give "
                 "scans of one scene, in metres and close in time, or draw more points"
             )
 

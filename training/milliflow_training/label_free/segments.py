@@ -1,4 +1,4 @@
-"""Nested guesses at what the objects of a scene are."""
+"""Hierarchical Euclidean clustering: candidate objects at several gap widths."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ _GAPS_M = (0.3, 0.5, 0.8, 1.3)
 class Segment:
     rows: Ints
     parts: list["Segment"]
-    """What it falls into when a narrower gap separates points."""
+    """Its components at the next narrower gap."""
 
 
 def segment(points: Floats, min_points: int) -> list[Segment]:

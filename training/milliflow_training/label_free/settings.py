@@ -1,4 +1,4 @@
-"""What can be chosen about a fit. The command line loads this, so it imports nothing heavy."""
+"""A fit's settings. The command line loads this, so it imports nothing heavy."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal

@@ -1,11 +1,11 @@
 """A ReLU network and its exact gradient, compiled for the CPU.
 
-Among points that lie close together, most units are off for all of them. So the points go through
-in blocks, and each block leaves those units out of its matrix products. These are too small to
-share among threads, so callers should limit BLAS to one.
+Among points that lie close together, most units are inactive for all of them. So the points go
+through in blocks, and each block leaves those units out of its matrix products. These are too
+small to share among threads, so callers should limit BLAS to one.
 
 Points are (blocks, features, BLOCK). A layer is (inputs + 1, outputs), with its bias as the last
-row, which a unit that is always 1 feeds.
+row, which multiplies a constant input of 1.
 """
 
 from typing import NamedTuple
@@ -17,14 +17,14 @@ from milliflow.jit import kernel
 
 BLOCK = 128
 
-_NO_FLOOR = -1e30
+_NO_RELU = -1e30
 
 
-class Trace(NamedTuple):
-    """What each block gave each layer."""
+class Activations(NamedTuple):
+    """Each layer's input for each block, kept for the backward pass."""
 
     values: Floats
-    """(blocks, layers, width + 1, BLOCK): a row for each unit that was on, then a row of ones."""
+    """(blocks, layers, width + 1, BLOCK): a row for each active unit, then a row of ones."""
     units: Ints
     """(blocks, layers, width + 1): the layer's row that each of those feeds."""
     counts: Ints
@@ -32,67 +32,70 @@ class Trace(NamedTuple):
 
 
 @kernel()
-def forward(x: Floats, layers: tuple[Floats, ...], out: Floats, trace: Trace) -> None:
-    """Fills `out` and `trace`."""
+def forward(x: Floats, layers: tuple[Floats, ...], out: Floats, activations: Activations) -> None:
+    """Fills `out` and `activations`."""
     for block in range(len(x)):
-        sums = x[block]
+        preactivations = x[block]
         for depth in range(len(layers)):
-            values, units = trace.values[block, depth], trace.units[block, depth]
-            count = _rectify(sums, np.float32(0 if depth else _NO_FLOOR), values, units)
-            trace.counts[block, depth], layer = count, layers[depth]
+            values, units = activations.values[block, depth], activations.units[block, depth]
+            count = _rectify(preactivations, np.float32(0 if depth else _NO_RELU), values, units)
+            activations.counts[block, depth], layer = count, layers[depth]
             weights = np.empty((count, layer.shape[1]), np.float32)
             for i in range(count):
                 row = layer[units[i]]
                 for k in range(len(row)):
                     weights[i, k] = row[k]
-            sums = weights.T @ values[:count]
-        _copy(sums, out[block])
+            preactivations = weights.T @ values[:count]
+        _copy(preactivations, out[block])
 
 
 @kernel()
 def backward(
-    on_out: Floats,
+    grad_out: Floats,
     layers: tuple[Floats, ...],
-    trace: Trace,
-    on_x: Floats,
-    on_layers: tuple[Floats, ...],
+    activations: Activations,
+    grad_x: Floats,
+    grad_layers: tuple[Floats, ...],
 ) -> None:
-    """From the gradient on the output, fills that on the input and adds to those on the layers."""
-    for block in range(len(on_out)):
-        pull = on_out[block]
-        columns: Ints = np.arange(on_out.shape[1])
+    """Given the output's gradient, fills the input's and adds to the layers'."""
+    for block in range(len(grad_out)):
+        gradient = grad_out[block]
+        columns: Ints = np.arange(grad_out.shape[1])
         for depth in range(len(layers) - 1, -1, -1):
-            count = trace.counts[block, depth]
-            values, units = trace.values[block, depth, :count], trace.units[block, depth, :count]
-            change = values @ pull.T
-            weights = np.empty_like(change)
+            count = activations.counts[block, depth]
+            values, units = (
+                activations.values[block, depth, :count],
+                activations.units[block, depth, :count],
+            )
+            grad_weights = values @ gradient.T
+            weights = np.empty_like(grad_weights)
             for i in range(count):
-                row, on_row = layers[depth][units[i]], on_layers[depth][units[i]]
+                row, grad_row = layers[depth][units[i]], grad_layers[depth][units[i]]
                 for k in range(len(columns)):
                     weights[i, k] = row[columns[k]]
-                    on_row[columns[k]] += change[i, k]
-            pull, columns = weights[:-1] @ pull, units[:-1]
+                    grad_row[columns[k]] += grad_weights[i, k]
+            gradient, columns = weights[:-1] @ gradient, units[:-1]
             if depth:
                 for i in range(count - 1):
                     for j in range(BLOCK):
-                        pull[i, j] *= np.float32(values[i, j] > 0)
-        _copy(pull, on_x[block])
+                        gradient[i, j] *= np.float32(values[i, j] > 0)
+        _copy(gradient, grad_x[block])
 
 
 @kernel()
-def _rectify(sums: Floats, floor: np.float32, values: Floats, units: Ints) -> int:
-    """Packs the rows that rise above the floor, and then the ones. Returns how many that makes."""
+def _rectify(preactivations: Floats, floor: np.float32, values: Floats, units: Ints) -> int:
+    """ReLU. Writes the active units' rows, then a row of ones, and returns the number written."""
     count = 0
-    for unit in range(len(sums)):
-        row, on = sums[unit], False
+    for unit in range(len(preactivations)):
+        row, active = preactivations[unit], False
         for j in range(BLOCK):
-            on |= row[j] > floor
-        if on:
+            active |= row[j] > floor
+        if active:
             kept, units[count] = values[count], unit
             for j in range(BLOCK):
                 kept[j] = row[j] if row[j] > floor else floor
             count += 1
-    values[count], units[count] = 1, len(sums)
+    values[count], units[count] = 1, len(preactivations)
     return count + 1
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from milliflow.arrays import Floats, Ints
 from milliflow.jit import kernel
 
-ROUNDS = 10
+POWER_ITERATIONS = 10
 EPSILON = 1e-6
 MIN_DISTANCE_M = 1e-6
 
@@ -20,14 +20,14 @@ def scores_and_gradient(
 ) -> tuple[Floats, Floats]:
     """Each cluster's score, and its gradient with respect to the cluster's rows of `after`."""
     scores, gradient = np.empty(len(sizes), np.float32), np.empty_like(after)
-    room, start = np.empty(sizes.max() ** 2, np.float32), 0
+    buffer, start = np.empty(sizes.max() ** 2, np.float32), 0
     scale = np.float32(1 / threshold_m**2)
     for cluster, n in enumerate(sizes):
-        old, new = before[start : start + n].T.copy(), after[start : start + n].T.copy()
-        affinity = room[: n * n].reshape(n, n)
-        _fill_affinity(old, new, scale, affinity)
+        before_t, after_t = before[start : start + n].T.copy(), after[start : start + n].T.copy()
+        affinity = buffer[: n * n].reshape(n, n)
+        _fill_affinity(before_t, after_t, scale, affinity)
         scores[cluster], left, right = _power_iteration(affinity)
-        _pull_back(old, new, scale, left, right, gradient[start : start + n])
+        _position_gradient(before_t, after_t, scale, left, right, gradient[start : start + n])
         start += n
     return scores, gradient
 
@@ -40,10 +40,10 @@ def _distance(points: Floats, i: int, j: int) -> np.float32:
 
 
 @kernel(fastmath=True)
-def _fill_affinity(old: Floats, new: Floats, scale: np.float32, affinity: Floats) -> None:
+def _fill_affinity(before_t: Floats, after_t: Floats, scale: np.float32, affinity: Floats) -> None:
     for i in range(len(affinity)):
         for j in range(len(affinity)):
-            stretch = _distance(old, i, j) - _distance(new, i, j)
+            stretch = _distance(before_t, i, j) - _distance(after_t, i, j)
             affinity[i, j] = max(np.float32(1) - stretch * stretch * scale, np.float32(0))
 
 
@@ -51,9 +51,12 @@ def _fill_affinity(old: Floats, new: Floats, scale: np.float32, affinity: Floats
 def _power_iteration(affinity: Floats) -> tuple[float, Floats, Floats]:
     """The score, and factors such that its gradient on the affinity is `left.T @ right`."""
     n = len(affinity)
-    vectors, left = np.ones((ROUNDS + 1, n), np.float32), np.zeros((ROUNDS + 1, n), np.float32)
-    norms, last = np.empty(ROUNDS), 0
-    while last < ROUNDS:
+    vectors, left = (
+        np.ones((POWER_ITERATIONS + 1, n), np.float32),
+        np.zeros((POWER_ITERATIONS + 1, n), np.float32),
+    )
+    norms, last = np.empty(POWER_ITERATIONS), 0
+    while last < POWER_ITERATIONS:
         product = affinity @ vectors[last]
         norms[last] = np.sqrt(product @ product)
         vectors[last + 1] = product / (norms[last] + EPSILON)
@@ -74,8 +77,13 @@ def _power_iteration(affinity: Floats) -> tuple[float, Floats, Floats]:
 
 
 @kernel(fastmath=True)
-def _pull_back(
-    old: Floats, new: Floats, scale: np.float32, left: Floats, right: Floats, gradient: Floats
+def _position_gradient(
+    before_t: Floats,
+    after_t: Floats,
+    scale: np.float32,
+    left: Floats,
+    right: Floats,
+    gradient: Floats,
 ) -> None:
     n, zero = len(gradient), np.float32(0)
     weights = np.empty(n, np.float32)
@@ -87,10 +95,10 @@ def _pull_back(
                 weights[j] += left_i * right[k, j] + right_i * left[k, j]
         x = y = z = zero
         for j in range(n):
-            distance = _distance(new, i, j)
-            stretch = _distance(old, i, j) - distance
-            pull = weights[j] * stretch / distance if stretch * stretch * scale < 1 else zero
-            x += pull * (new[0, i] - new[0, j])
-            y += pull * (new[1, i] - new[1, j])
-            z += pull * (new[2, i] - new[2, j])
+            distance = _distance(after_t, i, j)
+            stretch = _distance(before_t, i, j) - distance
+            factor = weights[j] * stretch / distance if stretch * stretch * scale < 1 else zero
+            x += factor * (after_t[0, i] - after_t[0, j])
+            y += factor * (after_t[1, i] - after_t[1, j])
+            z += factor * (after_t[2, i] - after_t[2, j])
         gradient[i, 0], gradient[i, 1], gradient[i, 2] = 2 * scale * x, 2 * scale * y, 2 * scale * z

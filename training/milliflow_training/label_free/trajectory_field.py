@@ -19,8 +19,8 @@ from milliflow_training.label_free.progress import progress_bar
 from milliflow_training.label_free.sample import Sample
 from milliflow_training.label_free.settings import FieldSettings
 
-_RATE, _HALF_LIFE_STEPS, _STEPS = 0.003, 500, 1001
-_FRAMES_A_STEP = 4
+_LEARNING_RATE, _HALF_LIFE_STEPS, _STEPS = 0.003, 500, 1001
+_FRAMES_PER_STEP = 4
 
 
 def fit_paths(
@@ -31,19 +31,21 @@ def fit_paths(
     schedule_rng = np.random.default_rng([settings.seed, 1])
     samples = [Sample(cloud, settings, rng) for cloud in clouds]
     for number, (sample, later) in enumerate(pairwise(samples), 1):
-        sample.check_reach(later, number)
+        sample.check_overlap(later, number)
     times = time_features(frames)
     [mlp] = seeded_mlps(settings.seed, 1, 3 + times.shape[1], 3 * (frames - 1))
     device = choose_device(settings.device)
     field = _Field(mlp.to(device), times.to(device), samples, multi_body=multi_body)
-    optimiser = torch.optim.Adam(mlp.parameters(), _RATE, fused=True)
-    halving = torch.optim.lr_scheduler.StepLR(optimiser, _HALF_LIFE_STEPS, 0.5)
+    optimiser = torch.optim.Adam(mlp.parameters(), _LEARNING_RATE, fused=True)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimiser, _HALF_LIFE_STEPS, 0.5)
     best, lowest, steps = copy.deepcopy(mlp), math.inf, settings.steps or _STEPS
     with progress_bar("Paths", steps, "step", shown=progress) as bar, threadpool_limits(1, "blas"):
         for step in range(steps):
-            whole = step % frames == 0 or step == steps - 1
+            all_frames = step % frames == 0 or step == steps - 1
             chosen = (
-                np.arange(frames) if whole else schedule_rng.integers(frames, size=_FRAMES_A_STEP)
+                np.arange(frames)
+                if all_frames
+                else schedule_rng.integers(frames, size=_FRAMES_PER_STEP)
             )
             optimiser.zero_grad()
             total = 0.0
@@ -51,14 +53,14 @@ def fit_paths(
                 loss = field.loss(int(frame)) * int(count)
                 loss.backward()
                 total += loss.item()
-            if whole and total < lowest:
+            if all_frames and total < lowest:
                 lowest = total
                 best.load_state_dict(mlp.state_dict())
             optimiser.step()
-            halving.step()
+            scheduler.step()
             bar.update()
-    moves = best.query(_at(torch.tensor(clouds[0], dtype=torch.float32), times[0]))
-    return _paths(moves.unflatten(1, (-1, 3))).transpose(0, 1).numpy()
+    increments = best.query(_with_time(torch.tensor(clouds[0], dtype=torch.float32), times[0]))
+    return _paths(increments.unflatten(1, (-1, 3))).transpose(0, 1).numpy()
 
 
 def time_features(frames: int) -> Tensor:
@@ -73,27 +75,27 @@ class _Field:
 
     def loss(self, frame: int) -> Tensor:
         sample, frames = self._samples[frame], len(self._samples)
-        moves = self._mlp(_at(sample.points, self._times[frame]))
-        paths = _paths(moves.unflatten(1, (-1, 3)))
+        increments = self._mlp(_with_time(sample.points, self._times[frame]))
+        paths = _paths(increments.unflatten(1, (-1, 3)))
         places = (sample.points[:, None] + paths - paths[:, frame, None]).unbind(1)
         after, before = min(frame + 1, frames - 1), max(frame - 1, 0)
         loss = self._samples[after].chamfer(places[after])
         loss = loss + self._samples[before].chamfer(places[before])
-        # Asked anywhere along a path, the field should give that same path.
+        # Consistency: a query at any point along a path should return that same path.
         for other in (after, before, frames // 2):
             if other != frame:
-                again = self._mlp(_at(places[other], self._times[other]))
-                loss = loss + functional.mse_loss(again, moves)
+                requeried = self._mlp(_with_time(places[other], self._times[other]))
+                loss = loss + functional.mse_loss(requeried, increments)
         if self._multi_body:
             for end, span in ((0, frame), (frames - 1, frames - frame)):
                 loss = loss + sample.isometry(places[end], 0.10 + 0.39 * span / frames)
         return loss
 
 
-def _at(points: Tensor, time: Tensor) -> Tensor:
+def _with_time(points: Tensor, time: Tensor) -> Tensor:
     return torch.cat([points, time.expand(len(points), -1)], 1)
 
 
-def _paths(moves: Tensor) -> Tensor:
+def _paths(increments: Tensor) -> Tensor:
     """(points, frames, 3), starting at 0, from (points, frames - 1, 3)."""
-    return functional.pad(moves.cumsum(1), (0, 0, 1, 0))
+    return functional.pad(increments.cumsum(1), (0, 0, 1, 0))

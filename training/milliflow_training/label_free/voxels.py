@@ -1,4 +1,4 @@
-"""Thinning a cloud on a grid."""
+"""Voxel downsampling."""
 
 from typing import NamedTuple
 
@@ -11,13 +11,13 @@ class Voxels(NamedTuple):
     centres: Floats
     """(voxels, axes): the mean of the points in each occupied voxel."""
     of_point: Ints
-    """(points,)."""
+    """(points,): the voxel of each."""
     counts: Ints
-    """(voxels,)."""
+    """(voxels,): the points in each."""
 
 
 def voxelise(points: Floats, size_m: float) -> Voxels:
-    """Only occupied voxels take memory. There must be a point."""
+    """Only occupied voxels take memory. `points`, (points, axes), is not empty."""
     cells = np.floor(points / size_m).astype(np.int64)
     cells -= cells.min(0)
     keys = np.ravel_multi_index(tuple(cells.T), cells.max(0) + 1)

@@ -65,7 +65,7 @@ def _npy(path: Path) -> Any:
 def _pcd(path: Path) -> Any:
     from pypcd4.pypcd4 import PointCloud
 
-    # PCL parts the numbers of a text file by any white space, and pypcd4 by exactly one space.
+    # PCL separates the numbers of a text file by any white space, and pypcd4 by exactly one space.
     head, mark, text = path.read_bytes().partition(b"\nDATA ascii")
     text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
     cloud = PointCloud.from_fileobj(io.BytesIO(head + mark + text))  # type: ignore[arg-type]
@@ -85,9 +85,9 @@ def _ply(path: Path) -> Any:
     return vertices
 
 
-def _check_count(found: int, promised: int) -> None:
-    if found != promised:
-        raise InputError(f"its header promises {promised} points, and it holds {found}")
+def _check_count(found: int, declared: int) -> None:
+    if found != declared:
+        raise InputError(f"its header promises {declared} points, and it holds {found}")
 
 
 def _bin(path: Path) -> Any:

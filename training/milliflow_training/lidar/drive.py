@@ -11,6 +11,7 @@ from milliflow_training.lidar.clouds import read_cloud
 
 
 def transform(matrix: Floats, points: Floats) -> Floats:
+    """Apply a rigid transform to points, (..., 3)."""
     return np.asarray(points @ matrix[:3, :3].T + matrix[:3, 3])
 
 
@@ -47,13 +48,13 @@ class Scan:
     origin: Floats
     """(3,): where the rays start, in the scan's frame."""
     boxes: Mapping[str, Box]
-    """By track."""
+    """By track id."""
 
     def points(self) -> Floats:
         return read_cloud(self.path)
 
     def motion_to(self, other: "Scan") -> Floats:
-        """What takes a static point from this scan's frame to the other's."""
+        """Ego motion: takes a static point from this scan's frame to the other's."""
         return np.asarray(np.linalg.inv(other.world_from_scan) @ self.world_from_scan)
 
 

@@ -21,7 +21,11 @@ PERIOD_S = 0.1
 _EARTH_RADIUS_M = 6378137.0
 _VEHICLES = {"Car", "Van", "Truck"}
 # The tracking download's keys, as the object benchmark spells them.
-_RESPELLED = {"R_rect": "R0_rect", "Tr_velo_cam": "Tr_velo_to_cam", "Tr_imu_velo": "Tr_imu_to_velo"}
+_OBJECT_KEY_FROM_TRACKING_KEY = {
+    "R_rect": "R0_rect",
+    "Tr_velo_cam": "Tr_velo_to_cam",
+    "Tr_imu_velo": "Tr_imu_to_velo",
+}
 
 
 def kitti_sequences(folder: Path) -> list[str]:
@@ -37,12 +41,12 @@ def read_kitti(folder: Path, sequence: str | None = None) -> list[Scan]:
         sequence = names[0]
     if sequence not in names:
         raise InputError(f"choose one of the sequences in {folder}: {', '.join(names)}")
-    paths = _scan_paths(folder, sequence, alone=len(names) == 1)
+    paths = _scan_paths(folder, sequence, only_sequence=len(names) == 1)
     try:
         matrices = _calibration(folder / "calib" / f"{sequence}.txt")
         scan_from_camera = np.linalg.inv(matrices["R0_rect"] @ matrices["Tr_velo_to_cam"])
         boxes = _boxes(folder / "label_02" / f"{sequence}.txt", scan_from_camera)
-        poses = _poses(folder, sequence, matrices, alone=len(names) == 1)
+        poses = _poses(folder, sequence, matrices, only_sequence=len(names) == 1)
     except InputError:
         raise
     except (ValueError, LookupError) as error:
@@ -57,10 +61,12 @@ def read_kitti(folder: Path, sequence: str | None = None) -> list[Scan]:
     ]
 
 
-def _scan_paths(folder: Path, sequence: str, *, alone: bool) -> dict[int, Path]:
+def _scan_paths(folder: Path, sequence: str, *, only_sequence: bool) -> dict[int, Path]:
     # Detection toolkits keep cropped copies beside the scans, as in velodyne_reduced.
     scans = min((path for path in folder.glob("velodyne*") if path.is_dir()), default=None)
-    files = [*scans.glob(f"{sequence}/*"), *(scans.iterdir() if alone else ())] if scans else []
+    files = (
+        [*scans.glob(f"{sequence}/*"), *(scans.iterdir() if only_sequence else ())] if scans else []
+    )
     paths = {int(p.stem): p for p in files if p.suffix in SUFFIXES and p.stem.isdigit()}
     if not paths:
         raise InputError(f"{folder} has no scans in velodyne/{sequence}")
@@ -79,7 +85,9 @@ def _matrix(numbers: list[str]) -> Floats:
 
 def _calibration(path: Path) -> dict[str, Floats]:
     matrices = {name.rstrip(":"): _matrix(numbers) for name, *numbers in _lines(path)}
-    return {_RESPELLED.get(name, name): matrix for name, matrix in matrices.items()}
+    return {
+        _OBJECT_KEY_FROM_TRACKING_KEY.get(name, name): matrix for name, matrix in matrices.items()
+    }
 
 
 def _boxes(path: Path, scan_from_camera: Floats) -> defaultdict[int, dict[str, Box]]:
@@ -96,11 +104,11 @@ def _boxes(path: Path, scan_from_camera: Floats) -> defaultdict[int, dict[str, B
 
 
 def _poses(
-    folder: Path, sequence: str, matrices: dict[str, Floats], *, alone: bool
+    folder: Path, sequence: str, matrices: dict[str, Floats], *, only_sequence: bool
 ) -> dict[int, Floats]:
     if (oxts := folder / "oxts" / f"{sequence}.txt").is_file():
         return dict(enumerate(_imu_poses(oxts) @ np.linalg.inv(matrices["Tr_imu_to_velo"])))
-    if alone and (listed := sorted(folder.glob("poses*.txt"))):
+    if only_sequence and (listed := sorted(folder.glob("poses*.txt"))):
         return {int(frame): _matrix(numbers) for frame, *numbers in _lines(listed[0])}
     raise InputError(f"{folder} has no poses. Add KITTI's GPS/IMU data as oxts/{sequence}.txt")
 

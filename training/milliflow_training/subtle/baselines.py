@@ -10,29 +10,29 @@ from milliflow.body.rigid import fit_rigid
 from milliflow.subtle.window import FRAMES, PERIOD_S, Window
 from milliflow_training.evaluation.baselines import rigid_icp
 
-_SOURCES = 400
-_ROUNDS = 20
-_REACH_M = 0.3
+_MAX_SOURCE_POINTS = 400
+_ITERATIONS = 20
+_MAX_MATCH_M = 0.3
 _NEIGHBOURS = 12
 _INLIER_M = 0.05
 
 
 def point_icp(window: Window) -> Floats:
     """Point to point, with six degrees of freedom."""
-    sources = _sources(window)
+    sources = _source_points(window)
     flow = rigid_icp(sources, window.cloud(FRAMES - 1), (FRAMES - 1) * PERIOD_S)
     matrix, points = fit_rigid(sources, flow, 0.0), window.cloud(0)
     return np.asarray(points @ matrix[:, :3].T + matrix[:, 3] - points)
 
 
 def heading_icp(window: Window) -> Floats:
-    """Point to point, told that the vehicle only goes along its box."""
-    return _slide(window, planes=False)
+    """Point to point, with one degree of freedom: translation along the box's heading."""
+    return _icp_along_x(window, planes=False)
 
 
 def heading_plane_icp(window: Window) -> Floats:
     """The same, point to plane."""
-    return _slide(window, planes=True)
+    return _icp_along_x(window, planes=True)
 
 
 BASELINES: dict[str, Callable[[Window], Floats]] = {
@@ -42,25 +42,27 @@ BASELINES: dict[str, Callable[[Window], Floats]] = {
 }
 
 
-def _sources(window: Window) -> Floats:
+def _source_points(window: Window) -> Floats:
     points = window.cloud(0)
-    return points[:: (len(points) - 1) // _SOURCES + 1].astype(np.float64)
+    return points[:: (len(points) - 1) // _MAX_SOURCE_POINTS + 1].astype(np.float64)
 
 
-def _slide(window: Window, *, planes: bool) -> Floats:
-    sources, targets = _sources(window), window.cloud(FRAMES - 1)
+def _icp_along_x(window: Window, *, planes: bool) -> Floats:
+    sources, targets = _source_points(window), window.cloud(FRAMES - 1)
     tree, shift = KDTree(targets), np.zeros(3)
     normals = np.broadcast_to((1.0, 0.0, 0.0), targets.shape)
     if planes:
         patches = targets[tree.query(targets, _NEIGHBOURS)[1]]
         patches = patches - patches.mean(1, keepdims=True)
         normals = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)[1][..., 0]
-    for _ in range(_ROUNDS):
+    for _ in range(_ITERATIONS):
         distances, found = tree.query(sources + shift)
-        gaps = ((targets[found] - sources - shift) * normals[found]).sum(1)
-        weights = (distances < _REACH_M) / np.maximum(1, np.abs(gaps) / _INLIER_M)  # Huber's.
-        ahead = normals[found, 0]
-        step = (weights * ahead) @ gaps / ((weights * ahead) @ ahead + 1e-3)
+        residuals = ((targets[found] - sources - shift) * normals[found]).sum(1)
+        weights = (distances < _MAX_MATCH_M) / np.maximum(
+            1, np.abs(residuals) / _INLIER_M
+        )  # Huber.
+        jacobian = normals[found, 0]
+        step = (weights * jacobian) @ residuals / ((weights * jacobian) @ jacobian + 1e-3)
         shift[0] += step
         if abs(step) < 1e-4:
             break

@@ -19,23 +19,24 @@ class BodyWindow(Window):
     """A body is not rigid, so each point has its own bone's flow."""
 
     point_flow: Floats
+    """(points, 3), in metres."""
     farthest_m: float
     start: int
-    """The first frame's place in its recording."""
+    """The first frame's index in its recording."""
 
     def flow(self, rows: slice | Ints) -> Floats:
         return self.point_flow[rows]
 
     @property
     def motion_m(self) -> float:
-        """The farthest that any joint gets from its start. The paper's least would always be 0."""
+        """The largest joint displacement. The paper's smallest flow is about 0 for any body."""
         return self.farthest_m
 
 
 def body_windows(sequence: Sequence) -> Iterator[BodyWindow]:
     """One for each five frames in a row that have skeletons, and a point on the person in each.
 
-    The crop is placed by the points alone, so that it says nothing of the skeleton.
+    The crop is placed by the points alone, so that it cannot leak the label.
     """
     low, high = region(_SIZE_M)
     for start in range(len(sequence) - FRAMES + 1):
@@ -46,7 +47,7 @@ def body_windows(sequence: Sequence) -> Iterator[BodyWindow]:
             continue
         xyz = sequence.xyz[bounds[0] : bounds[-1]]
         centre = np.median(xyz, 0)
-        # Each frame's bones, carried through the whole window's motion.
+        # Label each frame's points with their bones' motion over the whole window.
         frames, later = bounds - bounds[0], joints + joints[-1] - joints[0]
         flow = label_points(xyz, frames, joints, later).flow
         points = xyz - centre

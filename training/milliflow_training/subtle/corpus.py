@@ -33,15 +33,15 @@ class WindowCorpus:
         validation: Classes = ([], [])
         sources: list[dict[str, Any]] = []
         for data in recipe.data:
-            about, windows = read_data(data)
+            about, windows = read_windows_of(data)
             tracks = list(dict.fromkeys(window.track for window in windows))
-            held = set(tracks[1 :: round(1 / data.validation_share)])
+            validation_tracks = set(tracks[1 :: round(1 / data.validation_share)])
             digest, count = hashlib.sha256(), 0
             for window in windows:
-                seen = window.counts.min() >= MIN_POINTS.get(about["sensor"], 1)
-                if seen and (motion_m := window.motion_m) < recipe.max_motion_m:
-                    side = validation if window.track in held else training
-                    side[motion_m >= recipe.moving_m].append(window)
+                enough_points = window.counts.min() >= MIN_POINTS.get(about["sensor"], 1)
+                if enough_points and (motion_m := window.motion_m) < recipe.max_motion_m:
+                    split = validation if window.track in validation_tracks else training
+                    split[motion_m >= recipe.moving_m].append(window)
                     digest.update(window.cloud(0).tobytes() + window.path.tobytes())
                     count += 1
             sources.append(about | {"windows": count, "sha256": digest.hexdigest()})
@@ -57,8 +57,8 @@ class WindowCorpus:
         return cls(training, validation, sensors[0], sources)
 
 
-def read_data(data: WindowData) -> tuple[dict[str, Any], list[Window]]:
-    """Where some windows come from, and the windows."""
+def read_windows_of(data: WindowData) -> tuple[dict[str, Any], list[Window]]:
+    """The data's provenance, for the bundle's manifest, and its windows."""
     path = Path(data.path)
     if not path.is_dir():
         if data.subjects is not None:
@@ -73,7 +73,7 @@ def read_data(data: WindowData) -> tuple[dict[str, Any], list[Window]]:
             "subjects": subjects
         }
         return about, [window for item in sequences for window in body_windows(item)]
-    credit, names = drives.survey(path)
+    credit, names = drives.list_sequences(path)
     names = list(data.subjects or names)
     about = {"name": credit.partition(",")[0], "sensor": "lidar", "simulated": False}
     return about | {"credit": credit, "subjects": names}, [

@@ -17,8 +17,8 @@ ARGOVERSE = "Argoverse 2, by Argo AI, CC BY-NC-SA 4.0"
 KITTI = "KITTI tracking, by Geiger, Lenz and Urtasun, CC BY-NC-SA 3.0"
 
 
-def survey(folder: Path) -> tuple[str, list[str]]:
-    """A folder's credit, and its sequences or logs."""
+def list_sequences(folder: Path) -> tuple[str, list[str]]:
+    """The dataset's credit line, and the names of the folder's sequences or logs."""
     if names := kitti_sequences(folder):
         return KITTI, names
     if (folder / POSES).is_file():
@@ -33,7 +33,7 @@ def survey(folder: Path) -> tuple[str, list[str]]:
 
 def read_drive(folder: Path, name: str | None = None) -> Iterator[Window]:
     """A window for each vehicle that has a box in five scans in a row, in order of time."""
-    credit, names = survey(folder)
+    credit, names = list_sequences(folder)
     if name is None and len(names) == 1:
         name = names[0]
     if name is None or name not in names:

@@ -12,9 +12,9 @@ GOLDEN_WINDOWS = 4
 
 
 def probe_windows(grid: Grid) -> dict[str, Floats]:
-    """Simulated vehicles, so that a bundle holds no recorded data, and lastly an empty grid."""
+    """Simulated vehicles, so that a bundle holds no recorded data, and one empty grid."""
     rng = np.random.default_rng(0)
-    samples = [sample(simulate(number), grid, rng, vary=False) for number in range(WINDOWS)]
+    samples = [sample(simulate(number), grid, rng, augment=False) for number in range(WINDOWS)]
     occupancy = np.array([item.occupancy for item in samples], np.float32)
     occupancy[-1] = 0
     return {"occupancy": occupancy, "stretch": np.array([s.stretch for s in samples], np.float32)}

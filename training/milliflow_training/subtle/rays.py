@@ -9,9 +9,9 @@ from milliflow.arrays import Floats
 from milliflow.jit import kernel
 from milliflow_training.subtle.solids import Solids
 
-_FRAME_M = 0.08
-_STRAY_SHARE = 0.01
-_STRAY_M = 0.1
+_WINDOW_FRAME_M = 0.08
+_OUTLIER_SHARE = 0.01
+_OUTLIER_NOISE_M = 0.1
 
 
 class Lidar(NamedTuple):
@@ -19,12 +19,12 @@ class Lidar(NamedTuple):
     """(lasers, 4): elevation and azimuth offset, then the errors of range and of elevation."""
     step_rad: float
     noise_m: float
-    loss: float
+    dropout: float
     """The share of returns that are too weak to count."""
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> "Lidar":
-        """One from the range that is on vehicles, with its lasers crowding towards the horizon."""
+        """A random automotive LiDAR, whose lasers are densest near the horizon."""
         count = int(rng.choice((32, 48, 64, 128), p=(0.2, 0.15, 0.58, 0.07)))
         power = rng.uniform(1, 1.8)
         low, high = np.array([rng.uniform(16, 30), rng.uniform(2, 12)]) ** (1 / power)
@@ -39,8 +39,11 @@ class Lidar(NamedTuple):
 
 
 @kernel()
-def distance(solids: Solids, origin: Floats, ray: Floats, luck: float) -> float:
-    """How far a unit ray goes before it is stopped. It passes whatever is less opaque than luck."""
+def distance(solids: Solids, origin: Floats, ray: Floats, opacity_draw: float) -> float:
+    """The range to a unit ray's first hit, or infinity.
+
+    The ray passes through solids whose opacity is below `opacity_draw`, except near their edges.
+    """
     bounds, ellipsoids, cuts, opacity = solids
     nearest = math.inf
     for part in range(len(bounds)):
@@ -72,7 +75,7 @@ def distance(solids: Solids, origin: Floats, ray: Floats, luck: float) -> float:
                 before, enter = max(before, min(enter, gap / closing)), max(enter, gap / closing)
             elif gap < 0:
                 leave = 0.0
-        if 0 < enter < leave and (luck < opacity[part] or enter - before < _FRAME_M):
+        if 0 < enter < leave and (opacity_draw < opacity[part] or enter - before < _WINDOW_FRAME_M):
             nearest = enter
     return nearest
 
@@ -95,10 +98,10 @@ def sweep(
     `span` holds the least and greatest azimuth, and then elevation. The ground is
     z = ground @ (x, y, 1).
     """
-    lasers, step, noise, loss = lidar
+    lasers, step, noise, dropout = lidar
     columns, found = int((span[1] - span[0]) / step) + 1, 0
     points = np.empty((len(lasers) * columns, 3))
-    origin, ray, near, along = np.empty(3), np.empty(3), np.empty(3), np.empty(3)
+    origin, ray, local_origin, local_ray = np.empty(3), np.empty(3), np.empty(3), np.empty(3)
     first = span[0] - step * rng.random()
     for elevation, offset, range_error, elevation_error in lasers:
         if not span[2] <= elevation <= span[3]:
@@ -111,20 +114,23 @@ def sweep(
                 origin[k] = sensor[k, 3] + travel[k] * (azimuth - span[0])
                 ray[k] = sensor[k, 0] * x + sensor[k, 1] * y + sensor[k, 2] * (up + elevation_error)
             for k in range(3):
-                near[k], along[k] = vehicle_from_world[k, 3], 0.0
+                local_origin[k], local_ray[k] = vehicle_from_world[k, 3], 0.0
                 for j in range(3):
-                    near[k] += vehicle_from_world[k, j] * origin[j]
-                    along[k] += vehicle_from_world[k, j] * ray[j]
-            luck = rng.random()
-            reach = min(distance(vehicle, near, along, luck), distance(street, origin, ray, luck))
-            sinking = ground[0] * ray[0] + ground[1] * ray[1] - ray[2]
+                    local_origin[k] += vehicle_from_world[k, j] * origin[j]
+                    local_ray[k] += vehicle_from_world[k, j] * ray[j]
+            opacity_draw = rng.random()
+            range_m = min(
+                distance(vehicle, local_origin, local_ray, opacity_draw),
+                distance(street, origin, ray, opacity_draw),
+            )
+            descent = ground[0] * ray[0] + ground[1] * ray[1] - ray[2]
             above = origin[2] - ground[0] * origin[0] - ground[1] * origin[1] - ground[2]
-            if sinking > 0:
-                reach = min(reach, above / sinking)
-            if reach < math.inf and rng.random() >= loss:
-                spread = _STRAY_M if rng.random() < _STRAY_SHARE else noise
-                reach += range_error + spread * rng.standard_normal()
-                points[found, 0], points[found, 1] = reach * x, reach * y
-                points[found, 2] = reach * up
+            if descent > 0:
+                range_m = min(range_m, above / descent)
+            if range_m < math.inf and rng.random() >= dropout:
+                sigma_m = _OUTLIER_NOISE_M if rng.random() < _OUTLIER_SHARE else noise
+                range_m += range_error + sigma_m * rng.standard_normal()
+                points[found, 0], points[found, 1] = range_m * x, range_m * y
+                points[found, 2] = range_m * up
                 found += 1
     return points[:found]

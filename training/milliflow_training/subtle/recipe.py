@@ -28,7 +28,7 @@ class WindowData(Strict):
     """Whole tracks are held back."""
 
 
-class Weights(Strict):
+class LossWeights(Strict):
     """The paper weighs its five losses equally."""
 
     occupancy: NonNegativeFloat = 1.0
@@ -38,10 +38,10 @@ class Weights(Strict):
     angle: NonNegativeFloat = 1.0
 
 
-class Stages(Strict):
+class Schedule(Strict):
     steps: PositiveInt = 3000
     clips: Annotated[int, Field(ge=2, multiple_of=2)] = 32
-    """Windows in a batch. Every other one moves."""
+    """Windows in a batch. Half of them move."""
     first_stage: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of steps that train completion alone, which is then frozen. 0 is end to end."""
     learning_rate: PositiveFloat = 3e-3
@@ -55,11 +55,11 @@ class SmoreRecipe(Recipe):
     moving_m: PositiveFloat = 0.05
     """An object that goes this far during a window is moving."""
     max_motion_m: PositiveFloat = 0.2
-    """One that goes this far is left out."""
+    """One that goes this far is left out of training."""
     data: Annotated[tuple[WindowData, ...], Field(min_length=1)]
     network: SmoreConfig
-    loss: Weights = Weights()
-    schedule: Stages = Stages()
+    loss: LossWeights = LossWeights()
+    schedule: Schedule = Schedule()
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "SmoreRecipe":

@@ -1,4 +1,4 @@
-"""A window as the network's input, with as many occupied as empty voxels to check it on."""
+"""A window as a training sample: input voxels, flow labels, and balanced occupancy labels."""
 
 import math
 from typing import NamedTuple
@@ -11,10 +11,10 @@ from milliflow.subtle.grid import Grid, voxelise
 from milliflow.subtle.window import FRAMES, Window
 
 PROBES = 128
-"""Occupied voxels for each window, and as many empty ones."""
+"""Voxels that the occupancy loss is evaluated on: this many occupied, and as many empty."""
 FLOW_POINTS = 32
 
-_SIGHT_M = 1.0
+_FREE_SPACE_M = 1.0
 _TRIES = 8
 
 
@@ -22,21 +22,23 @@ class Sample(NamedTuple):
     occupancy: Floats
     """(frames, x, y, z), of bytes."""
     stretch: Floats
+    """(3,): the factor by which the grid's cells are enlarged."""
     probes: Ints
-    """(2 * PROBES, 4): a frame and a voxel. Occupied and empty ones take turns."""
+    """(2 * PROBES, 4): a frame and a voxel. Occupied and empty ones alternate."""
     known: Floats
     """(2 * PROBES,): 0 where no such voxel was found."""
     voxels: Ints
     """(FLOW_POINTS, 3): those of some of the first frame's points."""
     flow: Floats
+    """(FLOW_POINTS, 3), in metres."""
 
 
-def sample(window: Window, grid: Grid, rng: np.random.Generator, *, vary: bool) -> Sample:
-    """To vary is to mirror it, play it backwards, thin it, and shift and stretch its grid."""
+def sample(window: Window, grid: Grid, rng: np.random.Generator, *, augment: bool) -> Sample:
+    """`augment` randomly mirrors, time-reverses and subsamples it, and jitters its grid."""
     points, offsets, sensors = window.points, window.offsets, window.sensors
     flow, progress = window.flow(slice(None)), window.progress
     corner, cell, stretch = grid.place(window.size)
-    if vary:
+    if augment:
         if rng.random() < 0.5:
             points, offsets, sensors = points[::-1], offsets[-1] - offsets[::-1], sensors[::-1]
             flow, progress = -flow[::-1], 1 - progress[::-1]
@@ -45,22 +47,24 @@ def sample(window: Window, grid: Grid, rng: np.random.Generator, *, vary: bool) 
             points, flow, offsets = points[keep], flow[keep], np.r_[0, keep.cumsum()][offsets]
         signs = np.where(rng.random(3) < (0.5, 0.5, 0), -1, 1).astype(np.float32)
         points, flow, sensors = points * signs, flow * signs, sensors * signs
-        grown = rng.uniform(0.97, 1.06, 3)
-        corner = corner * (*grown[:2], 1) + rng.uniform(-1, 1, 3) * (0.12, 0.1, 0.05)
-        cell, stretch = cell * grown, stretch * grown
+        scale = rng.uniform(0.97, 1.06, 3)
+        corner = corner * (*scale[:2], 1) + rng.uniform(-1, 1, 3) * (0.12, 0.1, 0.05)
+        cell, stretch = cell * scale, stretch * scale
     occupancy = np.zeros((FRAMES, *grid.cells), np.uint8)
     voxels = voxelise(occupancy, points, offsets, corner, cell)  # type: ignore[arg-type]
-    # One layout, so that the kernel is compiled once.
+    # One dtype and memory layout, so that the kernel is compiled once.
     points, flow, progress, sensors = (
         np.array(item, np.float64) for item in (points, flow, progress, sensors)
     )
-    probes, known = _probe(points, flow, progress, sensors, offsets, corner, cell, grid.cells, rng)
+    probes, known = _draw_probes(
+        points, flow, progress, sensors, offsets, corner, cell, grid.cells, rng
+    )
     rows = rng.integers(0, offsets[1], FLOW_POINTS)
     return Sample(occupancy, stretch, probes, known, voxels[rows], flow[rows])  # type: ignore[arg-type]
 
 
 @kernel()
-def _probe(
+def _draw_probes(
     points: Floats,
     flow: Floats,
     progress: Floats,
@@ -81,7 +85,7 @@ def _probe(
         for i in range(offsets[source], offsets[source + 1]):
             for k in range(3):
                 place[k] = points[i, k] + flow[i, k] * (progress[frame] - progress[source])
-            if _vacant(place, corner, cell, filled, hits, count):
+            if _is_unfilled(place, corner, cell, filled, hits, count):
                 filled[hits[count, 0], hits[count, 1], hits[count, 2]] = True
                 count += 1
     probes, known = np.zeros((2 * PROBES, 4), np.int64), np.zeros(2 * PROBES, np.float32)
@@ -92,11 +96,11 @@ def _probe(
             squared = 1e-12
             for k in range(3):
                 squared += (sensors[frame, k] - points[i, k]) ** 2
-            # Most are drawn near the surface, where they say the most.
-            back = min(1.0, _SIGHT_M * rng.random() ** 2 / math.sqrt(squared))
+            # Most are drawn near the surface, where they are most informative.
+            share_of_ray = min(1.0, _FREE_SPACE_M * rng.random() ** 2 / math.sqrt(squared))
             for k in range(3):
-                place[k] = points[i, k] + back * (sensors[frame, k] - points[i, k])
-            if _vacant(place, corner, cell, filled, hits, count):
+                place[k] = points[i, k] + share_of_ray * (sensors[frame, k] - points[i, k])
+            if _is_unfilled(place, corner, cell, filled, hits, count):
                 hit = int(rng.random() * count)
                 for k in range(3):
                     probes[row, k + 1], probes[row + 1, k + 1] = hits[hit, k], hits[count, k]
@@ -106,10 +110,10 @@ def _probe(
 
 
 @kernel()
-def _vacant(
+def _is_unfilled(
     place: Floats, corner: Floats, cell: Floats, filled: Bools, voxels: Ints, row: int
 ) -> bool:
-    """Write a place's voxel in a row, and say whether it is in the grid and not yet filled."""
+    """Write `place`'s voxel to `voxels[row]`. True if it is in the grid and not yet filled."""
     inside = True
     for k in range(3):
         voxels[row, k] = math.floor((place[k] - corner[k]) / cell[k])

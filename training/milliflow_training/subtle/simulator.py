@@ -1,7 +1,7 @@
 """Vehicles seen from a passing LiDAR.
 
-Nothing here is fitted to recorded data. Swimming is not added: it comes from the rays, which land
-on other places of a still surface whenever the sensor moves or rocks.
+Nothing here is fitted to recorded data. The paper's "swimming" is not added: it arises because rays
+hit different places on a static surface whenever the sensor moves or rocks.
 """
 
 import itertools
@@ -32,7 +32,7 @@ _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
 def simulate(number: int, *, fast: bool = False) -> Window:
-    """The window of this number, whose vehicle, street and sensor no other shares.
+    """A window whose vehicle, street and sensor are seeded by `number`.
 
     Half of the vehicles move 0.05 to 0.2 m, a tenth move less and the rest stand. If `fast`, all
     move 0.2 to 10 m.
@@ -47,7 +47,7 @@ def simulate(number: int, *, fast: bool = False) -> Window:
 
 
 def scene(rng: np.random.Generator, distance_m: float) -> Window:
-    """A vehicle that goes so far and is seen in every frame. The window's path is the true one."""
+    """A vehicle that moves `distance_m` and is seen in every frame, with its true path."""
     vehicle, size = solids.vehicle(rng)
     path = _vehicle_path(rng, distance_m, size[0])
     while True:
@@ -72,7 +72,7 @@ def _poses(places: Floats, angles: Floats) -> Floats:
     return poses
 
 
-def _walk(rng: np.random.Generator, deviations: Floats) -> Floats:
+def _random_walk(rng: np.random.Generator, deviations: Floats) -> Floats:
     """(5, 3): a random walk from zero, with a drift of its own."""
     steps = rng.normal(0, 1, (FRAMES, 3)) + rng.normal(0, 0.5, 3)
     steps[0] = 0
@@ -80,10 +80,10 @@ def _walk(rng: np.random.Generator, deviations: Floats) -> Floats:
 
 
 def _vehicle_path(rng: np.random.Generator, distance_m: float, length_m: float) -> Floats:
-    """Speeding up or braking along an arc. One in ten goes askew, as under a badly turned box."""
+    """Speeding up or braking along an arc. One in ten ignores the box's heading."""
     share = _TIMES_S / _TIMES_S[-1]
-    gone = distance_m * rng.choice((-1, 1), p=(0.25, 0.75))
-    along = gone * (share + rng.triangular(-1, 0, 1) * share * (share - 1))
+    signed_m = distance_m * rng.choice((-1, 1), p=(0.25, 0.75))
+    along = signed_m * (share + rng.triangular(-1, 0, 1) * share * (share - 1))
     yaw = along * rng.uniform(-0.9, 0.9) / max(length_m, 8 * distance_m) * (rng.random() < 0.4)
     bearing = yaw / 2 + rng.uniform(-math.pi, math.pi) * (rng.random() < 0.1)
     axle, flat = 0.3 * length_m, np.zeros(FRAMES)  # It turns about the rear axle.
@@ -93,7 +93,7 @@ def _vehicle_path(rng: np.random.Generator, distance_m: float, length_m: float) 
 
 
 def _sensor_path(rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Mostly along the same road, 5 to 50 m away. Also its velocity."""
+    """The sensor's poses, (5, 4, 4), and velocity: 5 to 50 m away, mostly on the same road."""
     if rng.random() < 0.65:
         start = (rng.uniform(5, 45) * rng.choice((-1, 1)), rng.uniform(-9, 9))
         heading = rng.choice((0, math.pi)) + rng.normal(0, 0.1)
@@ -104,7 +104,7 @@ def _sensor_path(rng: np.random.Generator) -> tuple[Floats, Floats]:
     velocity = speed * np.array([math.cos(heading), math.sin(heading), 0])
     places = np.array([*start, rng.uniform(1.5, 2.3)]) + _TIMES_S[:, None] * velocity
     rocking = np.radians((0.08, 0.1, 0.6)) * rng.random() * min(1, speed / 3)
-    angles = _walk(rng, rocking) + np.append(rng.normal(0, 0.015, 2), heading)
+    angles = _random_walk(rng, rocking) + np.append(rng.normal(0, 0.015, 2), heading)
     return _poses(places, angles), velocity
 
 
@@ -119,10 +119,10 @@ def _observe(
     lidar, street = Lidar.draw(rng), solids.street(rng, size, sensors[0, :3, 3])
     ground = np.array([*rng.normal(0, 0.005, 2), 0.0])
     # A tracker's box is a little off in size, place and heading.
-    sloppy = rng.uniform(0.2, 1)
-    box_size = size * (1 + sloppy * rng.normal(0, 0.05, 3))
-    centre = (0, 0, size[2] / 2) + sloppy * rng.normal(0, (0.15, 0.08, 0.07), (1, 3))
-    boxes = path @ _poses(centre, sloppy * rng.normal(0, (0.015, 0.01, 0.04), (1, 3)))
+    box_error = rng.uniform(0.2, 1)
+    box_size = size * (1 + box_error * rng.normal(0, 0.05, 3))
+    centre = (0, 0, size[2] / 2) + box_error * rng.normal(0, (0.15, 0.08, 0.07), (1, 3))
+    boxes = path @ _poses(centre, box_error * rng.normal(0, (0.015, 0.01, 0.04), (1, 3)))
     seen = np.linalg.inv(sensors) @ boxes
 
     # Three scans in ten are not corrected for the sensor's travel during a turn.
@@ -145,8 +145,11 @@ def _observe(
 
     # The poses that align the scans drift, by up to about 2 cm over a window.
     drift = rng.random()
-    shifts, twists = _walk(rng, drift * np.full(3, 0.006)), _walk(rng, drift * np.full(3, 1.5e-4))
-    window = Window.cut(scans, sensors @ _poses(shifts, twists), seen, box_size)
+    shifts, rotations = (
+        _random_walk(rng, drift * np.full(3, 0.006)),
+        _random_walk(rng, drift * np.full(3, 1.5e-4)),
+    )
+    window = Window.cut(scans, sensors @ _poses(shifts, rotations), seen, box_size)
     return replace(window, path=np.linalg.inv(boxes[0]) @ boxes)
 
 

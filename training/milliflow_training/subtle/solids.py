@@ -1,4 +1,4 @@
-"""Convex solids that a ray meets in closed form, and vehicles and street clutter made of them."""
+"""Convex solids with closed-form ray intersections, and vehicles and streets made of them."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""How S'More learns: batches that are half static and half moving, in one stage or two."""
+"""S'More's training task: batches that are half static and half moving, in one stage or two."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,7 @@ class SmoreTask:
         if parent is not None:
             parent.load_pretrained(network)
         network.to(distributed.device)
-        # Wrapped apart, because a stage may train only one of them.
+        # Wrapped separately, because a stage may train only one of them.
         self._completion = network.completion and distributed.wrap(network.completion)
         self._motion = distributed.wrap(network.motion)
         self.networks: dict[str, nn.Module] = {"network": network}
@@ -50,7 +50,7 @@ class SmoreTask:
         for clip in self._distributed.share(self._recipe.schedule.clips):
             rng, moving = np.random.default_rng([self._recipe.seed, step, clip]), clip % 2
             windows = self._corpus.training[moving]
-            rows.append(self._row(windows[rng.integers(len(windows))], moving, rng, vary=True))
+            rows.append(self._row(windows[rng.integers(len(windows))], moving, rng, augment=True))
         batch, first = self._stack(rows), step < self._first_steps
         completion = (
             self._completion if first or not self._first_steps else self.eval_model.completion
@@ -63,8 +63,8 @@ class SmoreTask:
         first = self._first_steps
         start, end = (0, first) if step <= first else (first, self.steps)
         done = (step - start - 0.5) / (end - start)
-        shape = min(done / 0.03, 1.0, (1 - done) / 0.7)
-        self.optimizer.step(self._recipe.schedule.learning_rate * shape)
+        factor = min(done / 0.03, 1.0, (1 - done) / 0.7)
+        self.optimizer.step(self._recipe.schedule.learning_rate * factor)
 
     def validate(self) -> Figures:
         rng, network = np.random.default_rng(0), self.eval_model
@@ -74,15 +74,15 @@ class SmoreTask:
             for window in windows[:: len(windows) // (_MAX_VALIDATION + 1) + 1]
         ]
         order, size = rng.permutation(len(chosen)), self._recipe.schedule.clips
-        terms, right = [], 0
+        terms, correct = [], 0
         for part in np.array_split(order, -(-len(order) // size)):
-            batch = self._stack([self._row(*chosen[i], rng, vary=False) for i in map(int, part)])
+            batch = self._stack([self._row(*chosen[i], rng, augment=False) for i in map(int, part)])
             losses, logit = self._losses(batch, network.completion, network.motion, Distributed())
             terms.append(losses | {"loss": self._total(losses)})
-            right += int(((logit > 0) == batch["moving"]).sum())
+            correct += int(((logit > 0) == batch["moving"]).sum())
         means = {name: np.mean([item[name].item() for item in terms]) for name in terms[0]}
         figures: Figures = {f"validation_{name}": float(mean) for name, mean in means.items()}
-        return figures | {"validation_accuracy": right / len(chosen)}
+        return figures | {"validation_accuracy": correct / len(chosen)}
 
     def _losses(
         self,
@@ -91,21 +91,21 @@ class SmoreTask:
         motion: nn.Module | None,
         distributed: Distributed | None = None,
     ) -> tuple[dict[str, Tensor], Tensor]:
-        """The terms, and the logits of motion. After a first stage, completion is frozen."""
-        config, distributed, halved = (
+        """The loss terms, and the logits of moving. After a first stage, completion is frozen."""
+        config, distributed, bfloat16 = (
             self._recipe.network,
             distributed or self._distributed,
             self._recipe.schedule.bfloat16,
         )
         device, losses = self._distributed.device, {}
-        occupancy = seen = config.fold(batch["occupancy"]).to(
-            torch.bfloat16 if halved else torch.float
+        occupancy = observed = config.fold(batch["occupancy"]).to(
+            torch.bfloat16 if bfloat16 else torch.float
         )
-        with torch.autocast(device.type, torch.bfloat16, halved):
+        with torch.autocast(device.type, torch.bfloat16, bfloat16):
             if completion is not None:
                 frozen = self._first_steps > 0 and motion is not None
                 with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
-                    logits = completion(seen)
+                    logits = completion(observed)
                 pixel, place = config.locate(batch["probes"][..., 1:])
                 probes = (pixel * FRAMES + batch["probes"][..., 0]) * config.voxels + place
                 probed = logits.flatten(1).gather(1, probes)
@@ -114,7 +114,7 @@ class SmoreTask:
             if motion is None:
                 return losses, torch.empty(0)
             pixel, place = config.locate(batch["voxels"])
-            logit, flow = motion(occupancy, seen, batch["stretch"], pixel)
+            logit, flow = motion(occupancy, observed, batch["stretch"], pixel)
         flow = flow.take_along_dim(place[..., None, None], 2)[:, :, 0]
         return losses | motion_losses(
             logit, flow, batch["moving"], batch["flow"], distributed
@@ -125,9 +125,9 @@ class SmoreTask:
         return torch.stack([getattr(weights, name) * loss for name, loss in losses.items()]).sum()
 
     def _row(
-        self, window: Window, moving: int, rng: np.random.Generator, *, vary: bool
+        self, window: Window, moving: int, rng: np.random.Generator, *, augment: bool
     ) -> tuple[object, ...]:
-        return *sample(window, self._recipe.network.grid, rng, vary=vary), float(moving)
+        return *sample(window, self._recipe.network.grid, rng, augment=augment), float(moving)
 
     def _stack(self, rows: list[tuple[object, ...]]) -> Batch:
         batch = {}

@@ -1,4 +1,4 @@
-"""Running a take through the preprocessor and the pipeline, and pairing results with the truth."""
+"""Running simulated sweeps as `run` would, and pairing each result with the ground truth."""
 
 import time
 from collections.abc import Iterator
@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.config import Config
 from milliflow.pipeline import Pipeline
-from milliflow.radar import Preprocessor
+from milliflow.preprocess.sweeps import Framer
+from milliflow.radar import vtrig
 from milliflow.results import Result
 from milliflow_training.labels import label_points
 from milliflow_training.simulator.recording import SimulatedRecording
@@ -18,12 +20,13 @@ EMPTY = "empty"
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
-    """One result, with what really happened and what it cost."""
+class DemoFrame:
+    """One result, with its ground truth and its latency."""
 
     result: Result
     true_activity: str
     true_joints: Floats
+    """(14, 3), in metres. NaN while the room is empty."""
     speeds_mps: tuple[float, float, float] | None
     """The mean true speed, estimated speed and error, over the points that have both flows."""
     radar_s: float
@@ -35,28 +38,30 @@ class Moment:
         return (people[0].activity or "unknown") if people else EMPTY
 
 
-def play(
-    take: SimulatedRecording, preprocessor: Preprocessor, pipeline: Pipeline
-) -> Iterator[Moment]:
+def play(recording: SimulatedRecording, pipeline: Pipeline) -> Iterator[DemoFrame]:
     """Yield each result as it comes. The simulator's own time is not counted."""
-    for sweep in take.sweeps(preprocessor.layout):
+    to_frame = Framer(Config())
+    for sweep in recording.sweeps(vtrig.paper_layout()):
         start = time.perf_counter()
-        frame = preprocessor.process(sweep)
+        frame = to_frame(sweep)
         middle = time.perf_counter()
         result = pipeline.step(frame)
         end = time.perf_counter()
         if result is not None and result.frame is not None:
-            activity, joints = take.activities[result.frame] or EMPTY, take.joints[result.frame]
-            speeds = _speeds(result, take)
-            yield Moment(result, activity, joints, speeds, middle - start, end - middle)
+            activity, joints = (
+                recording.activities[result.frame] or EMPTY,
+                recording.joints[result.frame],
+            )
+            speeds = _speeds(result, recording)
+            yield DemoFrame(result, activity, joints, speeds, middle - start, end - middle)
 
 
-def _speeds(result: Result, take: SimulatedRecording) -> tuple[float, float, float] | None:
+def _speeds(result: Result, recording: SimulatedRecording) -> tuple[float, float, float] | None:
     assert result.frame is not None and result.dt_s is not None
-    following = result.frame + round(result.dt_s / take.period_s)
-    if following >= len(take.joints):
+    following = result.frame + round(result.dt_s / recording.period_s)
+    if following >= len(recording.joints):
         return None
-    now, then = take.joints[[result.frame]], take.joints[[following]]
+    now, then = recording.joints[[result.frame]], recording.joints[[following]]
     offsets = np.array([0, len(result.points)])
     true = label_points(result.points, offsets, now, then, reach_m=REACH_M).flow
     both = np.isfinite(true[:, 0] + result.flow[:, 0])
