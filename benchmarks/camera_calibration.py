@@ -117,18 +117,18 @@ def mars(folder):
         again = composed(fit_person(clouds, transformed(skeletons, extra)).rig, extra)
         print(
             f"  an extra {errors(extra, identity).round(1)} is recovered within "
-            f"{errors(again, rig).round(1)}; {disagreement_cm(again, rig, body):.1f} cm at the body",
+            f"{errors(again, rig).round(1)}; {between_cm(again, rig, body):.1f} cm at the body",
             flush=True,
         )
     for one, other in itertools.combinations(rigs, 2):
         pair = rigs[one], rigs[other]
         print(
-            f"subjects {one} and {other}: {disagreement_cm(*pair, np.vstack(bodies)):.1f} cm apart at the "
-            f"body, and {errors(*pair).round(1)}"
+            f"subjects {one} and {other}: {between_cm(*pair, np.vstack(bodies)):.1f} cm apart at "
+            f"the body, and {errors(*pair).round(1)}"
         )
 
 
-def disagreement_cm(one, other, joints):
+def between_cm(one, other, joints):
     """The mean distance between where two rigs put the joints."""
     return 100 * np.linalg.norm(one.to_radar(joints) - other.to_radar(joints), axis=1).mean()
 
