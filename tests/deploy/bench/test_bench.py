@@ -116,8 +116,7 @@ def test_a_phase_gets_only_its_own_samples_and_events():
     assert summarise(samples, 8, 9).throttled is None
 
 
-def test_the_plain_command_reports_the_step_and_its_ratio(cli, monkeypatch):
-    monkeypatch.setattr("milliflow_deploy.bench.measure.PAPER_GFLOP", 0.1)
+def test_the_plain_command_reports_the_step_and_its_ratio(cli):
     status, out, _ = cli("bench", "--frames", 20, "--json")
     report = json.loads(out)
     assert status == 0 and report["frames"] == 20 and report["first_result_s"] > 0
