@@ -69,5 +69,5 @@ def log_in_to_broker(settings: dict[str, Any]) -> str:
 
     mqtt = Config.model_validate(settings).mqtt
     with closing(Connection(Credentials.of(mqtt), f"milliflow-doctor-{os.getpid()}")) as link:
-        link.leave()
+        link.disconnect()
     return Topics.of(mqtt).root

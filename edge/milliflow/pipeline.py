@@ -121,7 +121,13 @@ class Pipeline:
         self.counts.dropped += self._previous is not None
         self._previous, self._flushed = None, False
         self.inference.clear()
-        return replace(Result.fault(time_s, cause), events=self.events.update(time_s, (), "fault"))
+        falls = self._bodies.falls.open
+        events = self.events.update(time_s, (), "fault", falls=falls)
+        return replace(Result.fault(time_s, cause), events=events, fallen=tuple(falls))
+
+    def clear_falls(self, person: int | None = None) -> None:
+        """Close one person's open fall, or everyone's. The next result has the `got_up`."""
+        self.events.mark_cleared(self._bodies.falls.clear(person))
 
     def close(self) -> None:
         for engine in self.engines:
@@ -141,6 +147,8 @@ class Pipeline:
             self._tracker.resume(max(outage_s - merged.step_s, 0.0))
         elif timing.restart:
             self._tracker.reset()
+        if timing.restart and self._flushed:
+            self._bodies.falls.clear()
         self._flushed = False
         elapsed_s = merged.step_s if timing.restart else merged.elapsed_s
         people = self._tracker.update(merged.cloud, elapsed_s)
@@ -171,7 +179,8 @@ class Pipeline:
 
     def _detect_events(self, frame: TrackedFrame, people: Sequence[Person]) -> tuple[Event, ...]:
         timing = frame.merged.first
-        return self.events.update(timing.time_s, people, "gap" if timing.restart else None)
+        cause = "gap" if timing.restart else None
+        return self.events.update(timing.time_s, people, cause, falls=self._bodies.falls.open)
 
     def _result(
         self,
@@ -198,4 +207,5 @@ class Pipeline:
             people=people,
             rate_assumed=timing.assumed,
             events=events,
+            fallen=tuple(self._bodies.falls.open),
         )

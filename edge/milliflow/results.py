@@ -11,7 +11,14 @@ from milliflow.arrays import Floats
 State = Literal["empty", "still", "active", "fault"]
 Position = tuple[float, float, float]
 EventType = Literal[
-    "entered", "left", "zone_entered", "zone_left", "activity_started", "activity_ended"
+    "entered",
+    "left",
+    "zone_entered",
+    "zone_left",
+    "activity_started",
+    "activity_ended",
+    "fall",
+    "got_up",
 ]
 Posture = Literal["standing", "sitting", "crouching", "bending", "lying", "unknown"]
 POSTURES: tuple[Posture, ...] = get_args(Posture)
@@ -36,6 +43,10 @@ class Person:
     repetitions: int | None = None
     """Of the present activity, since it started. None unless that is an exercise."""
     zones: tuple[str, ...] = ()
+    posture: Posture | None = None
+    """None from a source with no elevation, or a model with no posture output."""
+    heading_rad: float | None = None
+    """Where the trunk faces, anticlockwise from +x. None if that is uncertain, or while lying."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +65,17 @@ class Event:
     repetitions: int | None = None
     """The final count, where an exercise ended."""
     cause: str | None = None
-    """`fault` or `gap` where the stream broke off, so that nobody was seen to leave."""
+    """Why it ended unseen: `fault`, `gap` or `stop` where the stream broke off, `timeout` after a
+    long time with no sign of the person, or `cleared` where a user closed a fall."""
+    confidence: float | None = None
+    """Of a fall."""
 
     def as_json(self) -> dict[str, Any]:
         """The fields that apply to this type of event."""
-        plain = asdict(self) | {"time_s": round(self.time_s, 6)}
+        plain = asdict(self) | {
+            "time_s": round(self.time_s, 6),
+            "confidence": _brief(self.confidence),
+        }
         return {key: value for key, value in plain.items() if value is not None}
 
 
@@ -87,6 +104,10 @@ class Result:
     cause: str | None = None
     """Why the state is `fault`."""
     events: tuple[Event, ...] = ()
+    crowded: bool = False
+    """Whether there seem to be more people than `people` lists."""
+    fallen: tuple[int, ...] = ()
+    """The ids of the people whose fall is open, in a fault too."""
 
     @classmethod
     def fault(cls, time_s: float, cause: str) -> "Result":
@@ -112,6 +133,10 @@ class Result:
         }
         if self.rate_assumed:
             plain["rate_assumed"] = True
+        if self.crowded:
+            plain["crowded"] = True
+        if self.fallen:
+            plain["fallen"] = list(self.fallen)
         if self.cause is not None:
             plain["cause"] = self.cause
         return plain
@@ -138,6 +163,8 @@ def _person_json(person: Person) -> dict[str, Any]:
         "part_speed_mps": parts and {name: _brief(speed) for name, speed in parts.items()},
         "repetitions": person.repetitions,
         "zones": list(person.zones),
+        "posture": person.posture,
+        "heading_rad": _brief(person.heading_rad),
     }
 
 

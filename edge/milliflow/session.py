@@ -68,7 +68,9 @@ class Session:
         self.stopwatch = Stopwatch()
         self.sensing = False
         """Whether the latest result was anything but a fault."""
-        self._faults = self._refused = 0
+        self.latest: Result | None = None
+        self._faults = self._refused = self._falls = 0
+        self._clear_requested = False
         self._too_slow = self._warned_of_rate = False
         self._checked_kind: str | None = None
         self._previous_s = 0.0
@@ -93,6 +95,8 @@ class Session:
     def __iter__(self) -> Iterator[Result | None]:
         to_frame = Framer(self.feed.config)
         for reading in self.feed:
+            if self._clear_requested:
+                yield from self._write_results(self._clear_falls())
             results = () if reading is None else self._process(reading, to_frame)
             yield from results or (None,)
         for frame in self._stalls.flush():
@@ -103,6 +107,10 @@ class Session:
         """End after the frames already queued. Safe in a signal handler or on another thread."""
         self.feed.stop()
 
+    def clear_falls(self) -> None:
+        """Close every open fall. Safe in a signal handler or on another thread."""
+        self._clear_requested = True
+
     @property
     def counts(self) -> Counts:
         """A snapshot, which any thread may take."""
@@ -111,6 +119,7 @@ class Session:
         counts = Counts(**asdict(losses) | asdict(inner), faults=self._faults)
         counts.invalid_points += losses.invalid_points
         counts.points += losses.invalid_points
+        counts.falls = self._falls
         counts.frames += self._refused
         counts.dropped += self._refused
         counts.unrecorded = sum(output.unwritten for output in self.outputs)
@@ -130,7 +139,9 @@ class Session:
         if config.mqtt.broker and (self.feed.live or paced):
             from milliflow.outputs.mqtt import publisher
 
-            self.publisher = publisher.Publisher(config, self._classes, self._closing_events)
+            self.publisher = publisher.Publisher(
+                config, self._classes, self._closing_events, self.clear_falls
+            )
             self.outputs.append(stack.enter_context(closing(self.publisher)))
         elif config.mqtt.broker:  # Replaying with a room's settings must not switch its lights.
             logger.warning("A file is not published to MQTT, unless you pass --paced or --mqtt")
@@ -217,6 +228,17 @@ class Session:
             return [*self._flush(), self.pipeline.fault(fault.time_s, fault.cause)]
         return [Result.fault(fault.time_s, fault.cause)]
 
+    def _clear_falls(self) -> list[Result]:
+        """No frame's result will come during a fault, so the fault is reported again instead."""
+        self._clear_requested = False
+        if self.publisher:
+            self.publisher.clear_inherited_falls()
+        latest = self.latest
+        if not (self.pipeline and latest and latest.fallen):
+            return []
+        self.pipeline.clear_falls()
+        return [self.pipeline.fault(latest.time_s, latest.cause)] if latest.cause else []
+
     def _flush(self) -> list[Result]:
         result = self.pipeline.flush() if self.pipeline else None
         return [result] if result else []
@@ -227,7 +249,8 @@ class Session:
                 self._warned_of_rate = True
                 rate_hz = 1 / self.pipeline.bundle.manifest.period_s
                 logger.warning("No usable time, so %.3g Hz is assumed. Set it with --rate", rate_hz)
-            self.sensing = result.state != "fault"
+            self.latest, self.sensing = result, result.state != "fault"
+            self._falls += sum(event.type == "fall" for event in result.events)
             for output in self.outputs:
                 self._write(output, output.write_result, result)
         return results

@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from milliflow.commands.running import stop_on_signals
+from milliflow.commands.running import clear_falls_on_signal, stop_on_signals
 from milliflow.config.service import ServiceSettings
 from milliflow.errors import InputError, MilliflowError
 from milliflow.session import Session
@@ -38,6 +38,7 @@ def serve(plan: Plan) -> None:
         monitor = Monitor(session, places().status)
         stack.callback(_remove_status)
         stack.enter_context(stop_on_signals(session.stop))
+        stack.enter_context(clear_falls_on_signal(session.clear_falls))
         log.info("Sensing from %s", plan.config.service.source)
         notify(READY=1)
         try:

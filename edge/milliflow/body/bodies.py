@@ -1,5 +1,6 @@
 """From the network's estimates to a frame's per-point outputs and its people."""
 
+import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milliflow.arrays import Floats
+from milliflow.body.falls import Falls
 from milliflow.body.skeleton import PARTS
 from milliflow.body.state import PersonState
 from milliflow.bundle import Manifest
@@ -15,6 +17,9 @@ from milliflow.inference.inputs import TrackedFrame
 from milliflow.inference.network import Estimate
 from milliflow.results import Person
 
+logger = logging.getLogger(__name__)
+
+_FRAMES_BEFORE_WARNING = 10
 _PART_NAMES = np.array(PARTS, dtype=object)
 
 
@@ -34,6 +39,9 @@ class Bodies:
         self._manifest = manifest
         self._sensor_up = mount.room_from_sensor[:, 2].astype(np.float32)
         self._state_from_id: dict[int, PersonState] = {}
+        self.falls = Falls()
+        self._frames_without_posture = 0
+        self._warned = False
 
     def update(
         self, frame: TrackedFrame, estimates: Mapping[int, Estimate], step_s: float
@@ -58,4 +66,20 @@ class Bodies:
             self._state_from_id[tracked.id] = state
             points, body = frame.points.take(rows, 0), estimate if frame.has_elevation else None
             outputs.people.append(state.update(tracked, points, own_flow, own_part, body, step_s))
+            if len(rows) and not self._warned:
+                self._warn_if_blind_to_falls(estimate, has_elevation=frame.has_elevation)
+        self.falls.update({id_: state.fall_evidence for id_, state in self._state_from_id.items()})
         return outputs
+
+    def _warn_if_blind_to_falls(self, estimate: Estimate, *, has_elevation: bool) -> None:
+        """A stream's first few points may not show its elevation, so this waits for more."""
+        sees_posture = has_elevation and estimate.posture is not None
+        self._frames_without_posture = 0 if sees_posture else self._frames_without_posture + 1
+        if self._frames_without_posture < _FRAMES_BEFORE_WARNING:
+            return
+        self._warned = True
+        if has_elevation:
+            name = self._manifest.name
+            logger.warning("The model %r has no posture output, so it cannot see falls", name)
+        else:
+            logger.warning("The source has no elevation, so it cannot see falls or posture")

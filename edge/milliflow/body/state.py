@@ -5,12 +5,14 @@ import numpy as np
 from milliflow.arrays import Floats, Ints
 from milliflow.body.activity import ActivityFilter
 from milliflow.body.bones import SkeletonFilter
+from milliflow.body.falls import FallEvidence, upper_body_rise
 from milliflow.body.motion import MotionMeter
+from milliflow.body.posture import SETTLING_S, HeadingFilter, PostureFilter
 from milliflow.body.repetitions import RepetitionCounter
-from milliflow.body.skeleton import JOINTS
+from milliflow.body.skeleton import JOINTS, mirrored
 from milliflow.bundle import Manifest
 from milliflow.inference.network import Estimate
-from milliflow.results import UNKNOWN_ACTIVITY, Person
+from milliflow.results import UNKNOWN_ACTIVITY, Person, Posture
 from milliflow.tracking.tracker import TrackedPerson
 
 _AT_REST = (None, UNKNOWN_ACTIVITY, "stand_still")
@@ -21,6 +23,11 @@ class PersonState:
         self._activity = ActivityFilter(manifest.classes, manifest.naming)
         self._skeleton = SkeletonFilter()
         self._motion, self._counter = MotionMeter(idle_s), RepetitionCounter()
+        self._posture_filter, self._heading_filter = PostureFilter(), HeadingFilter()
+        self._posture: Posture | None = None
+        self._silent_s = 0.0
+        self.fall_evidence = FallEvidence(None, None, 0.0)
+        """Of the latest update."""
 
     def update(
         self,
@@ -38,10 +45,18 @@ class PersonState:
             parts = np.zeros(len(flow), np.int64) if part is None else part
             motion.update(flow, parts, step_s, moving=not tracked.idle_s)
             self._counter.update(motion.part_flow, step_s)
+        self._update_posture(tracked, len(points), flow, estimate, step_s)
+        heading_rad = self._heading_filter.heading_rad
         activity = confidence = placed = None
         if estimate is not None:
             probabilities = estimate.activity if len(points) else None
             activity, confidence = self._activity.update(probabilities, step_s)
+            if (
+                estimate.heading is not None
+                and heading_rad is None
+                and activity != mirrored(activity)
+            ):
+                activity = UNKNOWN_ACTIVITY  # Left and right swap for someone who faces away.
             if estimate.joints is not None:
                 guess = estimate.joints + tracked.position
                 joints = self._skeleton.update(guess, points, flow, step_s)
@@ -58,4 +73,30 @@ class PersonState:
             speed_mps=motion.speed_mps,
             part_speed_mps=None if part is None else motion.part_speed_mps,
             repetitions=self._counter.count(activity),
+            posture=self._posture,
+            heading_rad=None if self._posture in (None, "lying") else heading_rad,
         )
+
+    def _update_posture(
+        self,
+        tracked: TrackedPerson,
+        point_count: int,
+        flow: Floats | None,
+        estimate: Estimate | None,
+        step_s: float,
+    ) -> None:
+        """Posture and heading cannot change without motion, so they are held while it is absent."""
+        self._silent_s = 0.0 if point_count else self._silent_s + step_s
+        rise_m = probabilities = None
+        if estimate is not None and estimate.posture is not None:
+            if max(self._silent_s, tracked.idle_s) < SETTLING_S:
+                probabilities = estimate.posture
+                self._posture_filter.update(probabilities, step_s)
+                if estimate.heading is not None:
+                    self._heading_filter.update(estimate.heading, step_s)
+            if point_count and flow is not None and estimate.part is not None:
+                rise_m = upper_body_rise(flow, estimate.part)
+            self._posture = self._posture_filter.posture
+        elif point_count:  # With no points, as after a restart, elevation is merely not known yet.
+            self._posture = None
+        self.fall_evidence = FallEvidence(rise_m, probabilities, step_s)

@@ -11,7 +11,7 @@ import tyro
 from tyro.conf import Positional
 
 from milliflow.commands.options import ReportOptions
-from milliflow.commands.running import conclude, stop_on_signals
+from milliflow.commands.running import clear_falls_on_signal, conclude, stop_on_signals
 
 if TYPE_CHECKING:
     from milliflow.outputs.view.viewer import Viewer
@@ -59,7 +59,7 @@ class Run(ReportOptions):
             all_frames=self.all_frames,
         )
         with ExitStack() as stack:
-            with stop_on_signals(session.stop), session:
+            with stop_on_signals(session.stop), clear_falls_on_signal(session.clear_falls), session:
                 viewer = self._attach_viewer(session, stack) if self.view else None
                 for _ in session:
                     pass

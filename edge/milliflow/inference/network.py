@@ -31,6 +31,10 @@ class Estimate(NamedTuple):
     """(14, 3), from the person's position."""
     activity: Floats | None
     """(classes,): probabilities."""
+    posture: Floats | None = None
+    """(5,): probabilities, in the order of `milliflow.results.POSTURES`."""
+    heading: Floats | None = None
+    """(2,): the expected cosine and sine of the heading, so its length is the certainty."""
 
 
 class PersonNetwork:
@@ -74,7 +78,7 @@ class PersonNetwork:
         return self.read(self._engine.run())
 
     def read(self, outputs: Mapping[str, Floats]) -> Estimate:
-        flow, part, joints, activity = [
+        flow, part, joints, activity, posture, heading = [
             outputs[name][self._row] if name in outputs else None for name in Estimate._fields
         ]
         assert flow is not None
@@ -82,7 +86,9 @@ class PersonNetwork:
             raise EngineError(f"{self._engine.name} gave an output that is not finite")
         if self._yaw is not None:
             flow, joints = flow @ self._yaw.T, None if joints is None else joints @ self._yaw.T
-        return Estimate(flow if self._context[features.PAIRED] else None, part, joints, activity)
+            heading = None if heading is None else self._yaw[:2, :2] @ heading
+        paired = self._context[features.PAIRED]
+        return Estimate(flow if paired else None, part, joints, activity, posture, heading)
 
     def _write_points(self, cloud: Floats, origin: Floats) -> None:
         features.write_points(self._points, self._mask, cloud, origin, self._sensor)

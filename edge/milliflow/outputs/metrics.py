@@ -1,4 +1,4 @@
-"""A session's health, for Prometheus. Counts are read at each scrape, off the frame loop."""
+"""A session's health and its room, for Prometheus. Values are read at each scrape."""
 
 import logging
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from milliflow.errors import InputError, MilliflowError
 from milliflow.outputs.stopwatch import Stopwatch
+from milliflow.results import POSTURES, Result
 
 if TYPE_CHECKING:
     from milliflow.outputs.status import SessionStatus
@@ -26,7 +27,7 @@ _BUCKETS_S = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.
 
 
 class Metrics:
-    """Serves until it is closed. With `unattended`, an address that is not free may yet be."""
+    """Serves until it is closed. With `unattended`, a busy address is an error worth retrying."""
 
     def __init__(self, session: "SessionStatus", host: str, port: int, *, unattended: bool) -> None:
         registry = CollectorRegistry()
@@ -87,6 +88,9 @@ class _Health(Collector):
         yield _counter("frames_unrecorded", "Frames that a recording lacks.", counts.unrecorded)
         yield _counter("faults", "Sensor faults.", counts.faults)
         yield _flag("sensor_up", "Whether the latest result was not a fault.", session.sensing)
+        yield _counter("falls", "Falls detected.", counts.falls)
+        if latest := session.latest:
+            yield from _room_metrics(latest)
         if mqtt := session.publisher:
             reconnects["mqtt"] = mqtt.reconnects
             yield _flag("mqtt_up", "Whether the broker takes what is published.", mqtt.working)
@@ -100,6 +104,21 @@ class _Health(Collector):
                 "precision": session.feed.config.precision,
             }
             yield InfoMetricFamily("milliflow", "The model and the engine in use.", about)
+
+
+def _room_metrics(result: Result) -> Iterator[Metric]:
+    """In a fault, nothing is known of the room but its open falls."""
+    yield GaugeMetricFamily(
+        "milliflow_falls_open", "People who are still down.", len(result.fallen)
+    )
+    if result.state == "fault":
+        return
+    yield _flag("crowded", "Whether there seem to be more people than are counted.", result.crowded)
+    people = GaugeMetricFamily("milliflow_people", "People, by posture.", labels=["posture"])
+    postures = [person.posture or "unknown" for person in result.people]
+    for posture in POSTURES:
+        people.add_metric([posture], postures.count(posture))
+    yield people
 
 
 def _flag(name: str, meaning: str, value: bool) -> Metric:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from milliflow import pipeline
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.pipeline import Pipeline
+from milliflow.results import Result
 from milliflow.sensors.source import DropCounts
 from milliflow.streams import Feed
 
@@ -18,6 +19,7 @@ class Counts(pipeline.Counts, DropCounts):
     """The source's losses and the pipeline's counts. `frames` is those that reached the session."""
 
     faults: int = 0
+    falls: int = 0
     unrecorded: int = 0
     """Frames that a recording lacks because its disk was full or too slow."""
 
@@ -30,6 +32,7 @@ class SessionStatus(Protocol):
     publisher: "Publisher | None"
     stopwatch: Stopwatch
     sensing: bool
+    latest: Result | None
 
     @property
     def counts(self) -> Counts: ...

@@ -138,7 +138,7 @@ class HomeAssistant(Listener):
         if message.topic.endswith("/config"):
             self._discover(json.loads(text)["components"])
         for key, component in self.components.items():
-            if component["state_topic"] == message.topic:
+            if component.get("state_topic") == message.topic:
                 value = self.render(component["value_template"], text)
                 if component["platform"] != "event":
                     if value in (*component.get("options", [value]), "None"):

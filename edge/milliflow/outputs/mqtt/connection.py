@@ -20,39 +20,40 @@ from milliflow.outputs.mqtt.credentials import Credentials
 
 KEEPALIVE_S = 10
 """The broker sends the will after one and a half times this much silence."""
-TURN_S = 0.05
+POLL_S = 0.05
 
 _CONNECT_S = 3.0
 
 
 class BrokerError(MilliflowError):
-    """The broker is absent, or will not have us. Connecting again may help."""
+    """The broker is unreachable, or refuses this client. Connecting again may help."""
 
 
 class Connection:
-    """`will` is a topic and a payload to retain. `given_up` ends any wait for the broker."""
+    """`will` is a topic and a payload to retain. `cancelled` ends any wait for the broker."""
 
     def __init__(
         self,
-        access: Credentials,
+        credentials: Credentials,
         client_id: str,
         will: tuple[str, str] | None = None,
-        given_up: Callable[[], bool] = lambda: False,
+        cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.inbox: deque[MQTTMessage] = deque(maxlen=8)
+        self.inbox: deque[MQTTMessage] = deque(maxlen=32)
         self.refusal: str | None = None
-        """Why the broker turned a message down, if it has."""
-        self._access, self._given_up = access, given_up
-        self._unconfirmed: dict[int, str] = {}
-        self._verdict: ReasonCode | None = None
+        """Why the broker refused a message or a subscription, if it has."""
+        self._credentials, self._cancelled = credentials, cancelled
+        self._unacknowledged: dict[int, str] = {}
+        self._connack: ReasonCode | None = None
         client = self._client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
         client.connect_timeout = _CONNECT_S
         client.on_connect, client.on_publish = self._on_connect, self._on_publish
+        client.on_subscribe = self._on_subscribe
         client.on_message = lambda _, __, message: self.inbox.append(message)
-        if access.username:
-            client.username_pw_set(access.username, access.password)
-        if access.tls:
-            client.tls_set_context(access.tls)
+        if credentials.username:
+            client.username_pw_set(credentials.username, credentials.password)
+        if credentials.tls:
+            client.tls_set_context(credentials.tls)
         if will:
             client.will_set(*will, qos=1, retain=True)
         try:
@@ -61,44 +62,47 @@ class Connection:
             self.close()
             raise
 
-    def subscribe(self, topic: str) -> None:
-        self._client.subscribe(topic)
+    def subscribe(self, *topics: str) -> None:
+        """Subscribe, and wait until the broker has acknowledged it."""
+        _, mid = self._client.subscribe([(topic, 0) for topic in topics])
+        self._unacknowledged[mid or 0] = ", ".join(topics)
+        self.flush()
 
     def send(self, topic: str, payload: str, *, retain: bool = False) -> None:
-        """Publish at least once. `settle` must follow, which is what bounds paho's queue."""
-        self._unconfirmed[self._client.publish(topic, payload, 1, retain).mid] = topic
+        """Publish at least once. `flush` must follow, which bounds paho's queue."""
+        self._unacknowledged[self._client.publish(topic, payload, 1, retain).mid] = topic
 
-    def offer(self, topic: str, payload: str) -> None:
+    def send_if_idle(self, topic: str, payload: str) -> None:
         """Publish at most once, and not at all while earlier bytes are still waiting."""
         if not self._client.want_write():
             self._client.publish(topic, payload)
 
-    def settle(self) -> None:
-        """Wait until the broker has answered all that was sent."""
-        self._wait(lambda: not self._unconfirmed, KEEPALIVE_S)
+    def flush(self) -> None:
+        """Wait until the broker has acknowledged all that was sent."""
+        self._wait(lambda: not self._unacknowledged, KEEPALIVE_S)
 
-    def turn(self) -> None:
-        """Read and write, waiting `TURN_S` at most."""
+    def poll(self) -> None:
+        """Read and write, waiting `POLL_S` at most."""
         try:
-            code = self._client.loop(TURN_S)
+            code = self._client.loop(POLL_S)
         except Exception:  # paho raises whatever bytes that are not MQTT lead to.
             code = MQTTErrorCode.MQTT_ERR_PROTOCOL
         if code != MQTTErrorCode.MQTT_ERR_SUCCESS:
-            raise BrokerError(f"the broker {self._access.url} {self._ending()}")
+            raise BrokerError(f"the broker {self._credentials.url} {self._disconnect_cause()}")
 
-    def leave(self) -> None:
-        """Say goodbye, so that the broker discards the will."""
+    def disconnect(self) -> None:
+        """Disconnect cleanly, so that the broker discards the will."""
         self._client.disconnect()
 
     def close(self) -> None:
         client = self._client
-        if link := client.socket():
-            link.close()
-        # paho closes its other sockets when it is freed, which these would put off.
-        client.on_connect = client.on_publish = client.on_message = None
+        if sock := client.socket():
+            sock.close()
+        # paho closes its other sockets when it is freed, which these references would delay.
+        client.on_connect = client.on_publish = client.on_subscribe = client.on_message = None
 
     def _open(self) -> None:
-        url, (host, port, _) = self._access.url, self._access.address
+        url, (host, port, _) = self._credentials.url, self._credentials.address
         try:
             self._client.connect(host, port, KEEPALIVE_S)
         except ssl.SSLCertVerificationError as error:
@@ -111,36 +115,46 @@ class Connection:
                 f"cannot reach the broker {url}: {error.strerror or error}. Check that it runs, "
                 "and that the port suits mqtt:// or mqtts://"
             ) from None
-        if isinstance(link := self._client.socket(), socket.socket):
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if isinstance(sock := self._client.socket(), socket.socket):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._wait(self._client.is_connected, _CONNECT_S)
 
-    def _wait(self, done: Callable[[], bool], patience_s: float) -> None:
-        deadline_s = time.monotonic() + patience_s
+    def _wait(self, done: Callable[[], bool], timeout_s: float) -> None:
+        deadline_s = time.monotonic() + timeout_s
         while not done():
-            if time.monotonic() > deadline_s or self._given_up():
-                raise BrokerError(f"the broker {self._access.url} does not answer. Check it")
-            self.turn()
+            if time.monotonic() > deadline_s or self._cancelled():
+                raise BrokerError(f"the broker {self._credentials.url} does not answer. Check it")
+            self.poll()
 
-    def _ending(self) -> str:
-        if self._verdict is None:
+    def _disconnect_cause(self) -> str:
+        if self._connack is None:
             return (
                 "hung up at once. Check that the port suits mqtt:// or mqtts://, and whether it "
                 "wants a client certificate"
             )
-        if self._verdict == "Unsupported protocol version":
+        if self._connack == "Unsupported protocol version":
             return "does not speak MQTT 5. Upgrade it"
-        if self._verdict.is_failure:
-            return f"refused us: {self._verdict}. Check mqtt.username and mqtt.password_file"
+        if self._connack.is_failure:
+            return f"refused us: {self._connack}. Check mqtt.username and mqtt.password_file"
         return "has gone. If that keeps happening, check that no other device has this mqtt.id"
 
-    def _on_connect(self, _: Client, __: Any, ___: Any, verdict: ReasonCode, ____: Any) -> None:
-        self._verdict = verdict
+    def _on_connect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
+        self._connack = reason
 
-    def _on_publish(self, _: Client, __: Any, mid: int, verdict: ReasonCode, ___: Any) -> None:
-        topic = self._unconfirmed.pop(mid, None)
-        if verdict.is_failure:
+    def _on_subscribe(
+        self, _: Client, __: Any, mid: int, reasons: list[ReasonCode], ___: Any
+    ) -> None:
+        topics = self._unacknowledged.pop(mid, None)
+        if any(reason.is_failure for reason in reasons):
             self.refusal = self.refusal or (
-                f"the broker {self._access.url} refused a message to {topic}: {verdict}. "
+                f"the broker {self._credentials.url} refused a subscription to {topics}. "
+                "Let this user read there"
+            )
+
+    def _on_publish(self, _: Client, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
+        topic = self._unacknowledged.pop(mid, None)
+        if reason.is_failure:
+            self.refusal = self.refusal or (
+                f"the broker {self._credentials.url} refused a message to {topic}: {reason}. "
                 "Let this user write there"
             )

@@ -1,4 +1,4 @@
-"""What it takes to be let in by the broker, read from the files that the settings name."""
+"""The broker's login and TLS context, read from the files that the settings name."""
 
 import ssl
 from dataclasses import dataclass, field

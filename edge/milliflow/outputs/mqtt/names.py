@@ -26,22 +26,28 @@ class Topics:
     state: str
     event: str
     result: str
+    fall: str
+    clear: str
+    retired: str
     discovery: str
     birth: str
 
     @classmethod
     def of(cls, settings: MqttSettings) -> "Topics":
-        device, theirs = settings.id or machine_id(), settings.discovery_prefix
-        ours = f"{settings.prefix}/{device}"
+        device, discovery_root = settings.id or machine_id(), settings.discovery_prefix
+        root = f"{settings.prefix}/{device}"
         return cls(
             id=device,
-            root=ours,
-            status=f"{ours}/status",
-            state=f"{ours}/state",
-            event=f"{ours}/event",
-            result=f"{ours}/result",
-            discovery=f"{theirs}/device/milliflow_{device}/config",
-            birth=f"{theirs}/status",
+            root=root,
+            status=f"{root}/status",
+            state=f"{root}/state",
+            event=f"{root}/event",
+            result=f"{root}/result",
+            fall=f"{root}/fall",
+            clear=f"{root}/fall/clear",
+            retired=f"{root}/retired",
+            discovery=f"{discovery_root}/device/milliflow_{device}/config",
+            birth=f"{discovery_root}/status",
         )
 
 
@@ -56,7 +62,7 @@ def machine_id() -> str:
 
 
 def zone_key(name: str) -> str:
-    """A plain name is its own key. Any other gains a hash, so no zone depends on the rest."""
+    """A plain name is its own key. Any other gains a hash, so that keys never collide."""
     plain = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
     if plain == name:
         return name
@@ -65,7 +71,7 @@ def zone_key(name: str) -> str:
 
 @contextmanager
 def claim(address: Address, device: str) -> Iterator[None]:
-    """Keep two processes on this machine from taking turns as one device. Linux only."""
+    """Refuse a second process on this machine that publishes as the same device. Linux only."""
     if sys.platform != "linux":
         yield
         return

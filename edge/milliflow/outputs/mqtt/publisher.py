@@ -1,4 +1,4 @@
-"""The MQTT output. Its own thread does all the talking, so no broker can hold up a frame."""
+"""The MQTT output. Its own thread does all the I/O, so no broker can hold up a frame."""
 
 import logging
 import math
@@ -12,8 +12,10 @@ from milliflow.config import Config
 from milliflow.frames import Reading
 from milliflow.outputs.mqtt.connection import BrokerError, Connection
 from milliflow.outputs.mqtt.credentials import Credentials
+from milliflow.outputs.mqtt.falls import FallState
 from milliflow.outputs.mqtt.names import Topics, claim, zone_key
 from milliflow.outputs.mqtt.outbox import Outbox
+from milliflow.outputs.mqtt.payloads import event_payload
 from milliflow.outputs.mqtt.session import OFFLINE, Device, MqttSession
 from milliflow.results import Event, Result
 
@@ -25,13 +27,14 @@ GRACE_S = 4.0
 
 _CLOSING_S = 2.0
 _STEADY_S = 5.0
-"""A connection that ends sooner is not told of again, so that flapping cannot flood the log."""
+"""A connection that ends sooner is not logged again, so that flapping cannot flood the log."""
 
 
 class Publisher:
     """Keeps trying from the start until it is closed.
 
     `classes` gives the model's activities, and `endings` the events that end whatever has begun.
+    `clear_falls` is called on the publisher's thread when a user asks to clear the open falls.
     """
 
     unwritten = 0
@@ -41,19 +44,23 @@ class Publisher:
         config: Config,
         classes: Callable[[], Sequence[str]],
         endings: Callable[[], Sequence[Event]],
+        clear_falls: Callable[[], None] | None = None,
     ) -> None:
         self.failure: str | None = None
         self.topics = Topics.of(config.mqtt)
-        self._access = Credentials.of(config.mqtt)
+        self._credentials = Credentials.of(config.mqtt)
         zones = {name: zone_key(name) for name in config.room.zones}
-        self._device = Device(config.mqtt, self.topics, zones, secrets.token_hex(6), classes)
+        self._run_id = secrets.token_hex(6)
+        self._falls = FallState(self._run_id)
+        clear = clear_falls or self.clear_inherited_falls
+        self._device = Device(config.mqtt, self.topics, zones, classes, self._falls, clear)
         self._outbox = Outbox(config.sensor.silence_s + GRACE_S)
         self._endings = endings
         self._connections, self._connected = 0, False
-        self._told: set[str] = set()
+        self._logged: set[str] = set()
         self._closing, self._deadline_s = threading.Event(), math.inf
         self._stack = ExitStack()
-        self._stack.enter_context(claim(self._access.address, self.topics.id))
+        self._stack.enter_context(claim(self._credentials.address, self.topics.id))
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
         self._thread.start()
 
@@ -73,62 +80,75 @@ class Publisher:
         pass
 
     def write_result(self, result: Result) -> None:
+        self._falls.update(result)
         self._outbox.put(result)
+        self._queue(result.events)
+
+    def clear_inherited_falls(self) -> None:
+        """Close the falls that were open when an earlier run ended."""
+        self._outbox.queue(self._falls.clear_inherited())
 
     def close(self) -> None:
         """Deliver what is waiting, if the broker takes it within two seconds."""
         if self._closing.is_set():
             return
-        self._outbox.queue(self._endings())
+        self._queue(self._endings())
         self._deadline_s = time.monotonic() + _CLOSING_S
         self._closing.set()
         with self._stack:
             self._thread.join(_CLOSING_S + 0.5)
         if self._thread.is_alive():  # It is stuck looking the host up, or connecting.
-            self._fail(f"cannot reach the broker {self._access.url}. Check its address")
+            self._fail(f"cannot reach the broker {self._credentials.url}. Check its address")
         if lost := self.dropped + len(self._outbox):
             logger.warning("MQTT: %d events were not delivered", lost)
+
+    def _queue(self, events: Sequence[Event]) -> None:
+        if events:
+            self._outbox.queue([event_payload(event, self._run_id) for event in events])
 
     def _run(self) -> None:
         while True:
             began_s = time.monotonic()
             try:
-                self._converse()
+                self._serve_connection()
                 return
             except BrokerError as error:
                 if self._connected and time.monotonic() - began_s > _STEADY_S:
-                    self._told.clear()
+                    self._logged.clear()
                 self._fail(str(error))
             finally:
                 self._connected = False
             if self._closing.wait(RETRY_S):
                 return
 
-    def _converse(self) -> None:
-        # With one client id, the broker ends a dead connection, will and all, before the next.
+    def _serve_connection(self) -> None:
+        # With one client id, the broker sends a dead connection's will before it accepts the next.
         client_id, will = f"milliflow-{self.topics.id}", (self.topics.status, OFFLINE)
-        with closing(Connection(self._access, client_id, will, self._is_overdue)) as link:
+        connection = Connection(self._credentials, client_id, will, self._is_overdue)
+        with closing(connection):
             self._connections += 1
             self._connected, self.failure = True, None
-            self._tell(logging.INFO, f"publishing to {self._access.url} under {self.topics.root}")
-            conversation = MqttSession(link, self._device, self._outbox)
+            self._log_once(
+                logging.INFO, f"publishing to {self._credentials.url} under {self.topics.root}"
+            )
+            session = MqttSession(connection, self._device, self._outbox)
             while not self._closing.is_set():
-                conversation.catch_up()
-                if link.refusal:
-                    self._fail(link.refusal)
-                link.turn()
-            conversation.sign_off()
-            if link.refusal:
-                self._fail(link.refusal)
+                session.send_pending()
+                if connection.refusal:
+                    self._fail(connection.refusal)
+                connection.poll()
+            session.close()
+            if connection.refusal:
+                self._fail(connection.refusal)
 
     def _is_overdue(self) -> bool:
         return time.monotonic() > self._deadline_s
 
     def _fail(self, cause: str) -> None:
         self.failure = cause
-        self._tell(logging.WARNING, cause)
+        self._log_once(logging.WARNING, cause)
 
-    def _tell(self, level: int, news: str) -> None:
-        if news not in self._told:
-            self._told.add(news)
-            logger.log(level, "MQTT: %s", news)
+    def _log_once(self, level: int, message: str) -> None:
+        if message not in self._logged:
+            self._logged.add(message)
+            logger.log(level, "MQTT: %s", message)

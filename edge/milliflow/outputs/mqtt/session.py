@@ -2,16 +2,18 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from milliflow.config.mqtt import MqttSettings
+from milliflow.outputs.mqtt import discovery
 from milliflow.outputs.mqtt.connection import Connection
-from milliflow.outputs.mqtt.discovery import discovery_payload, removal_payload
+from milliflow.outputs.mqtt.falls import FallState
 from milliflow.outputs.mqtt.names import Topics
-from milliflow.outputs.mqtt.outbox import Outbox
-from milliflow.outputs.mqtt.payloads import event_payload, state_payload
+from milliflow.outputs.mqtt.outbox import Outbox, QueuedEvent
+from milliflow.outputs.mqtt.payloads import state_payload
 from milliflow.results import Result
 
 ONLINE, OFFLINE = "online", "offline"
@@ -20,6 +22,10 @@ _BATCH = 12
 _EAGER_S = 5.0
 """After discovery, the state goes out each second for this long. It is not retained, and Home
 Assistant subscribes to it only once it has made the entities."""
+_RECONNECT_S = 30.0
+"""Home Assistant retries a broker every 10 s, so it can return this much later than we do."""
+_MAX_REPEATS = 64
+_MAX_RETIRED = 256
 
 
 @dataclass(frozen=True)
@@ -29,77 +35,119 @@ class Device:
     settings: MqttSettings
     topics: Topics
     key_from_zone: dict[str, str]
-    run: str
     classes: Callable[[], Sequence[str]]
-    """Those of the model, which a bridge's first frame may still choose."""
+    """The model's activities. They can change once, when a bridge's first frame picks a model."""
+    falls: FallState
+    clear_falls: Callable[[], None]
 
 
 class MqttSession:
-    def __init__(self, link: Connection, device: Device, outbox: Outbox) -> None:
-        self._link, self._device, self._outbox = link, device, outbox
-        self._topics = device.topics
+    def __init__(self, connection: Connection, device: Device, outbox: Outbox) -> None:
+        self._connection, self._device, self._outbox = connection, device, outbox
+        self._topics = topics = device.topics
         self._announced: Sequence[str] | None = None
         self._status: str | None = None
         self._result: Result | None = None
         self._state: dict[str, Any] | None = None
-        self._eager_until_s = time.monotonic() + _EAGER_S
+        self._falls: dict[str, Any] | None = None
+        self._connected_s = time.monotonic()
+        self._eager_until_s = self._connected_s + _EAGER_S
         self._repeat_s = 0.0
-        if device.settings.discovery:
-            link.subscribe(self._topics.birth)
-            link.subscribe(self._topics.discovery)  # For what an earlier run left there.
+        self._early_falls: deque[QueuedEvent] = deque(maxlen=_MAX_REPEATS)
+        """Fall events that were sent before Home Assistant can be expected to have reconnected."""
 
-    def catch_up(self) -> None:
+        # A broker sends retained messages before it answers the next request. So once the second
+        # subscription is acknowledged, all that an earlier run left is in the inbox.
+        discovering = device.settings.discovery
+        connection.subscribe(topics.fall, *[topics.discovery, topics.retired] * discovering)
+        connection.subscribe(topics.clear, *[topics.birth] * discovering)
+        retained = {one.topic: bytes(one.payload) for one in connection.inbox if one.retain}
+        device.falls.inherit(retained.get(topics.fall, b""))
+        self._earlier = discovery.components_in(retained.get(topics.discovery, b""))
+        self._retired = discovery.components_in(retained.get(topics.retired, b""))
+
+    def send_pending(self) -> None:
         """Send what is new or due, and wait until the broker has it."""
-        if self._device.settings.discovery:
-            self._announce()
+        self._read_inbox()
+        if self._device.settings.discovery and self._device.classes() != self._announced:
+            self._announce(reborn=False)
         result, events = self._outbox.peek(_BATCH)
         sensing = result is not None and result.state != "fault"
+        if (falls := self._device.falls.payload()) != self._falls:
+            self._falls = falls
+            self._send(self._topics.fall, falls, retain=True)
         # Entities become available after their state is fresh, and unavailable before it is null.
         if sensing:
-            self._tell_state(result)
-            self._tell_status(ONLINE)
-        for event, delay_s in events:
-            self._send(self._topics.event, event_payload(event, self._device.run, delay_s))
+            self._send_state(result)
+            self._send_status(ONLINE)
+        for event in events:
+            self._send(self._topics.event, event.message())
+            if event.is_about_a_fall and self._just_connected():
+                self._early_falls.append(event)
         if not sensing:
-            self._tell_status(OFFLINE)
-            self._tell_state(result)
-        self._link.settle()
+            self._send_status(OFFLINE)
+            self._send_state(result)
+        self._connection.flush()
         self._outbox.discard(events)
 
-    def sign_off(self) -> None:
-        """A clean goodbye sends no will."""
-        self.catch_up()
+    def close(self) -> None:
+        """Send all that waits and disconnect cleanly, after which the broker sends no will."""
+        self.send_pending()
         while len(self._outbox):
-            self.catch_up()
-        self._tell_status(OFFLINE)
-        self._link.settle()
-        self._link.leave()
+            self.send_pending()
+        self._send_status(OFFLINE)
+        self._connection.flush()
+        self._connection.disconnect()
 
-    def _announce(self) -> None:
-        earlier = b""
-        while self._link.inbox:
-            message = self._link.inbox.popleft()
-            if message.topic == self._topics.birth and message.payload == ONLINE.encode():
-                self._announced = None
-            elif message.topic == self._topics.discovery and message.retain:
-                earlier = bytes(message.payload)
-        device, classes = self._device, self._device.classes()
-        if classes == self._announced and not earlier:
-            return
-        config = discovery_payload(device.settings, self._topics, device.key_from_zone, classes)
-        if removal := removal_payload(earlier, config):
-            self._send(self._topics.discovery, removal, retain=True)
-        if removal or classes != self._announced:
-            self._send(self._topics.discovery, config, retain=True)
-            self._announced, self._status, self._repeat_s = classes, None, 0.0
-            self._eager_until_s = time.monotonic() + _EAGER_S
+    def _just_connected(self) -> bool:
+        return time.monotonic() < self._connected_s + _RECONNECT_S
 
-    def _tell_status(self, status: str) -> None:
+    def _read_inbox(self) -> None:
+        inbox, topics = self._connection.inbox, self._topics
+        while inbox:
+            message = inbox.popleft()
+            if message.retain:  # A retained press would clear each fall at every reconnection.
+                continue
+            if message.topic == topics.clear:
+                self._device.clear_falls()
+            elif message.topic == topics.birth and message.payload == ONLINE.encode():
+                self._announce(reborn=True)
+                for event in self._early_falls if self._just_connected() else ():
+                    self._send(topics.event, event.message())
+                self._early_falls.clear()
+
+    def _announce(self, *, reborn: bool) -> None:
+        """Send the discovery message, and remove the entities that an earlier run had.
+
+        Home Assistant removes only entities that it has discovered since it started, and it may
+        be down. So removed components are kept under `retired` until its next birth message.
+        Then they are discovered and removed once more.
+        """
+        device, topics, classes = self._device, self._topics, self._device.classes()
+        config = discovery.discovery_payload(device.settings, topics, device.key_from_zone, classes)
+        known = (self._retired | self._earlier).items()
+        retired = dict([one for one in known if one[0] not in config["components"]][-_MAX_RETIRED:])
+        if retired and reborn:
+            self._send(topics.discovery, discovery.with_components(config, retired))
+        if retired and (reborn or retired != self._retired):
+            removal = discovery.with_components(config, discovery.removals(retired))
+            self._send(topics.discovery, removal)
+        if reborn:
+            retired = {}
+        if retired != self._retired:
+            text = _text({"components": retired}) if retired else ""
+            self._connection.send(topics.retired, text, retain=True)
+        self._earlier, self._retired = {}, retired
+        self._send(topics.discovery, config, retain=True)
+        self._announced, self._status, self._repeat_s = classes, None, 0.0
+        self._eager_until_s = time.monotonic() + _EAGER_S
+
+    def _send_status(self, status: str) -> None:
         if status != self._status:
             self._status = status
-            self._link.send(self._topics.status, status, retain=True)
+            self._connection.send(self._topics.status, status, retain=True)
 
-    def _tell_state(self, result: Result | None) -> None:
+    def _send_state(self, result: Result | None) -> None:
         now_s, settings = time.monotonic(), self._device.settings
         if result is None or (result is self._result and now_s < self._repeat_s):
             return
@@ -110,11 +158,11 @@ class MqttSession:
         if settings.points and result is not self._result:
             whole = result.as_json()
             del whole["events"]  # They have their own topic, and other ids there.
-            self._link.offer(self._topics.result, _text(whole))
+            self._connection.send_if_idle(self._topics.result, _text(whole))
         self._result, self._state = result, state
 
     def _send(self, topic: str, payload: dict[str, Any], *, retain: bool = False) -> None:
-        self._link.send(topic, _text(payload), retain=retain)
+        self._connection.send(topic, _text(payload), retain=retain)
 
 
 def _text(payload: dict[str, Any]) -> str:

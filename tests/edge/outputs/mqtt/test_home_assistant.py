@@ -77,7 +77,7 @@ def test_entities_return_after_a_broker_restart_and_after_a_birth(
 def test_discovery_follows_the_zones_and_the_model(broker, keep, publish):
     home = keep(HomeAssistant(broker.start()))
     first = publish(["Sofa", "bed"])
-    before = until(lambda: len(home.components) == 8 and home.components.copy())
+    before = until(lambda: len(home.components) == 13 and home.components.copy())
     first.close()
     classes = []
     publish(["desk", "Sofa"], lambda: tuple(classes), name="Renamed")
@@ -103,6 +103,7 @@ def test_awkward_names_stay_text(broker, keep, publish):
     assert all(re.fullmatch(r"[\w-]+", key, re.ASCII) for key in config["components"])
     assert {message.topic for message in log.messages} == {
         "homeassistant/device/milliflow_den/config",
+        "milliflow/den/fall",
         "milliflow/den/state",
         "milliflow/den/status",
     }
