@@ -11,12 +11,11 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.config import Mount
-from milliflow.results import UNKNOWN_ACTIVITY
+from milliflow.results import POSTURES, UNKNOWN_ACTIVITY
 from milliflow_training.evaluation.counting import first_scored
 from milliflow_training.evaluation.timeline import Timeline
 
 FALL, WALK = "fall", "walk"
-POSTURES = ("standing", "sitting", "crouching", "bending", "lying")
 EVERYDAY_ACTIVITIES = (UNKNOWN_ACTIVITY, WALK, "run", "stand_still")
 """Every other class of a model counts as an exercise."""
 
@@ -54,10 +53,18 @@ def score_behaviour(timeline: Timeline, activity: str, mount: Mount) -> Behaviou
         label=label,
         duration_s=timeline.time_s[-1] - timeline.time_s[0],
         falls=len(timeline.fall_times_s),
-        activities=Counter(str(p.activity).casefold() for present in scored for p in present),
+        activities=Counter(
+            (p.activity or UNKNOWN_ACTIVITY).casefold() for present in scored for p in present
+        ),
         posture_right=posture_right,
         facing_errors_rad=facing_errors(timeline, mount) if label == WALK else {},
     )
+
+
+def clip_activity(frames_by_name: Counter[str]) -> str:
+    """What a whole clip is called: its most frequent activity, with pauses as `unknown` aside."""
+    names = (name for name, _ in frames_by_name.most_common() if name != UNKNOWN_ACTIVITY)
+    return next(names, UNKNOWN_ACTIVITY)
 
 
 def facing_errors(timeline: Timeline, mount: Mount) -> dict[str, Floats]:
@@ -100,6 +107,9 @@ def summarise_behaviour(
         summary["hours_without_falls"] = sum(clip.duration_s for clip in others) / 3600
     if shares := [clip.posture_right for clip in others if clip.posture_right is not None]:
         summary["posture_right"] = fmean(shares)
+    known = {name.casefold() for name in classes}
+    if right := [clip_activity(c.activities) == c.label for c in every if c.label in known]:
+        summary["clips_named_right"] = fmean(right)
     walks = [clip for clip in others if clip.label == WALK]
     return summary | _walking(walks) | _false_exercises(every, classes)
 

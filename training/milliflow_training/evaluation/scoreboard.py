@@ -43,6 +43,7 @@ _ROWS = {
     "false_falls": ("False falls", _WHOLE),
     "hours_without_falls": ("  in hours", "{:.2f}"),
     "posture_right": ("Posture right", _SHARE),
+    "clips_named_right": ("Clips named right", _SHARE),
     "walkers_called_walk": ("Walkers called walk", _SHARE),
     "facing_error_towards_deg": ("Facing error, towards", _DEGREES),
     "facing_error_away_deg": ("Facing error, away", _DEGREES),

@@ -31,7 +31,10 @@ class Timeline:
     def add(self, result: Result) -> None:
         self.time_s.append(result.time_s)
         self.people.append(
-            [Observation(p.id, p.position, p.activity, None, _facing(p)) for p in result.people]
+            [
+                Observation(p.id, p.position, p.activity, p.posture, _facing(p))
+                for p in result.people
+            ]
         )
         self.fall_times_s += [event.time_s for event in result.events if event.type == "fall"]
 
@@ -49,8 +52,8 @@ class Timeline:
 
 
 def _facing(person: Person) -> float | None:
-    if person.joints is None:
-        return None
+    if person.heading_rad is not None or person.joints is None:
+        return person.heading_rad
     joints = person.joints
     left_x, left_y = (
         sum(joints[f"left_{name}"][k] - joints[f"right_{name}"][k] for name in ("shoulder", "hip"))

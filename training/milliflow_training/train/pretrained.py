@@ -18,7 +18,13 @@ class Parent:
 
     @classmethod
     def open(cls, model: str) -> "Parent":
-        return cls(Bundle.open(model, role=None))
+        bundle = Bundle.open(model, role=None)
+        if taught := bundle.manifest.training.get("taught"):
+            raise InputError(
+                f"training would lose the activities that `milliflow teach` added to {model}. "
+                f"Start from {taught[0]['from']}, and teach the result"
+            )
+        return cls(bundle)
 
     @property
     def classes(self) -> tuple[str, ...]:

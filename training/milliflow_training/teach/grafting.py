@@ -1,0 +1,90 @@
+"""Adding the classifier to a bundle's ONNX graphs.
+
+The model's own nodes and weights are copied as they are, so every output but `activity` stays the
+same to the last bit, whichever version trained it. Teaching again adds a further classifier.
+"""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import safetensors.torch
+
+from milliflow.bundle import FORMAT_VERSION, GOLDEN, MANIFEST, Bundle, Manifest, graph_name
+from milliflow.engines.engine import STATE_IN, STATE_OUT
+from milliflow.engines.golden import check_golden
+from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
+from milliflow.files import atomic_folder, sha256
+from milliflow.schema import validate
+from milliflow_training.export import graphs, parity
+from milliflow_training.teach.classifier import OWN_ACTIVITY, Classifier, ClassifierStepper
+
+_ACTIVITY = "activity"
+
+
+def write_bundle(
+    base: Bundle, classifier: Classifier, changes: dict[str, Any], out: Path, *, force: bool
+) -> Bundle:
+    """`changes` are the manifest's new keys. Nothing is written unless every graph is right."""
+    tag = f"taught{len(changes['training']['taught'])}"
+    with np.load(base.golden) as arrays:
+        golden = dict(arrays)
+    inputs = {key.removeprefix("in."): golden[key] for key in golden if key.startswith("in.")}
+    shapes = {name: values.shape[1:] for name, values in inputs.items()}
+    stepper = ClassifierStepper(classifier, shapes, tag).eval().requires_grad_(False)
+    inputs[OWN_ACTIVITY] = golden[f"out.{_ACTIVITY}"]
+    golden[f"out.{_ACTIVITY}"] = parity.reference_outputs(stepper, inputs)[_ACTIVITY]
+
+    stale = [path.name for path in out.glob("taught*.safetensors")]
+    with atomic_folder(out, force=force, marker=GOLDEN, ours=stale) as draft:
+        for name in base.manifest.sha256:
+            shutil.copyfile(base.folder / name, draft / name)
+        np.savez_compressed(draft / GOLDEN, **golden)
+        safetensors.torch.save_file(classifier.state_dict(), draft / f"{tag}.safetensors")
+        for batch in base.role.batch_sizes:
+            addition = graphs.finish(graphs.trace(stepper, batch), "fp32")
+            for precision in base.role.precisions:
+                model = onnx.load(base.graph(precision, batch))
+                _graft(model.graph, onnx.load_from_string(addition).graph, tag)
+                onnx.checker.check_model(model, full_check=True)
+                onnx.save(model, draft / graph_name(precision, batch))
+        hashes = {path.name: sha256(path) for path in sorted(draft.iterdir())}
+        values = base.manifest.model_dump() | changes
+        values |= {"format_version": FORMAT_VERSION, "sha256": hashes}
+        manifest = validate(Manifest, values, "the bundle")
+        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
+        _check(Bundle.open(draft))
+    return Bundle.open(out)
+
+
+def _graft(graph: onnx.GraphProto, addition: onnx.GraphProto, tag: str) -> None:
+    """Feed the graph's inputs and its `activity` to `addition`, whose output takes that name."""
+    shared = {"", _ACTIVITY, STATE_IN + tag, STATE_OUT + tag, *(item.name for item in graph.input)}
+
+    def renamed(name: str) -> str:
+        return name if name in shared else f"{tag}.{name}"
+
+    for node in graph.node:
+        for slots in (node.input, node.output):
+            slots[:] = [renamed(OWN_ACTIVITY) if name == _ACTIVITY else name for name in slots]
+    for node in addition.node:
+        node.name = f"{tag}.{node.name}"
+        for slots in (node.input, node.output):
+            slots[:] = map(renamed, slots)
+    for tensor in addition.initializer:
+        tensor.name = renamed(tensor.name)
+    graph.node.extend(addition.node)
+    graph.initializer.extend(addition.initializer)
+    graph.input.extend(item for item in addition.input if item.name == STATE_IN + tag)
+    graph.output.remove(next(item for item in graph.output if item.name == _ACTIVITY))
+    graph.output.extend(addition.output)
+
+
+def _check(bundle: Bundle) -> None:
+    for batch in bundle.role.batch_sizes:
+        for precision in bundle.role.precisions:
+            engine = OnnxRuntimeEngine(bundle.graph(precision, batch))
+            check_golden(engine, bundle, precision)
+            engine.close()
