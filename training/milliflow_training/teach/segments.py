@@ -143,7 +143,7 @@ def _reoriented(segment: Segment, rng: np.random.Generator) -> Segment:
 
 def _fidgeting(segment: Segment, rng: np.random.Generator) -> Segment:
     """Only the slow points, or only a few."""
-    if rng.random() < 0.7:
+    if rng.random() < 0.7 and segment.mask.any():
         speed = np.abs(segment.points[..., _DOPPLER])
         segment.keep(speed <= np.quantile(speed[segment.mask], rng.uniform(0.2, 0.7)))
     segment.keep(rng.random(segment.mask.shape) < rng.uniform(0.05, 0.6))
