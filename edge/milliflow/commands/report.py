@@ -50,7 +50,7 @@ class Report(ModelOptions):
         stored = [holds_results(path) for path in paths]
         recording = stored[0] and read_info(paths[0]) is not None
         # A recording has its frames too, so other settings can be applied to it.
-        replay = recording and bool(config.model_fields_set & {*STORED_SETTINGS, "room"})
+        replay = recording and bool(config.model_fields_set & set(STORED_SETTINGS))
         if all(stored) and not replay:
             summary, status = self._from_results(paths, config), 0
         elif len(paths) == 1:

@@ -9,7 +9,14 @@ from milliflow.config import Config
 from milliflow.outputs import html
 from milliflow.outputs.report import clock, floor, tables
 from milliflow.outputs.report.markup import Content, Markup, join, tag
-from milliflow.outputs.report.spans import Kind, Span, SpanStore, Total
+from milliflow.outputs.report.spans import (
+    ALREADY_DOWN,
+    END_OF_RESULTS,
+    Kind,
+    Span,
+    SpanStore,
+    Total,
+)
 from milliflow.outputs.report.summary import Summary, activity_name, counted, fall_outcome, listed
 from milliflow.outputs.report.timeline import Timeline, colour
 
@@ -18,7 +25,7 @@ _MAX_ROWS = 10
 _MAX_BARS = 40
 _VISIT_ENDS = {
     None: "Left",
-    "end": "Still there",
+    END_OF_RESULTS: "Still there",
     "fault": "Sensor fault",
     "gap": "Data stopped",
     "stop": "Sensing stopped",
@@ -99,7 +106,7 @@ def _falls(falls: Sequence[Span], summary: Summary) -> Markup | None:
         return None
     rows = [
         (
-            clock.moment(fall.start_s),
+            ("Before " if fall.label == ALREADY_DOWN else "") + clock.moment(fall.start_s),
             f"Person {fall.person}",
             fall_outcome(fall),
             "" if fall.confidence is None else f"confidence {fall.confidence:.0%}",
@@ -207,7 +214,8 @@ def _sensor(store: SpanStore, summary: Summary, notes: Sequence[str]) -> Markup 
         (
             "Gap" if outage.label is None else "Fault",
             clock.moment(outage.start_s),
-            clock.duration(outage.duration_s) + (" or more" if outage.cause == "end" else ""),
+            clock.duration(outage.duration_s)
+            + (" or more" if outage.cause == END_OF_RESULTS else ""),
             outage.label or "There are no results for this time",
         )
         for outage in outages

@@ -1,24 +1,21 @@
 """Cutting a stream of results into spans.
 
 Spans come from each result's list of people, not from its events, so a file that begins or ends
-in the middle of a visit still has that visit. Only falls come from events.
+in the middle of a visit still has that visit.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from milliflow.body.repetitions import BREAK_S
 from milliflow.outputs.report.snapshots import Snapshot
-from milliflow.outputs.report.spans import Kind, Span
+from milliflow.outputs.report.spans import ALREADY_DOWN, END_OF_RESULTS, Kind, Span
 from milliflow.preprocess.clock import LONG_GAP_S
 from milliflow.results import UNKNOWN_ACTIVITY
 
 CLOCK_STEP_S = 31 * 86_400.0
 """Time that jumps further ahead than this is a clock being set, not a gap."""
-
-END_OF_RESULTS = "end"
-"""The cause of a span that was still going on at the last result."""
 
 _MAX_OPEN_FALLS = 64
 
@@ -47,7 +44,7 @@ class Segmenter:
         self._open: dict[_Key, Span] = {}
         self._visits: dict[int, _Visit] = {}
         self._falls: dict[int | None, Span] = {}
-        """By the id of the event."""
+        """The open ones, by person."""
         self._run: Span | None = None
         self._previous: Snapshot | None = None
         self._event_id = 0
@@ -57,14 +54,17 @@ class Segmenter:
         run, previous, self._previous = self._run, self._previous, result
         restarted = self._restarted(result)
         if run is None or not -LONG_GAP_S <= result.time_s - run.end_s <= CLOCK_STEP_S:
-            self.finish()
+            self._end_run()
+            self._end_falls(keep=result.fallen)
             number = next(self._ids)
             run = self._run = Span(number, number, "run", None, result.time_s, result.time_s)
             previous = None
         if restarted:
-            self._end_falls(run, END_OF_RESULTS)
+            self._end_falls()
         # Host timestamps can step back a little. A span never ends before it starts.
         elapsed_s = max(result.time_s - run.end_s, 0.0)
+        for fall in self._falls.values():
+            fall.end_s += elapsed_s
         keys, cause = list(_keys(result)), "fault" if result.state == "fault" else None
         if previous is not None and previous.state != "fault":
             silent = elapsed_s > LONG_GAP_S * 1.01 + (previous.dt_s or 0)
@@ -80,10 +80,13 @@ class Segmenter:
 
     def finish(self) -> None:
         """End whatever is still going on, at the latest result's time."""
+        self._end_run()
+        self._end_falls()
+
+    def _end_run(self) -> None:
         run, self._run = self._run, None
         if run is not None:
             self._update(run, [], END_OF_RESULTS)
-            self._end_falls(run, END_OF_RESULTS)
             self._on_span(run)
 
     def _restarted(self, result: Snapshot) -> bool:
@@ -137,26 +140,36 @@ class Segmenter:
             span.repetitions = person.repetitions
 
     def _follow_falls(self, run: Span, result: Snapshot) -> None:
-        """A fall outlasts a fault or a gap, and so can outlast its visit."""
+        """A fall outlasts a fault, a gap or a step of the clock, and so can outlast its visit."""
         for event in result.events:
-            if event.type == "fall":
-                if len(self._falls) >= _MAX_OPEN_FALLS or event.id in self._falls:
-                    self._end_falls(run, END_OF_RESULTS)
-                span = self._falls[event.id] = self._begin(run, "fall", event.person, None)
-                span.confidence = event.confidence
-                for person in result.people:
-                    if person.id == event.person:
-                        span.x_m, span.y_m, _ = person.position
-            elif event.type == "got_up" and event.ends in self._falls:
-                span = self._falls.pop(event.ends)
-                span.end_s, span.cause = run.end_s, event.cause
-                self._on_span(span)
+            if event.type == "got_up":
+                self._end_fall(event.person, event.cause)
+            elif event.type == "fall":
+                self._end_fall(event.person, END_OF_RESULTS)
+                self._begin_fall(run, result, event.person, None).confidence = event.confidence
+        for person in result.fallen:
+            if person not in self._falls:
+                self._begin_fall(run, result, person, ALREADY_DOWN)
 
-    def _end_falls(self, run: Span, cause: str) -> None:
-        for span in self._falls.values():
-            span.end_s, span.cause = run.end_s, cause
+    def _begin_fall(
+        self, run: Span, result: Snapshot, person: int | None, label: str | None
+    ) -> Span:
+        if len(self._falls) >= _MAX_OPEN_FALLS:
+            self._end_fall(next(iter(self._falls)), END_OF_RESULTS)
+        span = self._falls[person] = self._begin(run, "fall", person, label)
+        for listed in result.people:
+            if listed.id == person:
+                span.x_m, span.y_m, _ = listed.position
+        return span
+
+    def _end_fall(self, person: int | None, cause: str | None) -> None:
+        if span := self._falls.pop(person, None):
+            span.cause = cause
             self._on_span(span)
-        self._falls.clear()
+
+    def _end_falls(self, keep: Collection[int] = ()) -> None:
+        for person in [person for person in self._falls if person not in keep]:
+            self._end_fall(person, END_OF_RESULTS)
 
 
 def _keys(result: Snapshot) -> Iterator[_Key]:

@@ -49,5 +49,6 @@ class Snapshot(_Lenient):
     cause: str | None = None
     people: tuple[PersonSnapshot, ...]
     events: tuple[EventSnapshot, ...] = ()
+    fallen: tuple[_Count, ...] = ()
     crowded: bool = False
     rate_assumed: bool = False

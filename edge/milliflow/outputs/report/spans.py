@@ -24,8 +24,13 @@ Kind = Literal[
 | `occupied` | Anyone is in a zone | The zone |
 | `visit` | A person is listed | |
 | `motion`, `posture`, `activity`, `zone` | That key of the person has a value | The value |
-| `fall` | A person has fallen and has not got up | |
+| `fall` | A person has fallen and has not got up | None, or `ALREADY_DOWN` |
 """
+
+END_OF_RESULTS = "end"
+"""The cause of a span that was still going on at the last result."""
+ALREADY_DOWN = "already down"
+"""The label of a fall that was open when the results began."""
 
 
 @dataclass(slots=True)
@@ -37,7 +42,7 @@ class Span:
     label: str | None
     start_s: float
     end_s: float
-    """Both are the `time_s` of a result."""
+    """Both are the `time_s` of a result. A fall's end ignores any step of the clock."""
     person: int | None = None
     visit: int | None = None
     """The `id` of the person's visit. Unlike `person`, it never repeats after a restart."""

@@ -62,6 +62,7 @@ class Stream:
                 add("got_up", person["id"], ends=self._falls.pop(person["id"]))
         state = "fault" if fault else min((person["state"] for person in people), default="empty")
         line = {"schema": 1, "time_s": time_s, "dt_s": None if fault else self.dt_s, "state": state}
+        line["fallen"] = list(self._falls)
         return line | {"people": people, "events": events, "cause": fault} | keys
 
 

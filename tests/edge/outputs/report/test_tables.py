@@ -107,6 +107,14 @@ def test_a_fall_outlasts_a_fault_and_says_how_it_ended(report):
     assert "Falls       2" in written.printed
 
 
+def test_a_fall_from_before_the_file_is_listed_once_through_a_step_of_the_clock(report):
+    stream, times_s = Stream(), [9, 10, 11, 1.8e9, 1.8e9 + 1]
+    results = [stream.result(time_s, someone(fallen=True)) for time_s in times_s]
+    written = report([*results[1:], stream.result(1.8e9 + 2, someone())])
+    assert "Before 0:10 Person 1 Got up after 3 s" in written.text
+    assert "Falls       1" in written.printed
+
+
 def test_results_with_no_posture_do_not_claim_that_nobody_fell(report):
     stream = Stream()
     written = report(stream.result(n, someone(posture=None, activity=None)) for n in range(3))
@@ -152,7 +160,10 @@ def test_any_stream_gives_spans_that_nest_and_cover_each_run(steps):
     segmenter.finish()
     by_id = {span.id: span for span in spans}
     for span in spans:
-        outer = by_id[span.run if span.visit is None or span.kind == "fall" else span.visit]
+        if span.kind == "fall":
+            assert span.duration_s >= 0
+            continue
+        outer = by_id[span.run if span.visit is None else span.visit]
         assert outer.start_s <= span.start_s <= span.end_s <= outer.end_s
         if span.kind == "run":
             states = [one for one in spans if (one.kind, one.run) == ("room", span.id)]
