@@ -21,7 +21,8 @@ from pyarrow import feather
 
 from benchmarks.flow_runs import cached, show, use_one_thread
 from milliflow_training.evaluation.baselines import rigid_icp, zero_flow
-from milliflow_training.evaluation.metrics import Means, lidar_flow_scores
+from milliflow_training.evaluation.lidar_metrics import lidar_flow_scores
+from milliflow_training.evaluation.metrics import Means
 from milliflow_training.label_free.fit import fit_flow
 from milliflow_training.label_free.isometry import find_clusters
 from milliflow_training.label_free.settings import FieldSettings

@@ -19,7 +19,8 @@ from tyro.conf import Positional
 
 from benchmarks.flow_argoverse import POINTS, PUBLISHED, RANGE_M
 from benchmarks.flow_runs import cached, show, use_one_thread
-from milliflow_training.evaluation.metrics import Means, lidar_flow_scores, trajectory_scores
+from milliflow_training.evaluation.lidar_metrics import lidar_flow_scores, trajectory_scores
+from milliflow_training.evaluation.metrics import Means
 from milliflow_training.label_free.fit import fit_flow, fit_trajectories
 from milliflow_training.label_free.ground import find_ground
 from milliflow_training.lidar.drive import box_flow, transform

@@ -21,7 +21,7 @@ NO_PART = -1
 
 class PointLabels(NamedTuple):
     flow: Floats
-    """(points, 3), NaN where the label is not valid."""
+    """(points, 3): metres to the next frame, NaN where the label is not valid."""
     part: Ints
     """(points,): an index into `PARTS`, or `NO_PART`."""
 
@@ -44,7 +44,7 @@ def label_points(
 
     Both joint arrays are (frames, 14, 3), NaN where unknown. Flow is valid where both ends of the
     bone are known in both frames and neither jumps. A point farther than `reach_m` from every bone
-    is on nobody.
+    gets no label.
     """
     bone = nearest_bones(xyz, offsets, joints, reach_m)
     flow = follow_bones(xyz, offsets, bone, joints, next_joints, max_jump_m)

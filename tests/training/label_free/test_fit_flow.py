@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from milliflow.errors import InputError
-from milliflow_training.evaluation.metrics import lidar_flow_scores, trajectory_scores
+from milliflow_training.evaluation.lidar_metrics import lidar_flow_scores, trajectory_scores
 from milliflow_training.label_free.fit import fit_flow
 from milliflow_training.label_free.inputs import in_order
 from milliflow_training.label_free.settings import FieldSettings

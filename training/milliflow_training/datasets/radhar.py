@@ -22,7 +22,7 @@ ABOUT = About(
 PERIOD_S = 1 / 30
 """Timestamps come in bursts, so frames are counted instead."""
 
-_LARGEST_RECORD = 1000  # A recording may be cut off in the middle of one.
+_LARGEST_RECORD = 1000  # Bytes. A recording may end in the middle of a record.
 _SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
 _ACTIVITIES = {
     "boxing": "boxing",

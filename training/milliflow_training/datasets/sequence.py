@@ -25,14 +25,14 @@ _PER_POINT = ("xyz", "doppler", "intensity", "flow", "part")
 class SequenceInfo(Strict):
     name: PlainName
     subject: str | None
-    """Who it shows. Splits keep a subject on one side."""
+    """Who it shows. A subject is never in more than one split."""
     activity: str | None
     period_s: Annotated[float, Field(gt=0)]
     """The time from one frame number to the next."""
     labels: str
     """Where the labels came from."""
     reach_m: float | None = None
-    """Points farther than this from every bone are on nobody. None labels them all."""
+    """Points farther than this from every bone get no label. None is no limit."""
     split: Split | None = None
     """The split that its publisher put it in."""
     people: Annotated[int, Field(ge=0)] | None = 1
@@ -56,17 +56,17 @@ class Sequence:
     offsets: Ints
     """(frames + 1,)."""
     xyz: Floats
-    """(points, 3)."""
+    """(points, 3): metres, in the sensor's axes."""
     doppler: Floats
-    """(points,), NaN where absent."""
+    """(points,): metres per second, NaN where absent."""
     intensity: Floats
     """(points,), NaN where absent."""
     joints: Floats
-    """(frames, 14, 3), NaN where unknown."""
+    """(frames, 14, 3): metres, NaN where unknown."""
     flow: Floats
-    """(points, 3), NaN where not valid."""
+    """(points, 3): metres to the next frame, NaN where not valid."""
     part: Ints
-    """(points,), -1 where unknown."""
+    """(points,): an index into `PARTS`, -1 where unknown."""
 
     @classmethod
     def labelled(
@@ -149,7 +149,7 @@ class Sequence:
         return replace(self, offsets=np.r_[0, np.cumsum(keep)][self.offsets], **arrays)
 
     def merged(self, size: int) -> "Sequence":
-        """Each `size` frame numbers as one frame, which has the middle one's skeleton."""
+        """Merge every `size` frame numbers into one frame, with the middle one's skeleton."""
         number, first, counts = np.unique(
             self.number // size, return_index=True, return_counts=True
         )

@@ -1,4 +1,8 @@
-"""Flow without learning. Each takes a frame's cloud, the next frame's points and the step."""
+"""Flow without learning.
+
+Each takes a frame's cloud, (points, 5), the next frame's positions, (points, 3), and the time step,
+and gives a displacement in metres for each point of the cloud.
+"""
 
 from collections.abc import Callable
 

@@ -11,7 +11,7 @@ _LOOP_RADIUS_M = 2.0
 
 
 def carried(sequence: Sequence, speed_mps: float) -> Sequence:
-    """Carry the person round a circle 4 m across that starts on their spot, Doppler included."""
+    """Move the person round a circle 4 m across from where they stand, and add its Doppler."""
     angle = (sequence.number - sequence.number[0]) * sequence.info.period_s
     angle = angle * speed_mps / _LOOP_RADIUS_M
     flat = np.zeros_like(angle)

@@ -1,4 +1,4 @@
-"""milliFlow's metrics (appendix B.3) and NSFP's. Each is averaged per frame, then over frames."""
+"""milliFlow's metrics (appendix B.3). Each is averaged per frame, then over frames."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,35 +11,18 @@ MOVING_M = 0.01
 
 
 def flow_scores(predicted: Floats, true: Floats) -> dict[str, float]:
-    """One frame's scores from its labelled points, (points, 3). An empty class has no entry."""
+    """One frame's scores from its labelled points, (points, 3). A mean of none has no entry."""
     moving = np.linalg.norm(true, axis=1) > MOVING_M
-    return _means(_per_point(predicted, true, moving, strict_m=0.025))
+    return error_scores(predicted, true, moving, strict_m=0.025)
 
 
-def lidar_flow_scores(predicted: Floats, true: Floats, moving: Bools) -> dict[str, float]:
-    """The same at NSFP's thresholds, with its outliers and its angle: pi / 2 for no flow."""
-    lengths = np.linalg.norm(predicted, axis=1) * np.linalg.norm(true, axis=1)
-    cosine = (predicted * true).sum(1) / np.where(lengths > 0, lengths, 1)
-    angle = {"angle_rad": np.arccos(cosine.clip(-1, 1))}
-    return _means(_per_point(predicted, true, moving, strict_m=0.05, outlier_m=0.3) | angle)
-
-
-def trajectory_scores(predicted: Floats, true: Floats, moving: Bools) -> dict[str, float]:
-    """From displacements between the first frame and the last, at NTP's thresholds.
-
-    A point whose truth is NaN is left out. It is no hit.
-    """
-    known = np.isfinite(true).all(1)
-    points = predicted[known], true[known], moving[known]
-    return _means(_per_point(*points, strict_m=0.5, outlier_m=3.0))
-
-
-def _per_point(
+def error_scores(
     predicted: Floats, true: Floats, moving: Bools, strict_m: float, outlier_m: float | None = None
-) -> dict[str, Floats | Bools]:
+) -> dict[str, float]:
+    """End-point errors and accuracies of (points, 3) vectors. Relaxed is twice `strict_m`."""
     error = np.linalg.norm(predicted - true, axis=1)
     length = np.linalg.norm(true, axis=1)
-    per_point = {
+    per_point: dict[str, Floats | Bools] = {
         "epe_m": error,
         "epe_moving_m": error[moving],
         "epe_static_m": error[~moving],
@@ -48,10 +31,6 @@ def _per_point(
     }
     if outlier_m is not None:
         per_point["outliers"] = (error > outlier_m) | (error > 0.1 * length)
-    return per_point
-
-
-def _means(per_point: Mapping[str, Floats | Bools]) -> dict[str, float]:
     return {
         name: float(values.sum()) / len(values) for name, values in per_point.items() if len(values)
     }

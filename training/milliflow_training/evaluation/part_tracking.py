@@ -24,7 +24,7 @@ def tracking_errors(
 ) -> Iterator[tuple[dict[str, float], dict[str, float]]]:
     """Each five-frame clip's mean joint errors, tracked and held still.
 
-    `flows` has the points and their flow by frame index. A frame without any moves nothing.
+    `flows` has the points and their flow by frame index. A frame with none moves no joint.
     """
     span = len(LENGTHS)
     for start in range(0, len(sequence) - span, span + 1):

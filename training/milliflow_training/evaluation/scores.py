@@ -27,7 +27,7 @@ class Scores:
     parts: Confusion = field(default_factory=Counter)
     frames: int = 0
     confidence: Floats = field(default_factory=lambda: np.zeros((_BINS, 2)))
-    """For each tenth of confidence: how many named activities had it, and its total excess."""
+    """(bins, 2): the frames with a named activity, and their summed confidence less accuracy."""
 
     def add_confidence(self, confidence: float, *, right: bool) -> None:
         self.confidence[min(int(confidence * _BINS), _BINS - 1)] += (1, confidence - right)

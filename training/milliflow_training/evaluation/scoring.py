@@ -1,8 +1,8 @@
 """Running a labelled sequence through `Pipeline.step` and scoring what comes out.
 
-Nothing is excused. A labelled point that the pipeline leaves without flow counts as zero flow, and
-one without a part as a wrong part; `unknown`, or no person at all, is a wrong activity. Only points
-that the pipeline subsamples away or filters out are not scored, and their share is reported.
+A labelled point that the pipeline leaves without flow counts as zero flow, and one without a part
+as a wrong part. `unknown`, or no person at all, is a wrong activity. Only points that the pipeline
+filters out or drops in subsampling are not scored, and their share is reported.
 """
 
 from collections import defaultdict
@@ -46,7 +46,7 @@ class Scored:
     info: SequenceInfo
     scores: Scores
     example: Example | None = None
-    """The frame at the ninth decile of true motion, whatever the model made of it."""
+    """The frame at the 90th percentile of true motion. The model's error plays no part in it."""
 
 
 def grouped(scored: list[Scored], key: Literal["activity", "subject"]) -> dict[str, Summary]:
@@ -99,7 +99,7 @@ class _Scorer:
         self._has_point_labels = bool(sequence.valid.any() or (sequence.part >= 0).any())
         self._has_heads = pipeline.bundle.manifest.network["kind"] == "edge"
         self._time_s = sequence.number * sequence.info.period_s
-        self._posed_s = self._time_s[np.isfinite(sequence.joints[..., 0]).any(1)]
+        self._skeleton_times_s = self._time_s[np.isfinite(sequence.joints[..., 0]).any(1)]
 
     def add(self, result: Result) -> None:
         assert result.frame is not None
@@ -132,8 +132,8 @@ class _Scorer:
         self.examples.append(Example(cloud[valid, :3], true, predicted, sequence.joints[index]))
         following = sequence.xyz[sequence.points_of(min(index + 1, len(sequence) - 1))]
         for name in self._baselines:
-            if (guess := BASELINES[name](cloud, following, period_s)) is not None:
-                self.scores.methods[name].add(flow_scores(guess[valid], true))
+            if (baseline := BASELINES[name](cloud, following, period_s)) is not None:
+                self.scores.methods[name].add(flow_scores(baseline[valid], true))
 
     def _add_parts(self, names: NDArray[np.object_], true: Ints) -> None:
         if not (known := true >= 0).any():
@@ -152,9 +152,9 @@ class _Scorer:
         error = np.linalg.norm(offsets, axis=1).mean()
         centred = np.linalg.norm(offsets - offsets.mean(0), axis=1).mean()
         self.model.add({"joint_error_m": error, "joint_error_centred_m": centred})
-        if self._time_s[index] < self._posed_s[0] + END_S:
+        if self._time_s[index] < self._skeleton_times_s[0] + END_S:
             self.model.add({"joint_error_first_m": error})
-        if self._time_s[index] > self._posed_s[-1] - END_S:
+        if self._time_s[index] > self._skeleton_times_s[-1] - END_S:
             self.model.add({"joint_error_last_m": error})
 
 
@@ -162,17 +162,20 @@ def _add_activity(scores: Scores, info: SequenceInfo, result: Result, pipeline: 
     if info.activity is None:
         return
     person = result.people[0] if result.people else None
-    said, model = str(person.activity) if person else NOBODY, scores.methods["model"]
-    scores.activities[info.activity, said] += 1
-    model.add({"activity_accuracy": said == info.activity})
+    reported, model = str(person.activity) if person else NOBODY, scores.methods["model"]
+    scores.activities[info.activity, reported] += 1
+    model.add({"activity_accuracy": reported == info.activity})
     known = info.activity in pipeline.bundle.manifest.classes and info.activity != UNKNOWN_ACTIVITY
-    model.add({"known_as_unknown" if known else "new_as_unknown": said == UNKNOWN_ACTIVITY})
-    if person and person.confidence is not None and said != UNKNOWN_ACTIVITY:
-        scores.add_confidence(person.confidence, right=said == info.activity)
+    model.add({"known_as_unknown" if known else "new_as_unknown": reported == UNKNOWN_ACTIVITY})
+    if person and person.confidence is not None and reported != UNKNOWN_ACTIVITY:
+        scores.add_confidence(person.confidence, right=reported == info.activity)
 
 
 def match_points(result: Floats, recorded: Floats) -> tuple[Ints, Ints]:
-    """The result's points that are this frame's, and where each is in it. No mount moves them."""
+    """The rows of `result` that are in `recorded`, and their rows there. Both are (points, 3).
+
+    Points are matched by their exact bytes, so no mount may have moved them.
+    """
     row_of = {point.tobytes(): row for row, point in enumerate(recorded + np.float32(0))}
     rows = np.array([row_of.get(point.tobytes(), -1) for point in result + np.float32(0)], int)
     return np.flatnonzero(rows >= 0), rows[rows >= 0]

@@ -7,7 +7,8 @@ import numpy as np
 
 from milliflow.arrays import Bools, Floats
 from milliflow.subtle import SubtleModel, Window
-from milliflow_training.evaluation.metrics import Means, lidar_flow_scores
+from milliflow_training.evaluation.lidar_metrics import lidar_flow_scores
+from milliflow_training.evaluation.metrics import Means
 from milliflow_training.subtle.simulator import MOVING_M
 
 
