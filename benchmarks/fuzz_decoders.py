@@ -6,6 +6,7 @@ An input fails if it raises anything but the decoder's own refusal, warns, takes
 makes the process pass 1 GB. libFuzzer saves such an input in the current folder.
 """
 
+import functools
 import logging
 import math
 import struct
@@ -35,7 +36,6 @@ with atheris.instrument_imports(include=["milliflow.sensors"]):
 
 from tests.edge.sensors import forms, packets
 
-_SCRATCH = tempfile.TemporaryDirectory(prefix="milliflow-fuzz-")
 _CONFIGS = [Config(sensor={"columns": names}) for names in (None, *forms.COLUMNS.values())]
 _NEXT_FILE = b"<next file>"
 
@@ -82,10 +82,15 @@ def bridge(data: bytes) -> None:
     assert sum(item.iq.nbytes for item in items if isinstance(item, Sweep)) <= len(data)
 
 
+@functools.cache
+def scratch_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix="milliflow-fuzz-"))
+
+
 @atheris.instrument_func
 def files(data: bytes) -> None:
     """Any file reader. The first byte chooses --columns, and the rest is a file or several."""
-    folder = Path(_SCRATCH.name)
+    folder = scratch_folder()
     parts = data[1:].split(_NEXT_FILE, 3)
     paths = [folder / str(number) for number in range(len(parts))]
     for path, part in zip(paths, parts, strict=True):

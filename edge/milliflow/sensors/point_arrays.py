@@ -83,7 +83,7 @@ def _take(pieces: Iterator[_Piece], *, count_padding: bool = True) -> list[_Piec
     while rows < _BLOCK_ROWS and (piece := next(pieces, None)):
         taken.append(piece)
         size = max(len(piece.points), 1)
-        rows += size if count_padding or piece.points.any() else size / 50
+        rows += size if count_padding or np.count_nonzero(piece.points) else size / 50
     return taken
 
 

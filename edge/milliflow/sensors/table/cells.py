@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 ABSENT = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "nan(ind)", "-nan(ind)"})
 
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,\s'\u2019]\d{3})+([.,]\d*)?")
+_LONGEST_TIME = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # As in file names: 20240305091520123 and 2024-03-05_09-15-20.123.
 _YEAR_FIRST = re.compile(r"(20[0-3]\d)" + r"\D?(\d\d)" * 5 + r"\D?(\d*)")
@@ -44,6 +45,8 @@ def parse_time(text: str, decimal: str = ".") -> float:
 
     A date with no time zone is taken as UTC. Any other text gives NaN.
     """
+    if len(text) > _LONGEST_TIME:
+        return math.nan
     try:
         return _clock_seconds(text) if is_clock_text(text) else parse_number(text, decimal)
     except (ValueError, ArithmeticError):
