@@ -1,12 +1,13 @@
 """Fuzz a decoder with atheris (`pip install atheris`).
 
-    python -m benchmarks.fuzz_decoders uart|evk|bridge|files [SECONDS]
+    python -m benchmarks.fuzz_decoders uart|evk|bridge|recording|files [SECONDS]
 
 An input fails if it raises anything but the decoder's own refusal, warns, takes over 5 s, or
 makes the process pass 1 GB. libFuzzer saves such an input in the current folder.
 """
 
 import functools
+import io
 import logging
 import math
 import struct
@@ -14,20 +15,26 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import atheris
 import numpy as np
+from mcap.reader import make_reader
+from mcap.writer import Writer
 
-with atheris.instrument_imports(include=["milliflow.sensors"]):
+with atheris.instrument_imports(include=["milliflow.sensors", "milliflow.recording"]):
     from milliflow.config import Config
     from milliflow.config.sensor import EvkSettings
     from milliflow.errors import InputError
-    from milliflow.frames import Fault, Frame, Sweep
+    from milliflow.frames import Fault, Frame, Reading, Sweep
     from milliflow.radar import vtrig
     from milliflow.recording import headers
+    from milliflow.recording.backlog import Backlog
+    from milliflow.recording.writer import McapFile, Run
     from milliflow.sensors import point_arrays, ros_text, sweep_file, ti_replay  # noqa: F401
     from milliflow.sensors.bridge import protocol
     from milliflow.sensors.csv import reader  # noqa: F401
+    from milliflow.sensors.recorded import open_recording
     from milliflow.sensors.registry import open_source
     from milliflow.sensors.source import Source
     from milliflow.sensors.ti.decoder import Decoder
@@ -36,8 +43,11 @@ with atheris.instrument_imports(include=["milliflow.sensors"]):
 
 from tests.edge.sensors import forms, packets
 
+_SCRATCH = Path(tempfile.mkdtemp(prefix="milliflow-fuzz-"))
 _CONFIGS = [Config(sensor={"columns": names}) for names in (None, *forms.COLUMNS.values())]
 _NEXT_FILE = b"<next file>"
+
+SCRATCH = Path(tempfile.mkdtemp(prefix="milliflow-fuzz-"))
 
 
 def chunks(data: bytes) -> list[bytes]:
@@ -119,6 +129,18 @@ def file_seeds() -> list[bytes]:
     return [*seeds, spreadsheet + rows]
 
 
+@atheris.instrument_func
+def recording(data: bytes) -> None:
+    path = SCRATCH / "input.mcap"
+    path.write_bytes(data)
+    try:
+        if source := open_recording(path, Config()):
+            source.skip_dropped = True
+            assert len(list(source.readings)) <= len(data)
+    except InputError:
+        return
+
+
 def uart_seeds() -> list[bytes]:
     compressed = packets.compressed([(1, 2, 3, 4000, 5)] * 3)
     fixed = struct.pack("<2H", 1, 9) + struct.pack("<HhH3h", 5, -2, 300, 100, 900, 10)
@@ -147,14 +169,42 @@ def evk_seeds() -> list[bytes]:
     ]
 
 
-def bridge_seeds() -> list[bytes]:
+def sample_readings() -> list[Reading]:
     rows = packets.person(1)[:3]
     layout = vtrig.layout([62e9, 62.1e9], [1, 2], [21, 22])
     sweep = Sweep(1.5, np.ones((2, 2, 2), np.complex64), layout, 3)
-    readings = [Frame(1.5, rows[:, :3], rows[:, 4], rows[:, 3], 7), sweep, Fault(2.0, "gone")]
+    return [Frame(1.5, rows[:, :3], rows[:, 4], rows[:, 3], 7, 0.5), sweep, Fault(2.0, "gone")]
+
+
+def bridge_seeds() -> list[bytes]:
+    readings = sample_readings()
     encoder = protocol.Encoder(Source("ti", (reading for reading in readings), {"period_s": 0.1}))
     singles = [encoder.encode(reading) for reading in readings]
-    return [*singles, b"".join(singles) + encoder.encode(sweep) + protocol.IDLE + protocol.END]
+    return [
+        *singles,
+        b"".join(singles) + encoder.encode(readings[1]) + protocol.IDLE + protocol.END,
+    ]
+
+
+def recording_seeds() -> list[bytes]:
+    """As written, and without chunks, whose checksums would reject nearly every mutation."""
+    source = Source("ti", (reading for reading in ()), unbroken=True)
+    chunked, plain = io.BytesIO(), io.BytesIO()
+    file = McapFile(chunked, Run(SimpleNamespace(source=source, config=Config(), live=True)), "")
+    for waiting, reading in enumerate(2 * sample_readings()):
+        file.write_reading(reading, Backlog(waiting=waiting % 3, dropped=waiting % 2))
+    file.finish()
+    chunked.seek(0)
+    reader, writer = make_reader(chunked), Writer(plain, use_chunking=False)
+    writer.start("ros2")
+    for metadata in reader.iter_metadata():
+        writer.add_metadata(metadata.name, metadata.metadata)
+    for channel in reader.get_summary().channels.values():
+        writer.register_channel(channel.topic, "cdr", 0)
+    for _, channel, message in reader.iter_messages():
+        writer.add_message(channel.id, 0, message.data, 0)
+    writer.finish()
+    return [chunked.getvalue(), plain.getvalue()]
 
 
 def main() -> None:
@@ -162,13 +212,15 @@ def main() -> None:
         "uart": (uart, uart_seeds),
         "evk": (evk, evk_seeds),
         "bridge": (bridge, bridge_seeds),
+        "recording": (recording, recording_seeds),
         "files": (files, file_seeds),
     }
     target, seeds = targets[sys.argv[1]]
     seconds = int(sys.argv[2]) if len(sys.argv) > 2 else 600
     logging.disable()
     warnings.simplefilter("error")
-    corpus = Path(tempfile.mkdtemp(prefix="milliflow-corpus-"))
+    corpus = SCRATCH / "corpus"
+    corpus.mkdir()
     for number, seed in enumerate(seeds()):
         (corpus / str(number)).write_bytes(seed)
     limits = [f"-max_total_time={seconds}", "-timeout=5", "-rss_limit_mb=1000", "-max_len=8192"]

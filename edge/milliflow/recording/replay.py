@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcap.records import Attachment, Channel, Chunk, DataEnd, Footer, McapRecord, Message
-from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.stream_reader import breakup_chunk
 
 from milliflow.config import Config
 from milliflow.frames import Frame, Reading
 from milliflow.recording import cdr, headers, topics
 from milliflow.recording.backlog import Backlog
+from milliflow.recording.records import MAX_RECORD_BYTES, RecordFile
 from milliflow.recording.series import FileInfo, rest_of_run
 from milliflow.schema import validate
 
@@ -21,7 +22,6 @@ logger = logging.getLogger(__name__)
 
 STORED_SETTINGS = ("model", "precision", "rate_hz", "mount", "region", "room", "radar")
 """The settings that shape results. A recording stores them, and its replay uses them."""
-MAX_RECORD_BYTES = 1 << 28
 
 
 class Damage(NamedTuple):
@@ -51,10 +51,9 @@ def settings(path: Path, info: FileInfo, given: Config, calibration: Path | None
 
 def read_calibration(path: Path) -> bytes | None:
     """The radar calibration that the file embeds as its third record, if there is one."""
-    with path.open("rb") as file:
-        reader = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
+    with RecordFile(path) as file:
         try:
-            *_, third = itertools.islice(reader.records, 3)
+            *_, third = itertools.islice(file.records(), 3)
         except Exception:  # Damage, which reading the messages reports.
             return None
     if isinstance(third, Attachment) and third.name == topics.CALIBRATION:
@@ -119,8 +118,8 @@ class _MessageDecoder:
 
 def _records(path: Path) -> Iterator[McapRecord | Damage]:
     """In the order written. The index is not used, since a crash leaves none."""
-    with path.open("rb") as file:
-        records = StreamReader(file, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES).records
+    with RecordFile(path) as file:
+        records = file.records()
         while True:
             offset = file.tell()
             try:
@@ -145,8 +144,6 @@ def _decompress(chunk: Chunk) -> list[McapRecord] | None:
         return None
     try:
         return breakup_chunk(chunk, validate_crc=True)
-    except MemoryError:
-        raise
     except Exception as error:  # From the checksum or from either decompressor.
         logger.debug("A chunk is unreadable: %s", error)
         return None

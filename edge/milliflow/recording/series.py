@@ -12,10 +12,10 @@ from typing import Any
 
 from mcap.exceptions import McapError
 from mcap.records import Metadata
-from mcap.stream_reader import StreamReader
 
 from milliflow.bundle import PlainName
 from milliflow.errors import InputError
+from milliflow.recording.records import RecordFile
 from milliflow.recording.topics import METADATA
 from milliflow.schema import Strict, check_format_version, validate
 
@@ -42,14 +42,21 @@ class FileInfo(Strict):
 def read_info(path: Path) -> FileInfo | None:
     """None for a file that is not one of our recordings."""
     try:
-        with path.open("rb") as file:
-            reader = StreamReader(file, emit_chunks=True, record_size_limit=1 << 22)
-            _, record = itertools.islice(reader.records, 2)
+        with RecordFile(path) as file:
+            _, record = itertools.islice(file.records(limit_bytes=1 << 22), 2)
         if not isinstance(record, Metadata) or record.name != METADATA:
             return None
         values = json.loads(record.metadata["about"])
         values["format_version"] = int(values["format_version"])
-    except (McapError, struct.error, ValueError, KeyError, TypeError):
+    except (
+        McapError,
+        struct.error,
+        ValueError,
+        KeyError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+    ):
         return None
     check_format_version(values, FORMAT_VERSION, path)
     return validate(FileInfo, values, f"{path} is damaged")

@@ -234,6 +234,9 @@ def test_a_cut_or_damaged_file_gives_what_is_intact(capture, tmp_path, cli, monk
     path.write_bytes(whole[: chunk + 300] + bytes(8) + whole[chunk + 308 :])
     assert facts(milliflow.read(path)) == expected[:10] + expected[11:]
     assert "damaged" in caplog.text
+    length = chunk + 45  # Of the chunk's compressed data.
+    path.write_bytes(whole[:length] + (2**60).to_bytes(8, "little") + whole[length + 8 :])
+    assert facts(milliflow.read(path))[:10] == expected[:10]
     for size in (0, 5, 100, 900):
         path.write_bytes(whole[:size])
         assert cli("convert", path, "-")[0] == 2
