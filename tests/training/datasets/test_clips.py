@@ -66,11 +66,16 @@ def test_without_an_index_each_clip_is_one_unnamed_person(folder):
         + ROWS.replace(",", "\t").replace("1.5", "150"),
         HEADER + ROWS.replace("walk/", "C:\\clips\\Walk\\").replace("sit", "./sit"),
         HEADER + 'walk/1, Zoe\u0308 ,2.0,"1,5 m",15°\nsit down/1.csv,02,N/A\n',
-        "activity," + HEADER + "walk,1.csv,Zoë,2,1.5,15\nsit down,1.csv,02,,,\n",
+        "activity," + HEADER + "WALK,1.csv,Zoë,2,1.5,15\nsit down,1.csv,02,,,\n",
     ],
 )
 def test_an_index_as_people_save_it_means_the_same(folder, index):
     assert infos(folder, index) == infos(folder, HEADER + ROWS)
+
+
+def test_a_subject_typed_in_two_ways_is_one_person(folder):
+    index = "file,subject\nsit down/1.csv,Ann Lee\nwalk/1.csv,ann\u00a0lee\n"
+    assert [info.subject for info in infos(folder, index)] == ["Ann Lee"] * 2
 
 
 @pytest.mark.parametrize(

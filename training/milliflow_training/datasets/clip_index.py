@@ -14,7 +14,7 @@ from pydantic import Field
 from milliflow.config.room import Name
 from milliflow.errors import InputError
 from milliflow.schema import Strict, validate
-from milliflow.sensors.table.cells import parse_number
+from milliflow.sensors.table.cells import ABSENT, parse_number
 
 logger = logging.getLogger(__name__)
 
@@ -139,6 +139,8 @@ def _row(place: str, cells: list[str], header: list[str], columns: dict[int, _Co
                 f"{place}: {text[:40]!r} under {header[position]!r} is not a number. "
                 "Correct it, or leave it blank"
             ) from None
+    if str(values.get("subject")).lower() in ABSENT:
+        values["subject"] = None
     if values["file"] is None:
         raise InputError(f"{place} names no file. Fill it in, or delete the line")
     return validate(IndexRow, values, place)

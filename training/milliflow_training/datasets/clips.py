@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -143,21 +143,36 @@ def _rows_by_path(root: Path) -> dict[Path, IndexRow]:
     """Every recording in an activity's folder, and any beside them that the index lists."""
     top = _entries(root)
     in_folders = [path for folder in top if folder.is_dir() for path in _entries(folder)]
-    index = next((path for path in top if path.name.lower() == INDEX), None)
+    index = next((path for path in top if path.name.lower() == INDEX and path.is_file()), None)
     listed = {} if index is None else _match(index, in_folders + [p for p in top if p.is_file()])
     if index is not None and (unlisted := [path for path in in_folders if path not in listed]):
         logger.warning(
             "%s does not list %d recordings, such as %s. Each is taken as one unnamed person",
             *(index, len(unlisted), unlisted[0]),
         )
+    activity, subject = _Spellings(path.parent.name for path in in_folders), _Spellings(())
     rows = {}
     for path in sorted({*in_folders, *listed}):
         row = listed.get(path) or IndexRow(file=path.name)
-        if row.activity is None and path.parent != root:
-            activity = unicodedata.normalize("NFC", path.parent.name).strip()
-            row = row.model_copy(update={"activity": activity})
-        rows[path] = row
+        label = row.activity or (None if path.parent == root else path.parent.name)
+        names = {"activity": activity(label), "subject": subject(row.subject)}
+        rows[path] = row.model_copy(update=names)
     return rows
+
+
+class _Spellings:
+    """Gives names that differ only in case or spacing the spelling that came first."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._first: dict[str, str] = {}
+        for name in known:
+            self(name)
+
+    def __call__(self, name: str | None) -> str | None:
+        if name is None:
+            return None
+        name = " ".join(unicodedata.normalize("NFC", name).split())
+        return self._first.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
 
 
 def _entries(folder: Path) -> list[Path]:

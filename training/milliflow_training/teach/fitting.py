@@ -45,7 +45,7 @@ def fit(
         scored = (label != UNLABELLED) & (count > 0)
         loss = functional.cross_entropy(logits[scored], label[scored], reduction="sum")
         optimizer.zero_grad()
-        (loss / label.numel()).backward()  # type: ignore[no-untyped-call]
+        (loss / label.numel()).backward()
         torch.nn.utils.clip_grad_norm_(classifier.parameters(), 1.0)
         optimizer.step()
         schedule.step()

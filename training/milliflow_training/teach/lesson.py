@@ -24,13 +24,10 @@ class Lesson:
 
     @classmethod
     def of(cls, own: tuple[str, ...], activities: Iterable[str]) -> "Lesson":
-        """Names that differ only in case are one class, spelt as it first was."""
+        """An activity that the model has, in any case, is not a new one."""
         own = own or (UNKNOWN_ACTIVITY,)  # A model with no classes has one output for them.
         known = {name.casefold() for name in (*own, UNKNOWN_ACTIVITY)}
-        taught: dict[str, str] = {}
-        for name in activities:
-            if name.casefold() not in known:
-                taught.setdefault(name.casefold(), name)
+        taught = tuple(dict.fromkeys(name for name in activities if name.casefold() not in known))
         if not taught:
             raise InputError(
                 "the model already has every activity in these clips. Name a folder for a new one "
@@ -41,7 +38,7 @@ class Lesson:
                 f"the clips have {len(taught)} new activities, and the longest name has "
                 f"{max(map(len, taught))} characters. The limits are {MAX_CLASSES} and {MAX_NAME}"
             )
-        return cls(own, tuple(taught.values()))
+        return cls(own, taught)
 
     @property
     def classes(self) -> tuple[str, ...]:

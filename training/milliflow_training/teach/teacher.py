@@ -63,7 +63,7 @@ class Teacher:
             "subjects": sorted({item.info.subject for item in examples if item.info.subject}),
             "frames": sum(map(len, examples)),
         }
-        record = {"from": manifest.name, "classes": lesson.taught}
+        record: dict[str, object] = {"from": manifest.name, "classes": lesson.taught}
         record |= {"steps": self.steps, "seed": self.seed} | assessment.as_json()
         training = {
             "data": [*manifest.training["data"], source],
