@@ -21,8 +21,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import psutil
-import viser
-from websockets.sync.client import connect
 
 from milliflow.config import Config
 from milliflow.outputs.view.viewer import Viewer
@@ -93,9 +91,8 @@ def set_up(case: str, folder: Path, stack: ExitStack) -> tuple[Session, list[psu
         session.outputs.append(viewer)
         processes.append(psutil.Process(viewer.process.pid))
         link = socket.create_connection((HOST, int(viewer.url.rpartition(":")[2])))
-        options = {"subprotocols": [f"viser-v{viser.__version__}"], "close_timeout": 0}
-        address = viewer.url.replace("http", "ws")
-        stack.enter_context(connect(address, sock=link, max_queue=1, **options))
+        request = f"GET /moment HTTP/1.1\r\nHost: {HOST}\r\n\r\n".encode()
+        stack.enter_context(link).sendall(500 * request)
         if case == "Viewer frozen":
             viewer.process.send_signal(signal.SIGSTOP)
     return session, processes

@@ -15,15 +15,13 @@ import numpy as np
 from milliflow.config.radar import RadarSettings
 from milliflow.radar import Preprocessor, vtrig
 from milliflow_training.simulator.recording import SimulatedRecording
-from tests.edge.outputs.browser import browser_page, dismiss_notices, seek, shown
+from tests.edge.outputs.browser import browser_page, seek, shown
 from tests.edge.outputs.rooms import logged, running
 
 CAST = ((901, "squat", (-1.3, 2.3)), (902, "arm_swing", (0.2, 3.2)), (903, "leg_swing", (1.6, 2.2)))
 RADAR_HEIGHT_M, SECONDS, RATE_HZ = 1.0, 12.0, 13.2
 SETTLING_S = 2.0
 """Left out, while each radar learns its clutter."""
-PAUSE_MS = 5000
-"""Between drawings, each of which keeps a core busy for a while where there is no GPU."""
 ROOM = f"""
 model = "vayyar"
 view.port = 0
@@ -57,15 +55,13 @@ def photograph(points: Path, picture: Path, time_s: float) -> None:
     settings.write_text(ROOM)
     with running("run", points, "--view", "--config", settings) as command:
         url = logged(command, r"(?<=stays at )\S+")
-        with browser_page(1280, 720, scale=1.25, pause_ms=PAUSE_MS) as page:
+        with browser_page(1440, 810, scale=1.25) as page:
             page.goto(url)
-            shown(page, "headline", "latency")
+            shown(page, "frame", "latency")
+            page.locator("#progress:empty").wait_for(state="attached")
             seek(page, time_s)
-            dismiss_notices(page)
             page.evaluate("document.activeElement.blur()")
-            # viser draws 5 ms of new letters a frame. With the clock stopped, that is all of them.
-            page.evaluate("() => { const now = performance.now(); performance.now = () => now }")
-            page.wait_for_timeout(4 * PAUSE_MS)
+            page.wait_for_timeout(1000)
             page.screenshot(path=picture)
 
 

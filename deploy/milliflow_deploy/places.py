@@ -22,6 +22,11 @@ class Places:
     status: Path
     """What a running service says about itself."""
 
+    @property
+    def watch_socket(self) -> Path:
+        """Where `milliflow view` finds a running service."""
+        return self.status.with_name("view.sock")
+
 
 SYSTEM = Places(
     config=Path("/etc/milliflow/config.toml"),

@@ -23,7 +23,7 @@ _MODULES_OF_EXTRA = {
     "lidar": "pyarrow pypcd4 scipy trimesh",
     "calibrate": "ai_edge_litert matplotlib PIL pyrealsense2 scipy tomli_w",
     "ros": "rosbags",
-    "view": "viser",
+    "view": "tomlkit",
 }
 _EXTRA_OF_COMMAND = {
     "subtle": "lidar",

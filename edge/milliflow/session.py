@@ -69,6 +69,8 @@ class Session:
         self.sensing = False
         """Whether the latest result was anything but a fault."""
         self.latest: Result | None = None
+        self.on_frame: Callable[[Frame], None] = lambda _: None
+        """Called with each frame that the pipeline took, a sweep's points included."""
         self._faults = self._refused = self._falls = 0
         self._clear_requested = False
         self._too_slow = self._warned_of_rate = False
@@ -220,6 +222,7 @@ class Session:
                 logger.warning("Fault: %s", cause)
             return self._fault(Fault(frame.time_s, cause))
         self._too_slow = False
+        self.on_frame(frame)
         return [result] if result else []
 
     def _fault(self, fault: Fault) -> list[Result]:

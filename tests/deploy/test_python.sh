@@ -14,6 +14,6 @@ fi
     --editable '.[ros,lidar]' hypothesis jinja2 matplotlib onnx pytest pytest-timeout tomli-w
 tests/edge/engines/install_nvidia.sh "$environment/bin/python"
 "$environment/bin/python" -c 'import numpy, sys; print(sys.version, "NumPy", numpy.__version__)'
-# A device has no viewer, which needs other versions than the pinned ones.
+# The tests that drive a browser are left out.
 "$environment/bin/python" -m pytest tests/edge tests/deploy --ignore tests/deploy/system \
     --ignore-glob '*/test_view*' "${@:3}"

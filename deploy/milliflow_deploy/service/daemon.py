@@ -8,6 +8,7 @@ from pathlib import Path
 from milliflow.commands.running import clear_falls_on_signal, stop_on_signals
 from milliflow.config.service import ServiceSettings
 from milliflow.errors import InputError, MilliflowError
+from milliflow.outputs.view.watch_socket import WatchSocket
 from milliflow.session import Session
 from milliflow_deploy.places import places
 from milliflow_deploy.service.monitor import Monitor
@@ -35,6 +36,7 @@ def serve(plan: Plan) -> None:
         else:
             error = warm_up(session.pipeline, plan.config, sweeps=plan.sweeps)
             _log_golden_error(plan.models[0], session.pipeline.engine.name, error)
+        _allow_watching(session, stack)
         monitor = Monitor(session, places().status)
         stack.callback(_remove_status)
         stack.enter_context(stop_on_signals(session.stop))
@@ -66,6 +68,17 @@ def _open_session(plan: Plan, stack: ExitStack) -> Session:
         results = ResultLog(path, settings.results_mb * 1e6, points=settings.record)
         session.outputs.append(stack.enter_context(closing(results)))
     return session
+
+
+def _allow_watching(session: Session, stack: ExitStack) -> None:
+    source, path = session.feed.config.service.source or "", places().watch_socket
+    try:
+        watchers = stack.enter_context(closing(WatchSocket(session, source, path)))
+    except OSError as error:
+        log.warning("`milliflow view` will not work: cannot listen at %s: %s", path, error)
+        return
+    session.outputs.append(watchers)
+    session.on_frame = watchers.write_frame
 
 
 def _data_folder(settings: ServiceSettings) -> Path:

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated
 
 import tyro
@@ -13,8 +13,11 @@ from tyro.conf import Positional
 
 from milliflow.commands.options import ReportOptions
 from milliflow.commands.running import clear_falls_on_signal, conclude, stop_on_signals
+from milliflow.config import Config
+from milliflow.errors import InputError
 
 if TYPE_CHECKING:
+    from milliflow.outputs.view.messages import EditTarget
     from milliflow.outputs.view.viewer import Viewer
     from milliflow.session import Session
 
@@ -43,15 +46,19 @@ class Run(ReportOptions):
     """Replay every frame of a recording, also those that the live run was too slow for."""
     view: bool = False
     """Show the room in a browser. A file stays on show, with pause and seek, until Ctrl-C."""
+    edit: bool = False
+    """As --view, and let the page edit the zones, region and mount and save them to --config."""
 
     def run(self) -> int:
         from milliflow.session import Session
 
+        config, edit = self._settings_to_edit() if self.edit else (self.settings(), None)
+        view = self.view or self.edit
         # Lines of JSON would scroll the address and the log out of a terminal.
-        quiet = (self.view or self.mqtt) and sys.stdout.isatty()
+        quiet = (view or self.mqtt) and sys.stdout.isatty()
         session = Session(
             self.source,
-            self.settings(),
+            config,
             self.out or ([] if quiet else ["-"]),
             wait=self.wait,
             paced=self.paced or self.mqtt is not None,
@@ -63,7 +70,7 @@ class Run(ReportOptions):
             if session.feed.live:
                 _make_full_collections_rare(stack)
             with stop_on_signals(session.stop), clear_falls_on_signal(session.clear_falls), session:
-                viewer = self._attach_viewer(session, stack) if self.view else None
+                viewer = self._attach_viewer(session, edit, stack) if view else None
                 for _ in session:
                     pass
             status = _summarise(session)
@@ -71,11 +78,22 @@ class Run(ReportOptions):
                 _keep_showing(viewer)
         return status
 
-    def _attach_viewer(self, session: "Session", stack: ExitStack) -> "Viewer":
+    def _settings_to_edit(self) -> tuple[Config, "EditTarget"]:
+        from milliflow.outputs.view.editor import edit_target
+
+        if self.config is None:
+            raise InputError("--edit needs a file to save to. Add --config room.toml, new or not")
+        config = (self if self.config.exists() else replace(self, config=None)).settings()
+        return config, edit_target(self.config, config)
+
+    def _attach_viewer(
+        self, session: "Session", edit: "EditTarget | None", stack: ExitStack
+    ) -> "Viewer":
         from milliflow.outputs.view.viewer import Viewer
 
-        viewer = stack.enter_context(closing(Viewer(session, self.source)))
+        viewer = stack.enter_context(closing(Viewer(session, self.source, edit)))
         session.outputs.append(viewer)
+        session.on_frame = viewer.write_frame
         return viewer
 
 

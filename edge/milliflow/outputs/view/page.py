@@ -1,83 +1,109 @@
-"""The page's process. It reads its setup from standard input, and ends when that does."""
+"""The page process, as `run --view` starts it and as `milliflow view` runs it beside a service."""
 
+import json
+import logging
 import os
+import socket
 import sys
-import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
 
-from milliflow.outputs.view import panel
-from milliflow.outputs.view.scene import Scene, Style
-from milliflow.outputs.view.server import PrivateServer
-from milliflow.outputs.view.snapshots import Setup, Snapshot, Spool, unpack
-from milliflow.outputs.view.sources import Latest, Player
+from milliflow.errors import InputError, MilliflowError
+from milliflow.outputs.view.layout import Layout
+from milliflow.outputs.view.messages import EditTarget, Setup
+from milliflow.outputs.view.runs import FileRun, LiveRun
+from milliflow.outputs.view.server import PageServer, Site
+from milliflow.schema import validate
 
-_TICK_S = 1 / 30
-_GRACE_S = 4.0
+logger = logging.getLogger(__name__)
+
 _NICENESS = 10
+_RETRY_S = 1.0
 
 
-class Page:
-    def __init__(self, server: PrivateServer, setup: Setup) -> None:
-        self._server, self._setup, gui = server, setup, server.gui
-        self._name = Path(setup.source).name if setup.spool else setup.source
-        gui.configure_theme(
-            dark_mode=True, show_logo=False, show_share_button=False, brand_color=(18, 160, 125)
+def main() -> NoReturn:
+    """Read messages from standard input until it ends. The page's address is the only output."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger(__package__).setLevel(logging.INFO)
+    _lower_priority()
+    try:
+        setup = _read_setup(sys.stdin.buffer)
+        run = FileRun(setup, setup.spool) if setup.spool else LiveRun(setup)
+        site = Site(run)
+        if setup.edit:
+            from milliflow.outputs.view.editor import Editor
+
+            site = Site(run, Editor(run, setup.edit, Layout.of(setup.config)))
+        server = PageServer(setup.config.view.port, site)
+    except MilliflowError as error:
+        sys.exit(f"milliflow: {error}")
+    print(server.url, flush=True)
+    run.follow(sys.stdin.buffer)
+    os._exit(0)  # A preview may be inside the inference engine, which a normal exit would abort.
+
+
+def watch_service(path: Path, port: int | None, settings: Path | None) -> NoReturn:
+    """Show the service at the socket `path`, across its restarts, until interrupted.
+
+    `port` takes the place of the service's `view.port`. With `settings`, the room is editable.
+    """
+    server = None
+    with ExitStack() as stack:
+        while True:
+            with socket.socket(socket.AF_UNIX) as link, link.makefile("rb") as lines:
+                try:
+                    link.connect(str(path))
+                    site = _service_site(_read_setup(lines), settings)
+                except (OSError, InputError) as error:
+                    if server is None:
+                        raise _explain(error) from None
+                    time.sleep(_RETRY_S)
+                    continue
+                if server is None:
+                    _lower_priority()
+                    port = site.run.setup.config.view.port if port is None else port
+                    server = stack.enter_context(closing(PageServer(port, site)))
+                    logger.info("The view is at %s until Ctrl-C", server.url)
+                server.site = site
+                site.run.follow(lines)
+            logger.info("The service has stopped. Waiting for it to start again")
+            time.sleep(_RETRY_S)
+
+
+def _service_site(setup: Setup, settings: Path | None) -> Site:
+    # The preview runs on the CPU: this user has no TensorRT engines, and building takes minutes.
+    config = setup.config.model_copy(update={"engine": "onnxruntime", "precision": "fp32"})
+    run = LiveRun(setup.model_copy(update={"config": config}))
+    if settings is None:
+        return Site(run, service=True)
+    from milliflow.outputs.view.editor import Editor
+    from milliflow.outputs.view.settings_file import read_settings
+
+    # The file may be newer than the running service, and it is what a restart will use.
+    editor = Editor(run, EditTarget(path=settings), Layout.of(read_settings(settings)))
+    return Site(run, editor, service=True)
+
+
+def _explain(error: OSError | InputError) -> InputError:
+    if isinstance(error, PermissionError):
+        return InputError("only root and the service's own user may watch it. Use sudo")
+    if isinstance(error, OSError):
+        return InputError(
+            "no service is running. Start it, or look at a sensor or a file directly with "
+            "`milliflow run SOURCE --view`"
         )
-        gui.main_panel.dock_right()
-        self._scene = Scene(server, setup.config)
-        self._headline = gui.add_html(panel.headline(self._name, None))
-        self.source: Latest | Player = Latest(setup.config.sensor.silence_s + _GRACE_S)
-        if setup.spool:
-            self.source = Player(Spool(setup.spool.open("rb", buffering=0)), gui)
-        self._colouring = gui.add_dropdown("Colour by", ("Body part", "Person"))
-        self._flow = gui.add_checkbox("Flow", True)
-        self._skeletons = gui.add_checkbox("Skeletons", True)
-        self._legend = gui.add_html(panel.legend())
-        self._details = gui.add_html("")
-        self._shown: Snapshot | None = None
-        self._style = Style()
-
-    def draw(self, elapsed_s: float) -> None:
-        """With no page open, a file waits at its playhead."""
-        snapshot = self.source.now(elapsed_s if self._server.get_clients() else 0.0)
-        style = Style(self._colouring.value == "Body part", self._flow.value, self._skeletons.value)
-        if snapshot is None or (snapshot is self._shown and style == self._style):
-            return
-        self._shown, self._style = snapshot, style
-        with self._server.atomic():
-            self._scene.show(snapshot.result, style)
-            self._headline.content = panel.headline(self._name, snapshot)
-            self._details.content = panel.details(snapshot, self._setup.config.room.zones)
-            self._legend.visible = style.by_part
+    return error
 
 
-def main() -> None:
-    with os.fdopen(os.dup(1), "w") as answer:
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 1)  # viser prints a banner.
-        setup: Setup = unpack(sys.stdin.buffer)
-        if hasattr(os, "nice"):
-            os.nice(_NICENESS)
-        server = PrivateServer(setup.config.view.port)
-        page = Page(server, setup)
-        if setup.spool:
-            with suppress(OSError):  # Both ends have it open, so not even a kill leaves it behind.
-                setup.spool.unlink()
-                setup.spool.parent.rmdir()
-        print(server.url, file=answer)
-    listener = threading.Thread(target=_listen, args=(sys.stdin.buffer, page), daemon=True)
-    listener.start()
-    last_s = time.monotonic()
-    while listener.is_alive():
-        before_s, last_s = last_s, time.monotonic()
-        page.draw(last_s - before_s)
-        listener.join(_TICK_S)
+def _read_setup(lines: IO[bytes]) -> Setup:
+    line = lines.readline()
+    if not line.endswith(b"\n"):
+        raise InputError("the run ended before the viewer had started")
+    return validate(Setup, json.loads(line), "the run's settings")
 
 
-def _listen(pipe: IO[bytes], page: Page) -> None:
-    while snapshot := unpack(pipe):
-        if isinstance(page.source, Latest):
-            page.source.put(snapshot)
+def _lower_priority() -> None:
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)

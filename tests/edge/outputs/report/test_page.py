@@ -120,7 +120,7 @@ def test_in_a_browser_names_stay_text_nothing_is_fetched_and_a_phone_fits(report
         for n, name in enumerate([*names, names[0]])
     ]
     results += [stream.result(len(results), fault=names[2]), stream.result(len(results) + 1)]
-    with browser_page(390, 844, pause_ms=10) as page:
+    with browser_page(390, 844) as page:
         fetched = []
         page.on("request", lambda request: fetched.append(request.url))
         address = (report(results, *flags).folder / "index.html").as_uri()

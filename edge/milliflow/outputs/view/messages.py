@@ -1,0 +1,143 @@
+"""What the frame loop sends to the page process, as JSON Lines.
+
+The first line is a `Setup`. Each later line is an object whose first key gives its kind:
+`snapshot`, `frame`, `fault` or `end`. Frames and faults are the pipeline's input, from which the
+editor computes its preview.
+"""
+
+import base64
+import itertools
+import math
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from milliflow.arrays import Floats
+from milliflow.config import Config
+from milliflow.frames import Fault, Frame
+from milliflow.outputs.jsonl import encode_line
+from milliflow.outputs.sentences import describe_event
+from milliflow.results import Event, Result
+from milliflow.schema import Strict
+
+Json = dict[str, Any]
+
+SNAPSHOT_PREFIX = b'{"snapshot":'
+
+_RECENT_EVENTS = 8
+_UNSHARED_SECTIONS = {"metrics", "mqtt", "radar", "recording", "sensor", "service"}
+"""The page needs none of these, and some can hold credentials."""
+
+
+class EditTarget(Strict):
+    """The settings file that the editor saves to."""
+
+    path: Path
+    overridden: tuple[tuple[str, ...], ...] = ()
+    """Keys that a flag or the environment sets, so that saving them would have no effect."""
+
+
+class Setup(Strict):
+    source: str
+    config: Config
+    silence_s: float
+    """How long a live sensor may send nothing before it is reported as a fault."""
+    spool: Path | None = None
+    """Where a file's messages are written. A live sensor's follow this line instead."""
+    edit: EditTarget | None = None
+
+    def encode(self) -> bytes:
+        unshared = {"config": _UNSHARED_SECTIONS}
+        return encode_line(self.model_dump(mode="json", exclude=unshared, exclude_defaults=True))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that the page shows of one moment, so that skipping or seeking loses nothing."""
+
+    result: Result
+    recent_events: tuple[Event, ...]
+    """The latest few, oldest first, this result's among them."""
+    slot_from_person: dict[int, int]
+    """Each person's colour and timeline row. No two who are present share a slot."""
+    fall_s_from_person: dict[int, float]
+    """When each fall that is still open happened."""
+    latency_s: float | None
+    model: str | None
+
+    def as_json(self) -> Json:
+        return {
+            "result": self.result.as_json(),
+            "recent_events": [
+                {"type": event["type"], "time_s": event["time_s"], "text": describe_event(event)}
+                for event in map(Event.as_json, self.recent_events)
+            ],
+            "slots": {str(person): slot for person, slot in self.slot_from_person.items()},
+            "falls": {str(person): time_s for person, time_s in self.fall_s_from_person.items()},
+            "latency_s": self.latency_s,
+            "model": self.model,
+        }
+
+    def encode(self) -> bytes:
+        return encode_line({"snapshot": self.as_json()})
+
+
+class SnapshotBuilder:
+    """Adds to each result what earlier results established. It must see every one."""
+
+    def __init__(self) -> None:
+        self._events: deque[Event] = deque(maxlen=_RECENT_EVENTS)
+        self._slots: dict[int, int] = {}
+        self._falls: dict[int, float] = {}
+
+    def build(self, result: Result, latency_s: float | None, model: str | None) -> Snapshot:
+        self._events.extend(result.events)
+        began_s = self._falls | {e.person: e.time_s for e in result.events if e.type == "fall"}
+        self._falls = {person: began_s.get(person, result.time_s) for person in result.fallen}
+        present = [person.id for person in result.people]
+        slots = {person: slot for person, slot in self._slots.items() if person in present}
+        for person in present:
+            if person not in slots:
+                slots[person] = next(n for n in itertools.count() if n not in slots.values())
+        self._slots = slots
+        return Snapshot(result, tuple(self._events), slots, self._falls, latency_s, model)
+
+
+@dataclass(frozen=True)
+class PipelineInput:
+    item: Frame | Fault
+    bundle: str | None
+    """The folder of the model that was given it. None before a model is loaded."""
+
+    def encode(self) -> bytes:
+        item = self.item
+        if isinstance(item, Fault):
+            return encode_line({"fault": [item.time_s, item.cause], "bundle": self.bundle})
+        time_s = item.time_s if math.isfinite(item.time_s or 0) else None
+        arrays = map(_to_text, (item.xyz, item.intensity, item.doppler))
+        fields = [time_s, item.number, item.clock_offset_s, *arrays]
+        return encode_line({"frame": fields, "bundle": self.bundle})
+
+    @classmethod
+    def decode(cls, message: Json) -> "PipelineInput":
+        if "fault" in message:
+            return cls(Fault(*message["fault"]), message["bundle"])
+        time_s, number, offset_s, xyz, *optional = message["frame"]
+        intensity, doppler = (None if text is None else _from_text(text) for text in optional)
+        frame = Frame(time_s, _from_text(xyz).reshape(-1, 3), intensity, doppler, number, offset_s)
+        return cls(frame, message["bundle"])
+
+
+Message = Snapshot | PipelineInput
+
+
+def _to_text(values: Floats | None) -> str | None:
+    """Bit for bit, NaN included, so that a preview gives what a new run would."""
+    return None if values is None else base64.b64encode(values.tobytes()).decode()
+
+
+def _from_text(text: str) -> Floats:
+    return np.frombuffer(base64.b64decode(text), np.float32).copy()

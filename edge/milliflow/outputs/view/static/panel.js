@@ -1,0 +1,155 @@
+// The words round the scene: the headline, alerts, people, zones, events and the key.
+
+import { byId, element, fill, setText, swatch } from "./dom.js";
+import { COLOUR, partColour, slotColour } from "./palette.js";
+import { ARROW_S } from "./scene.js";
+import { capitalised, headcount, isWallClock, known, spaced, timeLabel } from "./words.js";
+
+/** Why what is on show is no longer current, or null. */
+export function whyOld({ connected, status }) {
+  if (connected === false) return { word: "Stopped", cause: "milliflow has stopped, or cannot be reached." };
+  if (status?.stopped) return { word: "Stopped", cause: `${status.service ? "The service" : "milliflow"} has stopped.` };
+  return status?.silent ? { word: "No results", cause: "Results have stopped coming." } : null;
+}
+
+/** The words to lay over the scene, or null. */
+export function sceneNotice(state) {
+  const result = state.moment?.result;
+  if (whyOld(state)) return result ? `Old: last seen at ${timeLabel(result.time_s)}` : "Stopped";
+  if (!result) return state.status?.complete ? "The file gave no results" : "Waiting for the first result";
+  return result.state === "fault" ? "The room cannot be seen" : null;
+}
+
+export function showPanel(state, scene, seekTime) {
+  showHeadline(state, scene);
+  showAlerts(state);
+  if (!scene) return;
+  const blind = !state.moment || state.moment.result.state === "fault";
+  showPeople(scene, blind);
+  showZones(scene, blind);
+  showEvents(state, seekTime);
+  showKey(state, scene);
+  setText(byId("frame"), state.moment ? describeFrame(state.moment) : "");
+}
+
+function showHeadline(state, scene) {
+  const [old, result] = [whyOld(state), state.moment?.result];
+  const source = state.status?.source;
+  document.title = [old?.word, source, "milliflow"].filter(Boolean).join(" · ");
+  document.body.classList.toggle("old", Boolean(old));
+  setText(byId("source"), source ?? "");
+  setText(byId("state"), old?.word ?? capitalised(result?.state ?? "waiting"));
+  byId("state").dataset.state = old ? "old" : (result?.state ?? "");
+  let count = "";
+  if (result && !old && result.state !== "fault") {
+    const people = scene.people.length;
+    count = result.crowded ? `More than ${headcount(people)}` : people ? headcount(people) : "Nobody";
+  }
+  setText(byId("count"), count);
+}
+
+function showAlerts(state) {
+  const [old, result] = [whyOld(state), state.moment?.result];
+  const alerts = Object.entries(state.moment?.falls ?? {}).map(([id, timeS]) => [
+    `Person ${id} fell at ${timeLabel(timeS)} and has not been seen to get up.`,
+    "fall",
+  ]);
+  for (const timeS of alerts.length ? [] : Object.values(state.status?.run_falls ?? {})) {
+    alerts.push([`Outside this preview, someone fell at ${timeLabel(timeS)} and has not been seen to get up.`, "fall"]);
+  }
+  if (old) alerts.unshift([`${old.cause} What you see is old. This page will follow when it is back.`]);
+  else if (result?.state === "fault") alerts.push([`Sensor fault: ${result.cause}`]);
+  else if (result?.crowded) alerts.push(["Crowded: there seem to be more people than are listed."]);
+  if (state.status?.cut_short) alerts.push([`Only the first part of the file is here. ${state.status.cut_short}.`]);
+  fill(byId("alerts"), alerts, ([text, className = ""]) => element("p", { className }, text));
+}
+
+function showPeople({ people }, blind) {
+  const cards = people.map((person) => {
+    // Beside "unknown", the confidence is that of some other class.
+    const sure = known(person.activity) && !person.fallen && person.confidence !== null;
+    const details = [
+      known(person.posture) !== person.doing && known(person.posture),
+      person.repetitions !== null && `${person.repetitions} repetition${person.repetitions === 1 ? "" : "s"}`,
+      sure && `${Math.round(100 * person.confidence)}% sure`,
+      person.state === "still" ? "no motion" : person.speed_mps !== null && `${person.speed_mps.toFixed(1)} m/s`,
+      ...person.zones.map((zone) => `in “${zone}”`),
+    ];
+    return [person.id, person.colour, person.doing, details.filter(Boolean), person.fallen];
+  });
+  fillOrSay(byId("people"), cards, blind ? "Unknown" : "Nobody is here", ([id, colour, doing, details, fallen]) =>
+    element(
+      "li",
+      { className: fallen ? "card fall" : "card" },
+      element("div", { className: "line" }, swatch("ring", colour), span("name", `Person ${id}`), span("doing", doing)),
+      element("div", { className: "details" }, ...details.flatMap((text) => [" · ", span("", text)]).slice(1)),
+    ),
+  );
+}
+
+function showZones({ layout, people }, blind) {
+  const zones = layout.places
+    .filter(({ kind }) => kind === "zones")
+    .map(({ name }) => [name, blind ? null : people.filter(({ zones }) => zones.includes(name)).length]);
+  byId("zones").parentElement.hidden = !zones.length;
+  fill(byId("zones"), zones, ([name, count]) =>
+    element(
+      "li",
+      { className: "line" },
+      swatch("area", count ? COLOUR.occupied : COLOUR.zone),
+      span("name", name),
+      span("value", count === null ? "unknown" : count ? headcount(count) : "empty"),
+    ),
+  );
+}
+
+function showEvents({ moment, status }, seekTime) {
+  const events = (moment?.recent_events ?? []).map((event) => ({ ...event, live: status.live })).reverse();
+  fillOrSay(byId("events"), events, "None yet", ({ type, text, time_s: timeS, live }) => {
+    const words = [span(type === "fall" ? "name fall" : "name", text), span("value", `at ${timeLabel(timeS)}`)];
+    if (live) return element("li", { className: "line" }, ...words);
+    return element("li", {}, element("button", { className: "line", onclick: () => seekTime(timeS) }, ...words));
+  });
+}
+
+function showKey(state, { layout, people }) {
+  const has = (wanted) => layout.places.some(({ kind }) => kind === wanted);
+  const coloured =
+    state.colouring === "person"
+      ? people.map(({ id }) => ["dot", slotColour(state.moment.slots[id]), `Person ${id}`])
+      : state.skeleton.parts.map((part, index) => ["dot", partColour(index), spaced(part)]);
+  const entries = [
+    ...coloured,
+    ["dot", COLOUR.nobody, "nobody's point"],
+    state.layers.flow && ["arrow", "", `a point's next ${ARROW_S} s`],
+    ["ring", state.colouring === "person" ? "" : COLOUR.person, "a person; the tip is where they face"],
+    people.some(({ fallen }) => fallen) && ["ring", COLOUR.fall, "fallen"],
+    has("zones") && ["area", COLOUR.zone, "empty zone"],
+    has("zones") && ["area", COLOUR.occupied, "occupied zone"],
+    has("exclusions") && ["hatched", COLOUR.exclusion, "exclusion"],
+    (layout.region.x_m || layout.region.y_m) && ["dashed", COLOUR.region, "region"],
+    state.layers.occupancy && ["glow", COLOUR.occupancy, "time spent there"],
+  ];
+  fillKey(byId("key"), entries.filter(Boolean));
+}
+
+export function fillKey(list, entries) {
+  fill(list, entries, ([shape, colour, meaning]) => element("li", {}, swatch(shape, colour), meaning));
+}
+
+function describeFrame({ result, latency_s: latencyS, model }) {
+  return [
+    result.frame !== null && `Frame ${result.frame}`,
+    isWallClock(result.time_s) && new Date(1000 * result.time_s).toLocaleDateString(),
+    result.rate_assumed && "rate assumed",
+    model,
+    latencyS !== null && result.frame !== null && `latency ${(1000 * latencyS).toFixed(1)} ms`,
+  ].filter(Boolean).join(" · ");
+}
+
+function fillOrSay(list, items, otherwise, build) {
+  if (items.length) fill(list, items, build);
+  else fill(list, [otherwise], (text) => element("li", { className: "dim" }, text));
+}
+
+const span = (className, text) => element("span", { className }, text);

@@ -1,0 +1,143 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from milliflow.config import Config, load_config
+from milliflow.frames import Frame
+from milliflow.outputs.view.editor import Editor, edit_target
+from milliflow.outputs.view.layout import Layout
+from milliflow.outputs.view.messages import PipelineInput, Setup, SnapshotBuilder
+from milliflow.outputs.view.server import MAX_BODY_BYTES
+from milliflow.results import Result
+from tests.edge.outputs.rooms import BOX, person, result
+from tests.edge.outputs.view.runs import ask, fetch, file_run, live_run
+
+SOFA = {"kind": "zones", "name": "Sofa", "shape": BOX}
+
+
+@pytest.fixture
+def editable(serve, tmp_path):
+    """The address of a run whose tilt is set by a flag, and whose yaw came with its recording."""
+    (path := tmp_path / "room.toml").write_text("region.x_m = [-3, 3]\n")
+    given = load_config(path, {"mount.tilt_rad": 0.1})
+    config = load_config(path, {"mount.tilt_rad": 0.1, "mount.yaw_rad": 0.2})
+    run = file_run(tmp_path, [result()], config)
+    return serve(run, Editor(run, edit_target(path, given), Layout.of(config))).url
+
+
+def test_only_its_own_page_is_served(editable, tmp_path):
+    layout = fetch(editable, "/status")["layout"] | {"places": [SOFA]}
+    assert "default-src 'self'" in ask(editable, "/").headers["Content-Security-Policy"]
+    tunnel = {"Host": "localhost:9999", "Origin": "http://localhost:9999"}
+    assert ask(editable, "/status", **tunnel).status == 200
+    link = {"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "document"}
+    assert ask(editable, "/", **link).status == 200
+    for headers in (
+        {"Host": "elsewhere.invalid"},
+        {"Host": "localhost.elsewhere.invalid"},
+        {"Origin": "http://elsewhere.invalid"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec_Fetch_Site": "same-site"},
+        link,
+    ):
+        assert ask(editable, "/moment", **headers).status == 403
+        assert ask(editable, "/save", layout, **headers).status == 403
+    assert ask(editable, "/save", layout, Content_Type="text/plain").status == 403
+    assert ask(editable, "/../server.py").status == 404
+    assert (tmp_path / "room.toml").read_text() == "region.x_m = [-3, 3]\n"
+
+
+def test_without_an_editor_nothing_can_be_changed(serve):
+    url = serve(live_run([result()])).url
+    before = fetch(url, "/status")
+    for path in ("/draft", "/save"):
+        refused = ask(url, path, before["layout"] | {"places": [SOFA]})
+        assert refused.status == 403 and b"--edit" in refused.body
+    assert fetch(url, "/status") == before and "edit" not in before
+
+
+def test_malformed_requests_are_refused(editable):
+    assert ask(editable, "/moment?time_s=nan").status == 400
+    assert ask(editable, "/draft", b"{").status == 400
+    assert ask(editable, "/draft", b"[" * 100_000).status == 400
+    assert ask(editable, "/draft", b"", Content_Length=str(MAX_BODY_BYTES + 1)).status == 400
+    assert "refusal" in fetch(editable, "/draft", [])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"places": [SOFA, SOFA]}, "two zones are named 'Sofa'"),
+        ({"places": [SOFA | {"name": " "}]}, "not blank"),
+        ({"places": [SOFA | {"shape": {"x_m": [5, 6], "y_m": [1, 2]}}]}, "outside the region"),
+        ({"places": [SOFA | {"shape": {"corners_m": [[0, 1], [1, 2], [1, 1], [0, 2]]}}]}, "cross"),
+        ({"mount": {"tilt_rad": 0.5}}, "mount.tilt_rad is set by a flag"),
+    ],
+)
+def test_a_room_that_a_restart_would_not_show_is_not_saved(editable, tmp_path, change, cause):
+    before = fetch(editable, "/status")
+    assert cause in fetch(editable, "/save", before["layout"] | change)["refusal"]
+    assert fetch(editable, "/status") == before
+    assert (tmp_path / "room.toml").read_text() == "region.x_m = [-3, 3]\n"
+
+
+def test_saving_keeps_what_was_typed_meanwhile_and_writes_no_flag(editable, tmp_path):
+    (path := tmp_path / "room.toml").write_text("region.x_m = [-2, 2]\nroom.hold_s = 99\n")
+    reply = fetch(editable, "/save", fetch(editable, "/status")["layout"] | {"places": [SOFA]})
+    assert not reply["edit"]["unsaved"] and reply["edit"]["needs_restart"]
+    saved = load_config(path)
+    assert (saved.region.x_m, saved.room.hold_s, list(saved.room.zones)) == ((-2, 2), 99, ["Sofa"])
+    assert (saved.mount.tilt_rad, saved.mount.yaw_rad) == (0, 0.2)
+
+
+def test_a_taken_port_gives_way_to_a_later_one_on_loopback(serve):
+    first = serve(live_run([]))
+    second = serve(live_run([]), port=first.port)
+    assert second.port > first.port and second.server_address[0] == "127.0.0.1"
+
+
+def test_gaps_faults_and_restarts_are_shortened_but_keep_their_own_time(tmp_path):
+    results = [result(person(), frame=frame) for frame in (50, 51, 9000, 9001)]
+    results += [Result.fault(900.2, "unplugged"), result(person(), frame=3)]
+    history = file_run(tmp_path, results).shown
+
+    def frame(**query):
+        return history.moment(query)["result"]["frame"]
+
+    assert [frame(position_s=s) for s in (-1, 0.1, 2.0, 2.1, 99)] == [50, 51, 51, 9000, 3]
+    assert [frame(time_s=s) for s in (5.07, 6, 800, 0.3, -1e99)] == [50, 51, 9000, 3, 3]
+    timeline = history.overview()["timeline"]
+    assert [gap["cause"] for gap in timeline["breaks"]] == [None, "unplugged"]
+    spans = [(span["start_s"], span["end_s"]) for span in timeline["spans"]]
+    np.testing.assert_allclose(spans, [(0, 0.2), (2.1, 2.3), (2.4, 2.5)])
+
+
+def test_where_people_have_been_is_kept_in_the_sensors_axes():
+    config = Config(mount={"position_m": (1, 0, 1.5), "yaw_rad": np.pi / 2})
+    run = live_run([result(person(x=-1), frame=frame) for frame in range(30)], config)
+    assert run.shown.overview()["occupancy"] == [[2, 2, -1.5, 3]]
+
+
+def test_people_who_are_present_together_never_share_a_slot():
+    builder, rng, before = SnapshotBuilder(), np.random.default_rng(0), {}
+    for _ in range(100):
+        people = [person(int(n)) for n in rng.choice(12, rng.integers(9), replace=False)]
+        slots = builder.build(replace(result(), people=people), None, None).slot_from_person
+        assert len(set(slots.values())) == len(people) and all(n < 8 for n in slots.values())
+        assert all(before.get(who, slot) == slot for who, slot in slots.items())
+        before = slots
+
+
+def test_a_frame_reaches_the_preview_bit_for_bit():
+    frame = Frame(np.nan, np.array([(0.1, np.nan, 1 / 3)]), None, np.array([-0.7]), 9, 2.5)
+    copy = PipelineInput.decode(json.loads(PipelineInput(frame, "ti").encode())).item
+    assert (copy.xyz.tobytes(), copy.doppler) == (frame.xyz.tobytes(), frame.doppler)
+    assert (copy.time_s, copy.intensity, copy.number, copy.clock_offset_s) == (None, None, 9, 2.5)
+
+
+def test_the_page_process_is_given_no_login():
+    config = Config(mqtt={"broker": "mqtt://broker.invalid", "username": "someone"})
+    assert b"someone" not in Setup(source="radar", config=config, silence_s=1).encode()

@@ -1,0 +1,247 @@
+"""The page, in a real browser."""
+
+import io
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from PIL import Image
+
+from milliflow.config import Config
+from milliflow.results import Event, Result
+from tests.edge.outputs.browser import seek, shown
+from tests.edge.outputs.rooms import AWKWARD, BOX, person, result, until
+from tests.edge.outputs.view.runs import feed, file_run, lines_of, live_run
+
+SOFA = Config(room={"zones": {"Sofa": BOX}})
+PHONE = {"size": (390, 844), "has_touch": True, "is_mobile": True}
+WALK = [result(person(), frame=frame, points=4) for frame in range(200)]
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def time_box(page):
+    return page.get_by_label("Time", exact=True)
+
+
+def shows_frame(page, frame, text):
+    shown(page, "frame", f"Frame {frame} ")
+    until(lambda: time_box(page).input_value() == text)
+
+
+def scene_colours(page):
+    picture = Image.open(io.BytesIO(page.locator("#scene").screenshot())).convert("RGB")
+    return {colour for count, colour in picture.getcolors(1 << 22) if count >= 4}
+
+
+def key_of(page):
+    """The colour of each entry of the key that has one of its own."""
+    script = "items => items.map(item => [item.innerText, item.firstChild.style.color])"
+    entries = page.locator("#key li").evaluate_all(script)
+    return {name: tuple(map(int, re.findall(r"\d+", rgb))) for name, rgb in entries if rgb}
+
+
+def boxes(locator):
+    return locator.evaluate_all("nodes => nodes.map(node => node.getBoundingClientRect().toJSON())")
+
+
+def holds(outer, inner):
+    across = outer["left"] <= inner["left"] and inner["right"] <= outer["right"]
+    return across and outer["top"] <= inner["top"] and inner["bottom"] <= outer["bottom"]
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_stopped_run_is_marked_as_old_and_a_new_one_takes_its_place(serve, visit, tmp_path, live):
+    results = [result(*(person(n, x=n) for n in range(4)))]
+    server = serve(live_run(results) if live else file_run(tmp_path, results))
+    page = visit(server.url)
+    shown(page, "headline", "4 people Active")
+    assert page.title() == ("ti:/dev/radar · milliflow" if live else "walk.csv · milliflow")
+    assert any(max(colour) - min(colour) > 100 for colour in scene_colours(page))
+
+    server.close()
+    shown(page, "state", "Stopped")
+    assert page.locator("#headline").inner_text().strip() == "Stopped"
+    assert "has stopped" in page.locator("#alerts").inner_text()
+    assert page.locator("#scene .notice").inner_text().startswith("Old")
+    assert not set(key_of(page).values()) & scene_colours(page)
+
+    serve(live_run([result(person(9, "wave"), frame=77)]), port=server.port)
+    shown(page, "headline", "1 person Active")
+    shown(page, "people", "Person 9")
+    assert not page.locator("#alerts").inner_text() and page.locator("#player").is_hidden()
+
+
+def test_a_live_page_follows_results_and_tells_a_fault_from_silence(serve, visit):
+    run = live_run([], SOFA)
+    page = visit(serve(run).url)
+    shown(page, "scene", "Waiting for the first result")
+    feed(run, lines_of([result(person(zones=["Sofa"]))]))
+    shown(page, "zones", "1 person")
+    run.setup = run.setup.model_copy(update={"silence_s": -60})
+    shown(page, "alerts", "Results have stopped coming")
+
+    lost = Event(2, "left", 5.0, 1, cause="fault")
+    feed(run, lines_of([replace(Result.fault(5.0, AWKWARD[2]), events=(lost,))]))
+    shown(page, "alerts", f"Sensor fault: {AWKWARD[2]}")
+    words = page.locator("#headline").inner_text() + page.locator("#activity").inner_text()
+    assert "Person 1 was lost from view when the sensor failed" in words
+    assert not re.search("nobody|empty|left", words, re.IGNORECASE)
+
+
+def test_the_time_box_takes_what_is_typed_and_agrees_with_the_frame(serve, visit, tmp_path):
+    page = visit(serve(file_run(tmp_path, WALK)).url)
+    page.locator("#frame", has_text=re.compile(r"Frame ([2-9]|\d\d) ")).wait_for()
+    press(page, "Pause")
+    page.get_by_role("button", name="Play").wait_for()
+    frame = int(re.search(r"Frame (\d+)", page.locator("#frame").inner_text())[1])
+    assert float(time_box(page).input_value()) == frame / 10
+
+    time_box(page).focus()
+    time_box(page).select_text()
+    for count, key in enumerate("3.27", 1):
+        time_box(page).press(key)
+        page.set_viewport_size({"width": 1200 + count, "height": 760})  # Forces a redraw.
+        page.evaluate("new Promise(done => requestAnimationFrame(done))")
+        assert time_box(page).input_value() == "3.27"[:count]
+    shown(page, "frame", f"Frame {frame} ")
+    time_box(page).press("Enter")
+    shows_frame(page, 32, "3.27")
+    press(page, "Next frame")
+    shows_frame(page, 33, "3.3")
+    for typed, frame, text in (("-12", 0, "0.0"), ("1,5", 15, "1.5"), ("900", 199, "19.9")):
+        seek(page, typed)
+        shows_frame(page, frame, text)
+    seek(page, "soon")
+    assert time_box(page).get_attribute("aria-invalid") == "true"
+
+
+def test_a_file_with_a_gap_has_one_clock_and_a_timeline_that_seeks(serve, visit, tmp_path):
+    events = {
+        10: (Event(1, "zone_entered", 1.0, 4, zone="Sofa"),),
+        1500: (Event(2, "activity_ended", 150.0, 4, activity="squat", cause="gap"),),
+    }
+    frames = (*range(30), *range(1500, 1531))
+    people = person(4, zones=["Sofa"]), person(7, x=1, zones=["Sofa"])
+    results = [result(*people, frame=n, events=events.get(n, ()), points=4) for n in frames]
+    page = visit(serve(file_run(tmp_path, results, SOFA)).url)
+    shown(page, "headline", "2 people")
+    seek(page, 2.8)
+    shows_frame(page, 28, "2.8")
+    press(page, "Play")
+    shows_frame(page, 1530, "153.0")
+    assert page.locator("#events li").all_inner_texts() == [
+        "Person 4's “squat” was cut off at a gap in the data\nat 150.0 s",
+        "Person 4 entered “Sofa”\nat 1.0 s",
+    ]
+    assert page.locator("#zones").inner_text() == "Sofa\n2 people"
+
+    timeline = page.locator("#timeline")
+    per_s = (timeline.bounding_box()["width"] - 12) / 7.9  # 2.9 s, the gap's 2 s, and 3 s.
+    timeline.click(position={"x": 6 + 5.95 * per_s, "y": 22})
+    shows_frame(page, 1510, "151.0")
+    assert "Person 4 · squat" in page.locator("#tooltip").inner_text()
+    timeline.hover(position={"x": 6 + 4 * per_s, "y": 22})
+    shown(page, "tooltip", "No data for 147.1 s")
+    page.locator("#events button").last.click()
+    shows_frame(page, 10, "1.0")
+    timeline.click(position={"x": 6 + 4.9 * per_s - 4, "y": 5})  # Just short of the event's mark.
+    shows_frame(page, 1500, "150.0")
+
+
+def test_wall_clock_times_are_shown_and_typed_as_a_time_of_day(serve, visit, tmp_path):
+    results = [replace(one, time_s=1_800_000_000 + one.time_s) for one in WALK]
+    page = visit(serve(file_run(tmp_path, results)).url, timezone_id="Asia/Kolkata")
+    shown(page, "headline", "1 person")
+    seek(page, "13:30:12.5")
+    shows_frame(page, 125, "13:30:12.5")
+    seek(page, 1_800_000_003)
+    shows_frame(page, 30, "13:30:03")
+
+
+def test_each_colour_has_one_meaning_and_the_choice_is_one_pages_own(serve, visit):
+    ids = (1, 7, 9, 13, 17, 25, 33, 49)
+    crowd = result(*(person(n, x=k - 3.5) for k, n in enumerate(ids)), points=18)
+    crowd.person[-1], crowd.points[-1] = None, (0, 1, -0.5)
+    url = serve(live_run([crowd], SOFA)).url
+    page, other = visit(url, (900, 600), scale=2), visit(url, (800, 500))
+    shown(page, "headline", "8 people")
+    by_part = key_of(page)
+    parts = {by_part[name] for name in ("head", "torso", "left arm", "right arm", "left leg")}
+    assert parts | {by_part["nobody's point"]} <= scene_colours(page)
+    assert all(word in page.locator("#key").inner_text() for word in ("next 0.3 s", "a person"))
+
+    press(page, "Person")
+    shown(page, "key", "Person 49")
+    people = {key_of(page)[f"Person {n}"] for n in ids}
+    assert len(people) == 8 and people <= scene_colours(page) and not parts & scene_colours(page)
+    meanings = by_part | key_of(page)
+    assert len(set(meanings.values())) == len(meanings)
+    shown(other, "headline", "8 people")
+    assert key_of(other) == by_part
+
+
+def test_the_opening_view_holds_everyone_and_names_stay_text(serve, visit, tmp_path):
+    places = ((-7, 1, 0), (9, 4, 0), (0, 14, 0), (2, -3, 0))
+    people = [
+        replace(person(n, AWKWARD[2], AWKWARD), position=place, joints=None)
+        for n, place in enumerate(places)
+    ]
+    events = (Event(1, "zone_entered", 0.0, 1, zone=AWKWARD[2]),)
+    config = Config(room={"zones": dict.fromkeys(AWKWARD, BOX)})
+    run = file_run(tmp_path, [result(*people, events=events)], config, f"{AWKWARD[2]}.csv")
+    page = visit(serve(run).url)
+    shown(page, "headline", "4 people")
+    for pane in (page.locator("#scene"), page.locator("#plan")):
+        labels = boxes(pane.locator(".label.person"))
+        assert len(labels) == 4 and all(holds(*boxes(pane), label) for label in labels)
+    for block in ("zones", "people", "plan"):
+        assert all(name in page.locator(f"#{block}").inner_text() for name in AWKWARD)
+    assert AWKWARD[2] in page.title() and AWKWARD[2] in page.locator("#events").inner_text()
+    assert page.locator("img").count() == 1 and page.evaluate("window.ran") is None
+
+
+def test_a_phone_shows_the_scene_with_the_activity_and_has_big_controls(serve, visit, tmp_path):
+    events = (Event(1, "entered", 0.0, 1),)
+    results = [result(*(person(n, x=n) for n in range(1, 5)), events=events)]
+    page = visit(serve(file_run(tmp_path, results, SOFA)).url, **PHONE)
+    shown(page, "people", "Person 4")
+    screen = {"left": 0, "top": 0, "right": 390, "bottom": 844}
+    (scene,), cards = boxes(page.locator("#scene")), boxes(page.locator("#people .doing"))
+    assert holds(screen, scene) and scene["height"] > 300 and scene["width"] == 390
+    assert all(holds(screen, card) and card["top"] > scene["bottom"] for card in cards)
+    controls = boxes(page.locator("button:visible, input:visible, select:visible, #timeline"))
+    assert len(controls) > 10 and min(min(c["width"], c["height"]) for c in controls) >= 44
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_posture_falls_and_crowding_are_plain(serve, visit):
+    sitting = person(1, "unknown", posture="sitting", heading_rad=1.0)
+    fall = Event(1, "fall", 1.0, 2)
+    lying = person(2, "unknown", x=1, posture="lying")
+    results = [result(sitting, lying, frame=10, events=(fall,))]
+    results += [replace(result(sitting, lying, frame=11), crowded=True), Result.fault(2.0, "off")]
+    results = [replace(one, fallen=(2,)) for one in results]
+    results += [result(sitting, frame=30, events=(Event(2, "got_up", 3.0, 2, ends=1),))]
+    lines, run = lines_of(results), live_run([])
+    page = visit(serve(run).url)
+    feed(run, lines[:2])
+    shown(page, "headline", "More than 2 people")
+    assert re.search("Person 2 fell at 1.0 s.*Crowded", page.locator("#alerts").text_content())
+    assert page.locator("#people .doing").all_inner_texts() == ["sitting", "fallen"]
+    assert "%" not in page.locator("#people").inner_text()
+    shown(page, "scene", "Person 2 · fallen")
+    feed(run, lines[2:3])
+    shown(page, "state", "Fault")
+    assert "Person 2 fell" in page.locator("#alerts").inner_text()
+    preview = run.new_history(Config())
+    preview.add(json.loads(lines_of([result(sitting)])[0])["snapshot"])
+    run.show(preview)
+    shown(page, "alerts", "Outside this preview, someone fell at 1.0 s")
+    run.show(None)
+    feed(run, lines[3:])
+    shown(page, "events", "Person 2 got up")
+    page.locator("#alerts:empty").wait_for(state="attached")
