@@ -17,6 +17,7 @@ from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.sensors.folders import Files
+from milliflow.sensors.frame_numbers import NumberCheck
 from milliflow.sensors.source import DropCounts, Source
 from milliflow.sensors.table.clock import unix_scale
 from milliflow.sensors.ti.placement import sensor_position
@@ -42,7 +43,25 @@ def open_replay(files: Files) -> Source:
 def _frames(
     files: Files, loaded: list[_Replay], losses: DropCounts
 ) -> Generator[Frame, None, None]:
-    opening, done, count, has_points = None, 0, 0, False
+    # The visualiser copies each frame's number from the UART, damaged or not.
+    numbers, has_points = NumberCheck(losses, hold_first=True), False
+    for frame in _read_files(files, loaded):
+        if frame is None:
+            numbers.count_undecodable()
+            continue
+        has_points = has_points or len(frame.xyz) > 0
+        yield from [*numbers.flush(), frame] if frame.number is None else numbers.add(frame)
+    if not has_points:
+        raise InputError(
+            f"{files.path} has no pointCloud in any whole frame. Tracks alone are not read: "
+            "record with the point cloud switched on"
+        )
+    yield from numbers.flush()
+
+
+def _read_files(files: Files, loaded: list[_Replay]) -> Iterator[Frame | None]:
+    """None is a frame that the visualiser could not parse. `loaded` gives up the first file."""
+    opening, done = None, 0
     for path in files.parts:
         if path == files.parts[-1] and not loaded and not path.stat().st_size:
             logger.warning("%s is empty: the visualiser was closed as it saved", path)
@@ -50,16 +69,9 @@ def _frames(
         commands, entries = loaded.pop() if loaded else _load(path)
         # Most versions never clear their list, so each file repeats all the files before it.
         start = _identity(entries[0])
-        done = done if start == opening and len(entries) > done else 0
-        for frame in _read_entries(entries, done, _display_pose(commands), path, losses):
-            count, has_points = count + 1, has_points or len(frame.xyz) > 0
-            yield frame
+        done = done if start == opening and len(entries) >= done else 0
+        yield from _read_entries(entries, done, _display_pose(commands), path)
         opening, done = start, len(entries)
-    if not has_points:
-        raise InputError(
-            f"{files.path} has no pointCloud in any of its {count} whole frames. Tracks alone are "
-            "not read: record with the point cloud switched on"
-        )
 
 
 def _identity(entry: Any) -> Any:
@@ -68,13 +80,13 @@ def _identity(entry: Any) -> Any:
 
 
 def _read_entries(
-    entries: list[Any], first: int, pose: Floats, path: Path, losses: DropCounts
-) -> Iterator[Frame]:
+    entries: list[Any], first: int, pose: Floats, path: Path
+) -> Iterator[Frame | None]:
     for place, entry in enumerate(entries[first:], start=first):
         try:
             data = entry["frameData"]
             if float(data.get("error") or 0):
-                losses.damaged += 1
+                yield None
                 continue
             points = np.asarray(data.get("pointCloud", ()), float)
             count = int(data.get("numDetectedPoints", len(points)))

@@ -120,7 +120,13 @@ def test_a_folder_of_two_series_or_none_is_refused(tmp_path):
         read(tmp_path)
 
 
-def test_a_replay_counts_frames_that_the_visualiser_could_not_parse(tmp_path, caplog):
+def test_a_damaged_frame_number_in_a_replay_is_mended(tmp_path):
+    path = forms.ti_replay(tmp_path, forms.scene(0)) / "replay_2.json"
+    path.write_text(path.read_text().replace('"frameNum": 5', f'"frameNum": {5 + 2**20}'))
+    assert [frame.number for frame in read(tmp_path)] == list(range(1, 9))
+
+
+def test_a_replay_leaves_out_frames_that_the_visualiser_could_not_parse(tmp_path, caplog):
     path = forms.ti_replay(tmp_path, forms.scene(0, frames=3)) / "replay_1.json"
     path.write_text(path.read_text().replace('"error": 0', '"error": 2', 1))
     (tmp_path / "replay_2.json").touch()
