@@ -18,7 +18,7 @@ _SLACK = 0.1  # How far under its threshold a named activity may fall.
 _DWELL_S = 0.5
 
 
-class Belief:
+class SmoothedProbabilities:
     """Class probabilities, averaged over the last second or so."""
 
     def __init__(self, classes: int) -> None:
@@ -53,7 +53,7 @@ class ActivityFilter:
     def __init__(self, classes: tuple[str, ...], naming: ActivityCalibration) -> None:
         self._classes, self._sharpness = classes, naming.sharpness
         self._thresholds = [naming.thresholds.get(name, LOWEST_THRESHOLD) for name in classes]
-        self._belief = Belief(max(len(classes), 1))
+        self._belief = SmoothedProbabilities(max(len(classes), 1))
         self._named: int | None = None
         self._held_s = _DWELL_S
 

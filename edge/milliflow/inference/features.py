@@ -26,6 +26,11 @@ CONTINUES = 2  # 0 where this frame begins a track: the recurrent state is then 
 SHIFT = slice(3, 6)  # The origin's displacement.
 VELOCITY = slice(6, 9)  # The tracker's smoothed velocity.
 CONTEXT_FEATURES = 9
+PLACE = slice(9, 16)  # Only for networks that give posture. See `write_place`.
+PLACED_CONTEXT_FEATURES = 16
+
+MIN_SENSOR_HEIGHT_M = 0.3
+"""A mount that is lower than this is taken not to say how high above the floor the sensor is."""
 
 
 def write_context(
@@ -36,7 +41,7 @@ def write_context(
     *,
     paired: bool,
 ) -> None:
-    """Fill `context`, (CONTEXT_FEATURES,)."""
+    """Fill the first `CONTEXT_FEATURES` of `context`, and clear the rest."""
     context[:] = 0
     context[STEP] = step_s
     if before is None:
@@ -48,6 +53,21 @@ def write_context(
             context[PAIRED] = 1
             context[SHIFT] = now.position - before.position
             context[VELOCITY] = now.velocity
+
+
+@kernel()
+def write_place(place: Floats, origin: Floats, sensor: Floats) -> None:
+    """Fill `place`, the context's `PLACE`, from the person's and the sensor's room positions.
+
+    It holds the direction from the sensor to the person (3), the logarithm of their distance, the
+    person's height over the sensor, their height over the floor, and whether that is known.
+    """
+    x, y, z = origin[0] - sensor[0], origin[1] - sensor[1], origin[2] - sensor[2]
+    distance = max(math.sqrt(x * x + y * y + z * z), 0.3)
+    place[0], place[1], place[2] = x / distance, y / distance, z / distance
+    place[3], place[4] = math.log(distance / 2.5), min(max(z, -3.0), 3.0)
+    known = sensor[2] >= MIN_SENSOR_HEIGHT_M
+    place[5], place[6] = 2 * min(max(origin[2] - 1, -1.5), 1.5) * known, known
 
 
 @kernel()

@@ -40,8 +40,8 @@ class Estimate(NamedTuple):
 class PersonNetwork:
     """Fills an `edge` engine's inputs and reads its outputs.
 
-    Models learn people who face the radar, so the network sees level points with the mount's yaw
-    taken out, and its outputs are turned back.
+    Models learn from radars that look along y, so the network sees level points with the mount's
+    yaw taken out, and its outputs are turned back.
     """
 
     def __init__(self, engine: Engine, mount: Mount) -> None:
@@ -70,9 +70,11 @@ class PersonNetwork:
         """Set the inputs. `cloud` is the person's points, at most `slots` of them."""
         self._write_points(cloud, self._sensor if now is None else now.position)
         features.write_context(self._context, now, before, step_s, paired=paired)
-        if self._yaw is not None:
-            for columns in (features.SHIFT, features.VELOCITY):
-                self._context[columns] = self._context[columns] @ self._yaw
+        if len(place := self._context[features.PLACE]) and before is not None:
+            features.write_place(place, before.position, self._sensor)
+        if self._yaw is not None:  # The shift, the velocity and the place's direction are adjacent.
+            vectors = self._context[features.SHIFT.start : features.PLACE.start + 3].reshape(-1, 3)
+            vectors[:] = vectors @ self._yaw
 
     def run(self) -> Estimate:
         return self.read(self._engine.run())

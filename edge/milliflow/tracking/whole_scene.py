@@ -9,7 +9,7 @@ from milliflow.tracking.tracker import TrackedPerson, Tracker
 ONE_PERSON = Config(room=Room(max_people=1))
 """The settings under which training follows the subject of a recording."""
 
-_ORIGIN = np.array([0.0, 2.0, 0.0])
+ORIGIN = np.array([0.0, 2.0, 0.0])
 
 
 class WholeScene:
@@ -25,7 +25,7 @@ class WholeScene:
     def update(self, cloud: Floats, elapsed_s: float) -> list[TrackedPerson]:
         new, self._new = self._new, False
         self._id += new
-        return [TrackedPerson(self._id, new, _ORIGIN, np.zeros(3), np.ones(len(cloud), np.bool_))]
+        return [TrackedPerson(self._id, new, ORIGIN, np.zeros(3), np.ones(len(cloud), np.bool_))]
 
 
 def tracker_for(config: Config, *, whole_scene: bool) -> Tracker | WholeScene:

@@ -7,7 +7,7 @@ from milliflow.body.activity import ActivityFilter
 from milliflow.body.motion import MotionMeter
 from milliflow.body.repetitions import RepetitionCounter
 from milliflow.bundle import ActivityCalibration
-from milliflow_training.train.edge.activity_calibration import fit_activity_calibration
+from milliflow_training.train.edge.activity_calibration import Scored, fit_activity_calibration
 
 CLASSES = ("squat", "walk", "jump")
 
@@ -38,15 +38,22 @@ def test_a_change_is_followed_and_silence_fades_to_unknown():
     assert verdicts[42][0] == "walk"
 
 
+def steady(row, label):
+    return Scored(np.tile(row, (60, 1)), np.tile(np.arange(3) == label, (60, 1)), np.ones(60), 0.1)
+
+
 @pytest.mark.parametrize(("claimed", "right"), [(0.95, 0.8), (0.7, 0.9)])
 def test_fitting_makes_confidence_match_accuracy(claimed, right):
     row = np.array([claimed, *[(1 - claimed) / 2] * 2])
     labels = [0] * round(40 * right) + [1, 2] * round(20 * (1 - right))
-    fitted = fit_activity_calibration(
-        ((np.tile(row, (60, 1)), np.full(60, n), 0.1) for n in labels), np.r_[[0.35] * 3, 1]
-    )
+    fitted = fit_activity_calibration([steady(row, n) for n in labels], np.r_[[0.35] * 3, 1])
     assert said([row] * 60, sharpness=fitted[-1])[-1][1] == pytest.approx(right, abs=0.03)
-    assert fitted[:3] == pytest.approx([min(claimed - 0.02, 0.85), 0.35, 0.35], abs=0.02)
+
+
+def test_a_threshold_is_fitted_above_the_confidence_of_wrong_names():
+    episodes = [steady([0.95, 0.03, 0.02], 0), steady([0.7, 0.25, 0.05], 1)]
+    squat, walk, unseen, _ = fit_activity_calibration(episodes, np.r_[[0.4] * 3, 1])
+    assert (squat, walk, unseen) == pytest.approx((0.7, 0.5, 0.4), abs=0.03)
 
 
 def counted(hertz, seconds, names, size_m=0.2, step_s=0.1):

@@ -10,25 +10,63 @@ from milliflow_training.networks.unroll import unroll
 from milliflow_training.train.probes import probe_inputs
 
 
-@pytest.fixture
-def stepper():
+@pytest.fixture(params=[{}, {"posture": True, "heads": 1}], ids=["plain", "posture"])
+def stepper(request):
     torch.manual_seed(0)
-    return EdgeStepper(EdgeNetwork(EdgeConfig(points=64), 3)).requires_grad_(False)
+    network = EdgeNetwork(EdgeConfig(points=64, **request.param), 3)
+    return EdgeStepper(network).requires_grad_(False)
 
 
-def test_training_and_stepping_compute_the_same(stepper):
-    inputs = probe_inputs(stepper, 30, 0.1)
-    stepped = reference_outputs(stepper, inputs)
-    points, mask, context = (torch.from_numpy(values)[None] for values in inputs.values())
-    _, state = unroll(
-        stepper.network, points[:, :11], mask[:, :11], context[:, :11], torch.zeros(1, 112)
+def with_silence(inputs):
+    inputs["mask"][14:18] = 0
+    return inputs
+
+
+def unrolled(network, inputs, frames, state, *, packed):
+    """`frames` as two equal clips, to show up anything that leaks from one to the other."""
+    points, mask, context = (
+        torch.from_numpy(np.stack([values[frames]] * 2)) for values in inputs.values()
     )
-    clip, _ = unroll(stepper.network, points[:, 10:], mask[:, 10:], context[:, 10:], state)
-    np.testing.assert_allclose(
-        clip.flow[0] * mask[0, 10:-1, :, None], stepped["flow"][11:], atol=1e-5
-    )
-    np.testing.assert_allclose(clip.joints[0], stepped["joints"][11:], atol=1e-5)
-    np.testing.assert_allclose(clip.activity[0].softmax(-1), stepped["activity"][11:], atol=1e-5)
+    return unroll(network, points[mask > 0], mask.sum(2).long(), context, state, packed=packed)
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_training_and_stepping_compute_the_same(stepper, packed):
+    inputs, network = with_silence(probe_inputs(stepper, 30, 0.1)), stepper.network
+    stepped = {name: rows[11:] for name, rows in reference_outputs(stepper, inputs).items()}
+    _, state = unrolled(network, inputs, slice(11), torch.zeros(2, 112), packed=packed)
+    (flow, _, body), _ = unrolled(network, inputs, slice(10, 30), state, packed=packed)
+    expected = stepped["flow"][inputs["mask"][10:-1] > 0]
+    for clip, own_flow in enumerate(flow.chunk(2)):
+        frames = slice(20 * clip, 20 * clip + 19)
+        np.testing.assert_allclose(own_flow[: len(expected)], expected, atol=2e-5)
+        np.testing.assert_allclose(body.joints[frames], stepped["joints"], atol=2e-5)
+        np.testing.assert_allclose(
+            body.activity[frames].softmax(-1), stepped["activity"], atol=2e-5
+        )
+        if network.config.posture:
+            np.testing.assert_allclose(body.heading[frames], stepped["heading"], atol=2e-5)
+
+
+def test_the_packed_kernels_give_the_gradients_that_pytorch_does(stepper):
+    inputs, network = with_silence(probe_inputs(stepper, 20, 0.1)), stepper.network
+    inputs["mask"][7, 1:] = 0  # A max over equal points has no one gradient.
+    gradients = []
+    for packed in (True, False):
+        network.requires_grad_(True).zero_grad()
+        (flow, part, body), _ = unrolled(
+            network, inputs, slice(20), torch.zeros(2, 112), packed=packed
+        )
+        (flow.sin().sum() + part.square().mean() + body.joints.square().mean()).backward()
+        gradients.append({name: p.grad for name, p in network.named_parameters()})
+    torch.testing.assert_close(*gradients, atol=2e-4, rtol=5e-3)
+
+
+def test_a_network_with_posture_holds_its_state_through_silence(stepper):
+    inputs = probe_inputs(stepper, 20, 0.1)
+    inputs["mask"][10:] = 0
+    activity = reference_outputs(stepper, inputs)["activity"]
+    assert np.array_equal(activity[10], activity[-1]) == stepper.network.config.posture
 
 
 def test_padding_and_order_change_nothing(stepper):

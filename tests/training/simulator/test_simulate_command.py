@@ -85,6 +85,8 @@ def test_nothing_is_replaced_without_force(cli, tmp_path, name):
         (("--people", 3), "one person"),
         (("--sensor", "ti"), "writes a dataset"),
         (("--clips", 3), "need --replay"),
+        (("--held-out",), "needs --mocap"),
+        (("--mocap", "nowhere"), "Give a folder"),
         (("--motions",), "nothing to simulate"),
         (("--motions", "moonwalk"), "moonwalk"),
         (("--replay", "nowhere"), "not a dataset"),

@@ -15,6 +15,7 @@ from milliflow_training.motion.names import MOTIONS, Motion
 if TYPE_CHECKING:
     from milliflow_training.datasets.sequence import Sequence
     from milliflow_training.datasets.store import About
+    from milliflow_training.motion.library import MotionLibrary
     from milliflow_training.simulator.recording import SimulatedRecording
     from milliflow_training.simulator.replay import Repertoire
 
@@ -52,8 +53,12 @@ class Simulate:
     """Also act out clips of this dataset's skeletons."""
     replay_subjects: tuple[str, ...] | None = None
     """Whose skeletons. By default, everyone's."""
+    mocap: Annotated[Path | None, arg(metavar="FOLDER")] = None
+    """Also act out clips from `milliflow import mocap`, with generated falls and exercises."""
+    held_out: bool = False
+    """Act out only the captured motion of the subjects that no training uses."""
     clips: int | None = None
-    """Replayed clips for each person. By default, 10 for a dataset."""
+    """Replayed or motion capture clips for each person. By default, 10 for a dataset."""
     vehicles: int | None = None
     """In place of people: an .npz with this many LiDAR windows, for `subtle` and its training."""
     fast: bool = False
@@ -73,9 +78,12 @@ class Simulate:
         for flag, count in (("--people", self.people), ("--clips", self.clips)):
             if count is not None:
                 check_range(flag, count, 1, 10_000)
-        if self.replay is None and (self.replay_subjects or self.clips):
+        acted = self.replay or self.mocap
+        if (self.replay_subjects and not self.replay) or (self.clips and not acted):
             raise InputError("--replay-subjects and --clips need --replay DATASET")
-        if self.replay is None and not self._motions:
+        if self.held_out and not self.mocap:
+            raise InputError("--held-out needs --mocap FOLDER")
+        if not acted and not self._motions:
             raise InputError("there is nothing to simulate. Name some --motions, or give --replay")
         if self.out.suffix.lower() in (".csv", ".jsonl", ".mcap", ".npy", ".mat"):
             raise InputError(
@@ -85,6 +93,8 @@ class Simulate:
         sweeps = self.out.suffix.lower() == ".npz"
         if self.sensor == "ti" and (sweeps or self.clips or self.rate != Simulate.rate):
             raise InputError("--sensor ti writes a dataset, and takes no --clips or --rate")
+        if self.mocap and (sweeps or self.sensor == "ti"):
+            raise InputError("--mocap writes a dataset of Vayyar points. Give a folder")
         refuse_existing(self.out, force=self.force)
         write = self._write_sweeps if sweeps else self._write_dataset
         write = self._write_ti_dataset if self.sensor == "ti" else write
@@ -95,7 +105,7 @@ class Simulate:
     def _motions(self) -> tuple[Motion, ...]:
         if self.motions is not None:
             return self.motions
-        return () if self.replay else MOTIONS
+        return () if self.replay or self.mocap else MOTIONS
 
     def _recorded(self) -> "tuple[About | None, list[Sequence]]":
         """What to replay. A test split is left out, so that no model learns from it."""
@@ -116,6 +126,24 @@ class Simulate:
         source, recorded = self._recorded()
         return source, Repertoire(recorded, self.seconds) if source else None
 
+    def _library(self) -> "tuple[str, MotionLibrary | None]":
+        """The motion capture's credit, to follow the dataset's own, and its library."""
+        from milliflow_training.datasets.mocap import Mocap
+        from milliflow_training.motion.library import Mix, MotionLibrary
+
+        if self.mocap is None:
+            return "", None
+        mocap, captured = (
+            Mocap.open(self.mocap),
+            Mix(still=0, sit=0, exercise=0, fall=0, lookalike=0),
+        )
+        library = (
+            MotionLibrary(mocap, split="held_out", mix=captured)
+            if self.held_out
+            else MotionLibrary(mocap, MOTIONS)
+        )
+        return f", with motion from {mocap.credit}", library
+
     def _write_dataset(self) -> None:
         from milliflow.config.radar import RadarSettings
         from milliflow.radar import Preprocessor, vtrig
@@ -126,25 +154,29 @@ class Simulate:
         source, repertoire = self._repertoire()
         people = range(self.seed, self.seed + (self.people or 10))
         motions = dict.fromkeys(self._motions)
-        clips = range((self.clips or 10) if repertoire else 0)
+        credit, library = self._library()
+        clips = range(self.clips or 10)
 
-        def takes() -> Iterator[tuple[str, SimulatedRecording]]:
+        def recordings() -> Iterator[tuple[str, SimulatedRecording]]:
             timing = (self.seconds, self.rate)
             for person in people:
                 for motion in motions:
-                    yield (
-                        f"person{person}-{motion}",
-                        SimulatedRecording.scripted(person, [motion], *timing),
-                    )
+                    made = SimulatedRecording.scripted(person, [motion], *timing)
+                    yield f"person{person}-{motion}", made
                 for clip in clips:
-                    assert repertoire is not None
-                    take = SimulatedRecording.replayed(person, repertoire, clip, *timing)
-                    yield f"person{person}-clip{clip}", take
+                    if repertoire is not None:
+                        made = SimulatedRecording.replayed(person, repertoire, clip, *timing)
+                        yield f"person{person}-clip{clip}", made
+                    if library is not None:
+                        made = SimulatedRecording.from_library(person, library, clip, *timing)
+                        yield f"person{person}-mocap{clip}", made
 
         preprocessor = Preprocessor(vtrig.paper_layout(), RadarSettings())
-        total = len(people) * (len(motions) + len(clips))
-        sequences = (as_sequence(*named, preprocessor) for named in _tracked(takes(), total))
-        write_dataset(self.out, describe(source, "vayyar"), sequences, force=self.force)
+        total = len(people) * (len(motions) + len(clips) * (bool(repertoire) + bool(library)))
+        sequences = (as_sequence(*named, preprocessor) for named in _tracked(recordings(), total))
+        about = describe(source, "vayyar")
+        about = about.model_copy(update={"credit": about.credit + credit})
+        write_dataset(self.out, about, sequences, force=self.force)
         logger.info(
             "Wrote %d sequences of people %d to %d to %s", total, people[0], people[-1], self.out
         )
@@ -188,11 +220,13 @@ class Simulate:
         from milliflow.radar import vtrig
         from milliflow_training.simulator.writing import write_sweeps
 
-        take, layout = self._single_take(), vtrig.paper_layout()
-        write_sweeps(self.out, take, layout, _tracked(take.sweeps(layout), len(take.joints)))
-        logger.info("Wrote %d sweeps to %s", len(take.joints), self.out)
+        recording, layout = self._single_recording(), vtrig.paper_layout()
+        write_sweeps(
+            self.out, recording, layout, _tracked(recording.sweeps(layout), len(recording.joints))
+        )
+        logger.info("Wrote %d sweeps to %s", len(recording.joints), self.out)
 
-    def _single_take(self) -> "SimulatedRecording":
+    def _single_recording(self) -> "SimulatedRecording":
         from milliflow_training.simulator.recording import SimulatedRecording
 
         if (self.people or 1) > 1 or (self.clips or 1) > 1 or (self.replay and self.motions):

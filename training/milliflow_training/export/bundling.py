@@ -1,7 +1,6 @@
 """Writing a model bundle."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -18,8 +17,6 @@ from milliflow_training.networks.stepper import Exportable
 from milliflow_training.train.checkpoint import Checkpoint
 from milliflow_training.train.kinds import kind_of
 
-_LOCAL_PATHS: dict[str, Any] = {"start": True, "data": {"__all__": {"path"}}}
-
 
 def export(
     checkpoint: Checkpoint, out: Path, *, name: str | None = None, force: bool = False
@@ -29,7 +26,7 @@ def export(
     model = kind_of(progress.recipe).exportable(
         progress.recipe, progress.data, checkpoint.groups["best"]
     )
-    recipe = progress.recipe.model_dump(mode="json", exclude=_LOCAL_PATHS)
+    recipe = progress.recipe.model_dump(mode="json", exclude=progress.recipe.LOCAL_PATHS)
     outputs = parity.reference_outputs(model.stepper, model.probes)
 
     with atomic_folder(out, force=force, marker=bundle.GOLDEN) as draft:

@@ -14,8 +14,8 @@ from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.inference.features import MAX_STEP_S
-from milliflow.preprocess.clock import FrameClock
-from milliflow.preprocess.points import DOPPLER, INTENSITY, PointFilter
+from milliflow.preprocess.front_end import FrontEnd
+from milliflow.preprocess.points import dataset_frame
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.streams import Feed
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
@@ -89,22 +89,20 @@ def _stretches(feed: Feed, path: Path) -> Iterator[tuple[list[Frame], float]]:
     They are levelled by the mount and cut to the region, with the radar still at the origin.
     """
     config = feed.config
-    cadence = FrameClock(_FIRST_GUESS_S, MAX_STEP_S, config.rate_hz)
-    points_of, number = PointFilter(config.mount, config.region), 0
+    front_end, number = FrontEnd(config, _FIRST_GUESS_S, MAX_STEP_S), 0
     frames: list[Frame] = []
     periods_s: list[float] = []
     for frame in to_frames(feed, config):
         if not isinstance(frame, Frame):
             continue
-        beat = cadence.place(frame.time_s, frame.number)
-        if beat.assumed:
+        timing, cloud = front_end.prepare(frame)
+        if timing.assumed:
             raise InputError(f"{path} has no usable time. Give its frame rate with --rate")
-        if frames and (beat.restart or len(frames) == MAX_FRAMES):
+        if frames and (timing.restart or len(frames) == MAX_FRAMES):
             yield frames, float(np.median(periods_s))
             frames, periods_s = [], []
-        cloud, number = points_of(frame)[0], number + beat.advance
-        xyz = cloud[:, :3] - np.array(config.mount.position_m)
-        frames.append(Frame(beat.time_s, xyz, cloud[:, INTENSITY], cloud[:, DOPPLER], number))
-        periods_s.append(beat.period_s or _FIRST_GUESS_S)
+        number += timing.advance
+        frames.append(dataset_frame(cloud, config.mount, timing.time_s, number))
+        periods_s.append(timing.period_s or _FIRST_GUESS_S)
     if frames:
         yield frames, float(np.median(periods_s))

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from milliflow.arrays import Floats
 from milliflow.inference import features as layout
-from milliflow_training.networks.edge import Cloud, EdgeNetwork
+from milliflow_training.networks.edge import EdgeNetwork
+from milliflow_training.networks.point_sets import Padded
 
 
 class Stepper(nn.Module):
@@ -55,7 +56,7 @@ class EdgeStepper(Stepper):
         self.input_shapes = {
             "points": (slots, layout.POINT_FEATURES),
             "mask": (slots,),
-            "context": (layout.CONTEXT_FEATURES,),
+            "context": (network.config.context_features,),
         }
         self.state_shapes = {
             "features": (slots, width),
@@ -64,29 +65,37 @@ class EdgeStepper(Stepper):
             "hidden": (network.config.hidden,),
         }
         self.output_names = ("flow", "part", "joints", "activity")
+        if network.config.posture:
+            self.output_names += ("posture", "heading")
 
     def forward(
         self, points: Tensor, mask: Tensor, context: Tensor, *state: Tensor
     ) -> tuple[Tensor, ...]:
-        """Parts and activity are probabilities."""
+        """Parts, activity and posture are probabilities."""
         network = self.network
-        source, hidden = Cloud(*state[:3]), state[3]
+        source, sources, hidden = state[0], Padded(state[1], state[2]), state[3]
         step = context[:, :1].clamp(layout.MIN_STEP_S / 2, layout.MAX_STEP_S * 2)
         context = torch.cat([step, context[:, 1:]], -1)  # An unused batch slot has a step of 0.
-        target, target_pooled = network.encode(points, mask)
-        matched, matched_pooled = network.match(source, target, context)
+        points = torch.where(mask[..., None] > 0, points, torch.zeros(()))
+        xyz = points[..., :3]
+        target, target_pooled = network.encode(points, Padded(xyz, mask))
+        targets = Padded(
+            xyz + context[:, None, layout.SHIFT], mask * context[:, layout.PAIRED, None]
+        )
+        matched, matched_pooled = network.match(source, sources, target, targets)
         observation = network.observation(matched_pooled, target_pooled, context)
-        hidden = self.cell(observation, hidden)
+        holds = network.holds_state(sources, targets)
+        hidden = torch.where(holds, hidden, self.cell(observation, hidden))
         body = network.body(hidden, observation, context)
-        flow, part = network.decode(matched, source.xyz, body, context[:, layout.STEP])
-        present = source.mask[..., None]
-        return (
+        flow, part = network.decode(matched, sources, body, step)
+        present = sources.mask[..., None]
+        outputs = [
             flow * present,
             functional.softmax(part, -1) * present,
             body.joints,
             functional.softmax(body.activity, -1),
-            target.features,
-            target.xyz,
-            mask.clamp(0, 1),
-            torch.where(context[:, layout.CONTINUES, None] > 0, hidden, torch.zeros(())),
-        )
+        ]
+        if body.posture is not None and body.heading is not None:
+            outputs += [functional.softmax(body.posture, -1), body.heading]
+        hidden = torch.where(context[:, layout.CONTINUES, None] > 0, hidden, torch.zeros(()))
+        return (*outputs, target, xyz, mask.clamp(0, 1), hidden)

@@ -2,92 +2,104 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from milliflow.inference import features as layout
-from milliflow_training.networks.edge import Body, Cloud, EdgeNetwork
+from milliflow_training.networks.edge import Body, EdgeNetwork
+from milliflow_training.networks.packed import Packed
+from milliflow_training.networks.point_sets import Padded, PointSets
 
-_BUCKETS = 8
+_ROW_MULTIPLE = 512  # oneDNN compiles a kernel for each shape, so the shapes are kept few.
+_SHUT = 30.0  # Added to the logit of the GRU's update gate, this keeps the old state.
 
 
 class Prediction(NamedTuple):
-    """Outputs for every frame but the last; the leading axes are (clips, frames)."""
+    """Outputs for the step from each frame to the next. Those of a clip's last frame are junk."""
 
     flow: Tensor
+    """(points, 3)."""
     part: Tensor
-    joints: Tensor
-    joint_flow: Tensor
-    activity: Tensor
+    """(points, 6): logits."""
+    body: Body
+    """With clips * frames rows."""
 
 
 def unroll(
-    network: EdgeNetwork, points: Tensor, mask: Tensor, context: Tensor, hidden: Tensor
+    network: EdgeNetwork,
+    points: Tensor,
+    counts: Tensor,
+    context: Tensor,
+    hidden: Tensor,
+    *,
+    packed: bool = True,
 ) -> tuple[Prediction, Tensor]:
-    """Run clips of one track each, (clips, frames, ...), whose padding follows their points.
+    """Run clips of one track each, and give the state from which their last frames go on.
 
-    Radar frames differ greatly in size, so they are grouped by size and each group is cut to its
-    own longest. That about halves the work and changes no result.
+    Args:
+        points: (points, features): those of every frame, end to end.
+        counts: (clips, frames): how many each frame has.
+        context: (clips, frames, features).
+        hidden: (clips, hidden): the state before the first frame.
+        packed: Whether to use `Packed`, which needs a CPU, or `Padded`. The results are the same.
     """
-    clips, length, slots = mask.shape
-    points, mask, context = (tensor.flatten(0, 1) for tensor in (points, mask, context))
-    counts = mask.sum(1).long().clamp(min=1)
-    order = counts.argsort(stable=True)
-    groups = [(group, int(counts[group].max())) for group in order.chunk(_BUCKETS)]
-    restore = order.argsort()
+    clips, total = len(counts), len(points)
+    counts, context = counts.flatten(), context.flatten(0, 1)
+    ahead = context.roll(-1, 0)
+    paired = ahead[:, layout.PAIRED] > 0
+    paired[-1] = False
+    sources: PointSets
+    targets: PointSets
+    if packed:
+        shifted = points[:, :3] + context[:, layout.SHIFT].repeat_interleave(counts, 0)
+        points = functional.pad(points, (0, 0, 0, _ROW_MULTIPLE - total % _ROW_MULTIPLE))
+        stops = counts.cumsum(0).numpy()
+        spans = np.column_stack([stops - counts.numpy(), stops])
+        sources = Packed(points[:, :3].contiguous(), spans)
+        targets = Packed(shifted, np.roll(spans, -1, 0) * paired.numpy()[:, None])
+    else:
+        mask = torch.arange(max(int(counts.max()), 1), device=counts.device) < counts[:, None]
+        points = points.new_zeros(*mask.shape, points.shape[1]).index_put((mask,), points)
+        sources = Padded(points[..., :3], mask.float())
+        shifted = points[..., :3].roll(-1, 0) + ahead[:, None, layout.SHIFT]
+        targets = Padded(shifted, (mask.roll(-1, 0) & paired[:, None]).float())
 
-    def gather(pieces: list[Tensor]) -> Tensor:
-        if pieces[0].ndim == 3:
-            pieces = [functional.pad(piece, (0, 0, 0, slots - piece.shape[1])) for piece in pieces]
-        return torch.cat(pieces).index_select(0, restore)
-
-    encoded = [network.encode(points[group, :size], mask[group, :size]) for group, size in groups]
-    pooled = gather([pooled for _, pooled in encoded])
-
-    # A clip's last frame is matched to an unrelated one, and that result is cut away below.
-    following = torch.arange(len(mask), device=mask.device).roll(-1)
-    context = context[following]
-    wanted = [following[group] for group, _ in groups]
-    targets = _regroup([cloud.features for cloud, _ in encoded], restore, wanted, counts)
-    matches = []
-    for (group, _), (cloud, _), features in zip(groups, encoded, targets, strict=True):
-        after, size = following[group], features.shape[1]
-        target = Cloud(features, points[after, :size, :3], mask[after, :size])
-        matches.append(network.match(cloud, target, context[group]))
-
-    matched = gather([pooled for _, pooled in matches])
-    observation = network.observation(matched, pooled.roll(-1, 0), context)
-    states, _ = network.gru(observation.view(clips, length, -1), hidden[None].contiguous())
-    body = network.body(states.flatten(0, 1), observation, context)
-
-    step = context[:, layout.STEP]
-    decoded = [
-        network.decode(match, cloud.xyz, Body(*(item[group] for item in body)), step[group])
-        for (group, _), (cloud, _), (match, _) in zip(groups, encoded, matches, strict=True)
-    ]
-    outputs = (
-        gather([flow for flow, _ in decoded]),
-        gather([part for _, part in decoded]),
-        body.joints,
-        body.joint_velocity * step[:, None, None],
-        body.activity,
-    )
-    prediction = Prediction(*(item.unflatten(0, (clips, length))[:, :-1] for item in outputs))
-    return prediction, states[:, -2].detach()
+    features, pooled = network.encode(points, sources)
+    following = features if packed else features.roll(-1, 0)
+    matched, matched_pooled = network.match(features, sources, following, targets)
+    observation = network.observation(matched_pooled, pooled.roll(-1, 0), ahead)
+    holds = network.holds_state(sources, targets)
+    states = _recur(network.gru, observation, holds, hidden)
+    body = network.body(states.flatten(0, 1), observation, ahead)
+    flow, part = network.decode(matched, sources, body, ahead[:, layout.STEP, None])
+    rows = slice(total) if packed else mask
+    return Prediction(flow[rows], part[rows], body), states.view(clips, -1, hidden.shape[1])[
+        :, -2
+    ].detach()
 
 
-def _regroup(
-    pieces: list[Tensor], restore: Tensor, wanted: list[Tensor], counts: Tensor
-) -> list[Tensor]:
-    """Each group of `wanted` frames, cut to its longest, without ever padding all frames alike."""
-    sizes = torch.cat([counts.new_full((len(piece),), piece.shape[1]) for piece in pieces])
-    first = (sizes.cumsum(0) - sizes)[restore]
-    tables = []
-    for frames in wanted:
-        slot = torch.arange(int(counts[frames].max()), device=counts.device)
-        tables.append(first[frames, None] + slot.minimum(counts[frames, None] - 1))
-    rows = torch.cat([piece.flatten(0, 1) for piece in pieces])
-    found = rows.index_select(0, torch.cat([table.flatten() for table in tables]))
-    parts = found.split([table.numel() for table in tables])
-    return [part.unflatten(0, table.shape) for part, table in zip(parts, tables, strict=True)]
+def _recur(gru: nn.GRU, inputs: Tensor, holds: Tensor, hidden: Tensor) -> Tensor:
+    """The GRU's states, (clips, frames, hidden), for inputs with clips * frames rows.
+
+    `holds` becomes one more input, whose only effect is to shut the update gate.
+    """
+    size = gru.hidden_size
+    shut = functional.pad(inputs.new_full((size, 1), _SHUT), (0, 0, size, size))
+    weights = dict(gru.named_parameters())
+    weights["weight_ih_l0"] = torch.cat([weights["weight_ih_l0"], shut], 1)  # type: ignore[assignment]
+    inputs = torch.cat([inputs, holds.float()], 1).unflatten(0, (len(hidden), -1))
+    with torch.autocast(inputs.device.type, enabled=False):
+        states, _ = torch.gru(
+            inputs,
+            hidden[None].contiguous(),
+            list(weights.values()),
+            True,
+            1,
+            0.0,
+            True,
+            False,
+            True,
+        )
+    return states

@@ -8,10 +8,13 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.frames import Sweep, SweepLayout
+from milliflow_training.datasets.mocap import RATE_HZ
 from milliflow_training.motion.body import Build
+from milliflow_training.motion.kinematics import resample
+from milliflow_training.motion.library import MotionLibrary
 from milliflow_training.motion.names import Motion
 from milliflow_training.simulator.antennas import Board
-from milliflow_training.simulator.motions import perform
+from milliflow_training.simulator.motions import WALKING_AREA_M, perform
 from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.room import Room
 from milliflow_training.simulator.surface import Surface
@@ -69,6 +72,18 @@ class SimulatedRecording:
             build_of(person), _times(seconds, rate_hz), rng, workout=workout
         )
         return cls._staged(person, rate_hz, joints, [None] * len(joints), origin, rng)
+
+    @classmethod
+    def from_library(
+        cls, person: int, library: MotionLibrary, clip: int, seconds: float, rate_hz: float
+    ) -> "SimulatedRecording":
+        """This person's `clip`-th random draw from a motion library, at any heading."""
+        rng, time_s = generator(person, f"library {clip}"), _times(seconds, rate_hz)
+        start = rng.uniform(*WALKING_AREA_M)
+        (x0, y0), (x1, y1) = np.array(WALKING_AREA_M) - start
+        motion = library.draw(rng, seconds + 0.1, area=((x0, y0), (x1, y1)), build=build_of(person))
+        joints = resample(motion.joints.astype(np.float64), time_s * RATE_HZ) + np.r_[start, 0]
+        return cls._staged(person, rate_hz, joints, [None] * len(joints), "motion capture", rng)
 
     @classmethod
     def _staged(

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
@@ -9,9 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from milliflow.arrays import Floats
 from milliflow.config import Region
 from milliflow.errors import InputError
 from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
+from milliflow.preprocess.clock import is_long_gap
+from milliflow.preprocess.merging import merge_size
+from milliflow.preprocess.points import in_range
+from milliflow.tracking.tracker import TrackedPerson
+from milliflow.tracking.whole_scene import ONE_PERSON, tracker_for
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.train.pretrained import Parent
@@ -25,7 +32,7 @@ _MIN_FRAMES = 10
 class Corpus:
     groups: list[list[Sequence]]
     """Each dataset's training sequences."""
-    validation: list[Sequence]
+    validation_groups: list[list[Sequence]]
     sensor: str
     period_s: float
     sources: list[dict[str, Any]]
@@ -53,13 +60,17 @@ class Corpus:
                 # If any dataset is real, validate on real data only.
                 training, held_back = sequences, []
             groups.append(training)
-            validation += held_back
+            validation.append(held_back)
             sources.append(_describe(dataset, sequences))
         return cls(groups, validation, sensors[0], period_s, sources)
 
     @property
     def training(self) -> list[Sequence]:
         return [sequence for group in self.groups for sequence in group]
+
+    @property
+    def validation(self) -> list[Sequence]:
+        return [sequence for group in self.validation_groups for sequence in group]
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -74,10 +85,22 @@ class Corpus:
 
 def as_seen(sequence: Sequence, period_s: float) -> Sequence:
     """Without the antenna leakage that the default region drops, and merged towards a period."""
-    near_m, far_m = Region().range_m
-    range_m = np.linalg.norm(sequence.xyz, axis=1)
-    sequence = sequence.with_points((range_m >= near_m) & (range_m <= far_m))
-    return sequence.merged(max(1, round(period_s / sequence.info.period_s)))
+    sequence = sequence.with_points(in_range(sequence.xyz, Region()))
+    return sequence.merged(merge_size(period_s, sequence.info.period_s))
+
+
+def follow_subject(
+    sequence: Sequence, *, whole_scene: bool
+) -> Iterator[tuple[Floats, TrackedPerson | None]]:
+    """Each frame's cloud, (points, 5), and the person that a tracker finds in it, if any."""
+    tracker, period_s = tracker_for(ONE_PERSON, whole_scene=whole_scene), sequence.info.period_s
+    clouds, advances = sequence.cloud, np.diff(sequence.number, prepend=sequence.number[0] - 1)
+    for index, advance in enumerate(advances.tolist()):
+        if is_long_gap(advance, period_s):
+            tracker.reset()
+            advance = 1
+        cloud = clouds[sequence.points_of(index)]
+        yield cloud, next(iter(tracker.update(cloud, advance * period_s)), None)
 
 
 def _choose(dataset: Dataset, data: Data) -> list[SequenceInfo]:
@@ -93,11 +116,12 @@ def _choose(dataset: Dataset, data: Data) -> list[SequenceInfo]:
         )
     if unknown := set(data.exclude_activities) - {info.activity for info in dataset.sequences}:
         raise InputError(f"{data.path} has no activity {', '.join(sorted(unknown))} to exclude")
-    wanted = dataset.of(data.subjects)
+    wanted = dataset.of(data.subjects) + dataset.of(data.validation_subjects)
     infos = [
         info
         for info in dataset.sequences
         if info.activity not in data.exclude_activities
+        and info.people == 1
         and (info.split == "val" or (info.split != "test" and info in wanted))
     ]
     if all(info.split == "val" for info in infos):
@@ -107,11 +131,16 @@ def _choose(dataset: Dataset, data: Data) -> list[SequenceInfo]:
 
 def _split(sequences: list[Sequence], data: Data) -> tuple[list[Sequence], list[Sequence]]:
     usable = [sequence for sequence in sequences if len(sequence) >= _MIN_FRAMES]
-    training = [sequence for sequence in usable if sequence.info.split != "val"]
+    held_back = [
+        sequence
+        for sequence in usable
+        if sequence.info.split == "val" or sequence.info.subject in data.validation_subjects
+    ]
+    training = [sequence for sequence in usable if sequence not in held_back]
     if not training:
         raise InputError(f"{data.path} has no training sequence of {_MIN_FRAMES} frames or more")
-    if len(training) < len(usable):
-        return training, [sequence for sequence in usable if sequence.info.split == "val"]
+    if held_back or not data.validation_share:
+        return training, held_back
     cuts = [
         (item, max(2, min(round(len(item) * (1 - data.validation_share)), len(item) - 2)))
         for item in training

@@ -80,7 +80,10 @@ def read_recipe(
         raise InputError("give a recipe, or --from MODEL and --data DATASET to fine-tune")
     if start := start or values.get("start"):
         values["start"] = start
-        values.setdefault("network", Bundle.open(str(start), role=None).manifest.network)
+        manifest = Bundle.open(str(start), role=None).manifest
+        values.setdefault("network", manifest.network)
+        for table in kind_of(values).recipe.INHERITED:
+            values.setdefault(table, manifest.training["recipe"].get(table))
     values = make_recipe(values, path).model_dump(mode="json")
     if data is not None:
         if not values.get("data"):

@@ -1,6 +1,6 @@
 """The keys that recipes share. A recipe is one TOML file with everything that decides a run."""
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
@@ -10,6 +10,11 @@ from milliflow.schema import Strict
 
 class Recipe(Strict):
     """Each kind of network adds its own tables, with `network.kind` and `schedule.steps`."""
+
+    LOCAL_PATHS: ClassVar[dict[str, Any]] = {"start": True, "data": {"__all__": {"path"}}}
+    """The keys that a bundle's copy of the recipe leaves out, in pydantic's `exclude` form."""
+    INHERITED: ClassVar[tuple[str, ...]] = ()
+    """The tables that are taken from the `start` model's recipe, unless this one has them."""
 
     name: PlainName
     seed: NonNegativeInt = 0
@@ -22,10 +27,12 @@ class Data(Strict):
     """A dataset's folder, from the working directory."""
     subjects: tuple[str, ...] | None = None
     """Who to train on. None is everyone."""
-    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    validation_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The end of each sequence is held back, unless the dataset has a validation split."""
+    validation_subjects: tuple[str, ...] = ()
+    """Hold back these people instead."""
     exclude_activities: tuple[str, ...] = ()
-    weight: PositiveFloat = 1.0
+    weight: NonNegativeFloat = 1.0
     """For `edge`: how often an episode comes from this dataset, relative to the others."""
     allow_shared_subjects: bool = False
     """Go on even if the dataset's splits have a person in common."""

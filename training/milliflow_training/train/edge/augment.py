@@ -1,4 +1,4 @@
-"""Making a few people on one spot look like anyone, anywhere, through any radar.
+"""Augmentation of recorded clips: other bodies, places and radars than the few recorded.
 
 Skeletons change with their points and labels are derived afterwards, so they stay true.
 """
@@ -6,27 +6,11 @@ Skeletons change with their points and labels are derived afterwards, so they st
 import numpy as np
 from numpy.random import Generator
 
-from milliflow.body.skeleton import JOINTS, PARTS, mirrored
 from milliflow.config import Mount
 from milliflow.preprocess.points import DOPPLER, INTENSITY
 from milliflow_training.labels import NO_PART
 from milliflow_training.train.edge.clip import FLOW, PART, Clip
 from milliflow_training.train.edge.recipe import Augment
-
-_MIRRORED_JOINTS = [JOINTS.index(mirrored(name)) for name in JOINTS]
-_MIRRORED_PARTS = np.array([*(PARTS.index(mirrored(name)) for name in PARTS), NO_PART])
-
-
-def mirror(clip: Clip, classes: tuple[str, ...]) -> None:
-    """Mirror about the person, swapping left and right in the joints and the activity."""
-    twice_x = 2 * clip.centre[0]
-    clip.cloud[:, 0] = twice_x - clip.cloud[:, 0]
-    clip.cloud[:, FLOW.start] *= -1
-    clip.cloud[:, PART] = _MIRRORED_PARTS[clip.cloud[:, PART].astype(int)]
-    clip.joints = clip.joints[:, _MIRRORED_JOINTS]
-    clip.joints[..., 0] = twice_x - clip.joints[..., 0]
-    swapped = [classes.index(name) if name in classes else -1 for name in map(mirrored, classes)]
-    clip.activity = np.array([*swapped, -1])[clip.activity]
 
 
 def augment(clip: Clip, settings: Augment, rng: Generator) -> None:
@@ -36,6 +20,10 @@ def augment(clip: Clip, settings: Augment, rng: Generator) -> None:
         return bool(rng.random() < chance)
 
     _reshape(clip, settings, rng)
+    if happens(settings.turn_around):
+        # Half a turn reverses every line of sight, so the Doppler speeds stay true.
+        clip.transform(np.diag([-1, -1, 1]), clip.mean_centre)
+        clip.cloud[:, DOPPLER] *= -1
     if happens(settings.drop_static):
         clip.keep_points(clip.cloud[:, DOPPLER] != 0)
     if happens(settings.add_static) and len(clip.cloud):
@@ -63,7 +51,7 @@ def augment(clip: Clip, settings: Augment, rng: Generator) -> None:
         clip.cloud[:, DOPPLER] = np.nan
     if happens(settings.hide_intensity):
         clip.cloud[:, INTENSITY] = np.nan
-    clip.flat = happens(settings.hide_elevation)
+    clip.has_elevation = not happens(settings.hide_elevation)
 
 
 def _reshape(clip: Clip, settings: Augment, rng: Generator) -> None:
@@ -72,10 +60,7 @@ def _reshape(clip: Clip, settings: Augment, rng: Generator) -> None:
     # Heavy tails: most people face the radar, and some are well turned.
     yaw, tilt, roll = np.clip(rng.standard_t(4, 3), -6, 6) * settings.turn_rad * (1, 1 / 3, 1 / 3)
     turn = Mount.model_construct(yaw_rad=yaw, tilt_rad=tilt, roll_rad=roll).room_from_sensor
-    matrix, centre = (turn[:, :3] @ stretch).T.astype(np.float32), clip.centre
-    clip.cloud[:, :3] = (clip.cloud[:, :3] - centre) @ matrix + centre
-    clip.cloud[:, FLOW] = clip.cloud[:, FLOW] @ matrix
-    clip.joints = (clip.joints - centre) @ matrix + centre
+    clip.transform(turn[:, :3] @ stretch, clip.mean_centre)
     clip.cloud[:, DOPPLER] *= size
 
 
@@ -88,7 +73,7 @@ def _densify(clip: Clip, rng: Generator) -> None:
 
 def _add_static(clip: Clip, rng: Generator) -> None:
     """Echoes from about the trunk, which a radar without clutter removal keeps."""
-    weights = np.exp(-np.square(clip.cloud[:, 0] - clip.centre[0]) / 0.1)
+    weights = np.exp(-np.square(clip.cloud[:, 0] - clip.mean_centre[0]) / 0.1)
     copies = np.flatnonzero(rng.random(len(weights)) < rng.uniform(0.1, 0.8) * weights)
     cloud = clip.cloud[copies]
     cloud[:, :3] += rng.normal(0, (0.04, 0.02, 0.1), (len(cloud), 3))
@@ -107,7 +92,7 @@ def _add_ghosts(clip: Clip, rng: Generator) -> None:
     if rng.random() < 0.3:
         frame = np.repeat(np.arange(len(clip)), rng.poisson(rng.uniform(0.5, 4), len(clip)))
         cloud = clip.cloud[rng.integers(len(clip.cloud), size=len(frame))]
-        place = clip.centre + rng.uniform(-1, 1, 3)
+        place = clip.mean_centre + rng.uniform(-1, 1, 3)
         cloud[:, :3] = rng.normal(place, 0.02, (len(frame), 3))
         cloud[:, DOPPLER] *= 0
         cloud[:, FLOW], cloud[:, PART] = np.nan, NO_PART
@@ -116,7 +101,7 @@ def _add_ghosts(clip: Clip, rng: Generator) -> None:
 
 def _add_neighbour(clip: Clip, rng: Generator) -> None:
     """A mirror image that is out of step. Each point goes to whoever is on its side."""
-    side, gap_m, centre = rng.choice((-1, 1)), rng.uniform(0.4, 0.8), clip.centre[0]
+    side, gap_m, centre = rng.choice((-1, 1)), rng.uniform(0.4, 0.8), clip.mean_centre[0]
     beyond = side * (clip.cloud[:, 0] - centre) > gap_m
     reaching = rng.choice((-1, 1)) * (clip.cloud[:, 0] - centre)
     cloud, frame = clip.cloud[reaching > gap_m], clip.frame[reaching > gap_m]
@@ -130,7 +115,7 @@ def _travel(clip: Clip, top_mps: float, rng: Generator) -> None:
     """Carry the person about the room, along straight legs joined by quick turns and stops."""
     velocity = np.zeros((int(clip.tick[-1]) + 1, 3))
     path = np.zeros_like(velocity)
-    place, current = clip.centre.astype(np.float64), None
+    place, current = clip.mean_centre.astype(np.float64), None
     agility, leg_s = min(1.0, clip.step_s / rng.uniform(0.1, 0.6)), 0.0
     for tick in range(len(velocity)):
         if leg_s <= 0:

@@ -1,155 +1,165 @@
-"""Training episodes: one track each, seen through the runtime's own tracker and features."""
+"""Training episodes: one track each, as the runtime's own features, with its labels."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from milliflow.arrays import Floats, Ints
-from milliflow.body.skeleton import JOINTS
+from milliflow.arrays import Bools, Floats, Ints
+from milliflow.body.skeleton import JOINTS, PARTS, mirrored
 from milliflow.inference import features
-from milliflow.preprocess.points import COLUMNS, DOPPLER, subsample
-from milliflow.tracking.whole_scene import ONE_PERSON, tracker_for
-from milliflow_training.datasets.sequence import Sequence
+from milliflow.jit import kernel
+from milliflow.preprocess.points import COLUMNS
+from milliflow.tracking.tracker import TrackedPerson
 from milliflow_training.labels import MAX_JUMP_M, NO_PART, label_points
-from milliflow_training.train.edge.augment import augment, mirror
+from milliflow_training.motion.geometry import LYING, heading_of
 from milliflow_training.train.edge.clip import FLOW, PART, Clip
-from milliflow_training.train.edge.recipe import Augment
+from milliflow_training.train.edge.follower import Track
 
-_SENSOR = np.zeros(3)
-_MIN_STRIDE = 0.72  # Below 1, some frames are used twice.
+_MIRRORED_JOINTS = [JOINTS.index(mirrored(name)) for name in JOINTS]
+_MIRRORED_PARTS = np.array([*(PARTS.index(mirrored(name)) for name in PARTS), NO_PART])
+_FLIP_X = np.array([-1, 1, 1], np.float32)
+_NO_MEMBERS = np.empty(0, np.bool_)
+
+PER_POINT = ("points", "flow", "part")
 
 
 class Episode(NamedTuple):
-    """Inputs and labels, with frames as the first axis. Absent labels are NaN or -1."""
+    """The `PER_POINT` arrays hold every frame's points end to end, and the rest a row a frame.
+
+    Absent labels are NaN, -1, or a row with no class.
+    """
 
     points: Floats
-    mask: Floats
-    context: Floats
     flow: Floats
     part: Ints
+    counts: Ints
+    context: Floats
     joints: Floats
+    """From the track's position."""
     joint_flow: Floats
-    activity: Ints
+    heading: Floats
+    activity: Bools
+    posture: Bools
 
 
-class EpisodeMaker:
-    """Cuts, varies and labels episodes of a fixed size."""
+def make_episode(clip: Clip, track: Track, frames: int, slots: int, rng: Generator) -> Episode:
+    """Exactly `frames` frames from the track's start, with at most `slots` points in each.
 
-    def __init__(
-        self, classes: tuple[str, ...], frames: int, slots: int, *, whole_scene: bool = False
-    ) -> None:
-        self._classes, self._frames, self._slots = classes, frames, slots
-        self._tracker = tracker_for(ONE_PERSON, whole_scene=whole_scene)
-
-    def plain(self, sequence: Sequence, start: int) -> Episode:
-        """The frames from `start` as they were recorded."""
-        return self._observe(self._cut(sequence, start, self._frames, 1))
-
-    def varied(self, sequences: list[Sequence], settings: Augment, rng: Generator) -> Episode:
-        """A random, augmented episode."""
-        sequence = sequences[rng.integers(len(sequences))]
-        period_s = sequence.info.period_s
-        stride, step_s = _rate(period_s, settings, rng)
-        if sequence.has_only_point_labels:  # They hold for the recorded step alone.
-            stride, step_s = 1, period_s
-        clip = self._draw(sequence, self._frames, stride, rng)
-        if rng.random() < settings.switch_activity:
-            clip.keep_frames(np.arange(len(clip)) <= rng.uniform(0.2, 0.8) * self._frames)
-        # Without a change of activity to learn from, the state would latch on to the first one.
-        alike = [
-            other
-            for other in sequences
-            if (other.info.subject, other.info.period_s) == (sequence.info.subject, period_s)
-        ]
-        while len(clip) < self._frames:
-            other = alike[rng.integers(len(alike))]
-            clip.extend(self._draw(other, self._frames - len(clip), stride, rng))
-        clip.cloud[:, DOPPLER] *= clip.step_s / step_s
-        clip.step_s = step_s
-        if rng.random() < settings.mirror:
-            mirror(clip, self._classes)
-        augment(clip, settings, rng)
-        return self._observe(clip)
-
-    def _draw(self, sequence: Sequence, length: int, stride: float, rng: Generator) -> Clip:
-        starts = rng.integers(max(len(sequence) - round(length * stride), 0) + 1, size=3)
-        # Prefer a stretch with skeletons, which teaches every head.
-        start = max(starts, key=lambda i: bool(np.isfinite(sequence.joints[i]).any()))
-        return self._cut(sequence, int(start), length, stride)
-
-    def _cut(self, sequence: Sequence, start: int, length: int, stride: float) -> Clip:
-        name = sequence.info.activity
-        activity = self._classes.index(name) if name in self._classes else -1
-        return Clip.cut(sequence, start, length, stride, activity)
-
-    def _observe(self, clip: Clip) -> Episode:
-        offsets, following = clip.offsets, clip.next_joints()
-        # The paper's limit on a joint's jump is for its own frame rate.
-        max_jump_m = MAX_JUMP_M * max(1.0, clip.step_s / 0.1)
-        xyz = np.ascontiguousarray(clip.cloud[:, :3])
-        flow, part = label_points(
-            xyz, offsets, clip.joints, following, reach_m=clip.reach_m, max_jump_m=max_jump_m
-        )
-        given = np.r_[np.diff(clip.tick) == 1, False][clip.frame] & np.isnan(flow[:, 0])
-        flow[given] = clip.cloud[given, FLOW]
-        part = np.where(part == NO_PART, clip.cloud[:, PART].astype(np.int8), part)
-        joint_flow = following - clip.joints
-        joint_flow[np.linalg.norm(joint_flow, axis=-1) > max_jump_m] = np.nan
-        if clip.flat:
-            clip.cloud[:, 2] = flow[:, 2] = joint_flow[..., 2] = 0
-            part[:], clip.activity[:], clip.joints[:] = NO_PART, -1, np.nan
-
-        episode, before = self._blank(clip.step_s), None
-        self._tracker.reset()
-        slot, clouds = 0, np.ascontiguousarray(clip.cloud[:, :COLUMNS])
-        for index, ticks in enumerate(np.diff(clip.tick, prepend=clip.tick[0] - 1).tolist()):
-            cloud = clouds[offsets[index] : offsets[index + 1]]
-            if not (people := self._tracker.update(cloud, min(ticks * clip.step_s, 1.0))):
-                continue
-            (now,) = people
-            if now.new and slot:
-                break  # The runtime would clear the state here.
-            chosen = subsample(cloud, np.flatnonzero(now.members), self._slots)
-            features.write_points(
-                episode.points[slot], episode.mask[slot], cloud[chosen], now.position, _SENSOR
-            )
-            features.write_context(
-                episode.context[slot], now, before, clip.step_s, paired=ticks == 1
-            )
-            episode.flow[slot, : len(chosen)] = flow[offsets[index] + chosen]
-            episode.part[slot, : len(chosen)] = part[offsets[index] + chosen]
-            episode.joints[slot] = clip.joints[index] - now.position
-            episode.joint_flow[slot] = joint_flow[index]
-            episode.activity[slot] = clip.activity[index]
-            slot, before = slot + 1, now
-        if slot:
-            episode.flow[slot - 1] = episode.joint_flow[slot - 1] = np.nan
-        return episode
-
-    def _blank(self, step_s: float) -> Episode:
-        frames, slots = self._frames, self._slots
-        context = np.zeros((frames, features.CONTEXT_FEATURES), np.float32)
-        context[:, features.STEP] = step_s
-        return Episode(
-            points=np.zeros((frames, slots, features.POINT_FEATURES), np.float32),
-            mask=np.zeros((frames, slots), np.float32),
-            context=context,
-            flow=np.full((frames, slots, 3), np.nan, np.float32),
-            part=np.full((frames, slots), NO_PART, np.int64),
-            joints=np.full((frames, len(JOINTS), 3), np.nan, np.float32),
-            joint_flow=np.full((frames, len(JOINTS), 3), np.nan, np.float32),
-            activity=np.full(frames, -1, np.int64),
-        )
+    A shorter clip is followed by empty, unlabelled frames. The clip is used up.
+    """
+    clip.keep_points(_sample(track.members, clip.offsets, slots, rng.random(len(clip.cloud))))
+    chosen = (np.arange(len(clip)) >= track.start) & (np.arange(len(clip)) < track.start + frames)
+    clip.keep_frames(chosen)
+    position, velocity, counts = (
+        track.position[chosen],
+        track.velocity[chosen],
+        np.diff(clip.offsets),
+    )
+    flow, part, joint_flow = _flow_labels(clip)
+    if not clip.has_elevation:
+        clip.cloud[:, 2] = position[:, 2] = flow[:, 2] = joint_flow[..., 2] = 0
+        part[:], clip.joints[:], clip.activity[:], clip.posture[:] = NO_PART, np.nan, False, False
+    heading_rad = np.where(clip.posture[:, LYING], np.nan, heading_of(clip.joints))
+    return Episode(
+        points=_point_features(
+            np.ascontiguousarray(clip.cloud[:, :COLUMNS]), clip.offsets, position
+        ),
+        flow=flow,
+        part=part,
+        counts=_padded(counts, frames, 0),
+        context=_context(clip, position, velocity, frames),
+        joints=_padded(clip.joints - position[:, None].astype(np.float32), frames, np.nan),
+        joint_flow=_padded(joint_flow, frames, np.nan),
+        heading=_padded(
+            np.column_stack([np.cos(heading_rad), np.sin(heading_rad)]), frames, np.nan
+        ).astype(np.float32),
+        # The runtime takes no activity from a frame with no points.
+        activity=_padded(clip.activity & (counts > 0)[:, None], frames, False),
+        posture=_padded(clip.posture, frames, False),
+    )
 
 
-def _rate(period_s: float, settings: Augment, rng: Generator) -> tuple[float, float]:
-    """How many frames to advance, and how long to say that took. Any mismatch is pace."""
-    step_s = period_s
-    if rng.random() < settings.other_rate:
-        step_s = rng.uniform(features.MIN_STEP_S, features.MAX_STEP_S)
-    stride = step_s / period_s * math.exp(settings.pace * rng.triangular(-1, 0, 1))
-    if rng.random() < 0.3:  # Some episodes keep their frames exactly as the radar gave them.
-        stride = max(1, round(stride))
-    return max(stride, _MIN_STRIDE), step_s
+def mirror(episode: Episode, classes: tuple[str, ...]) -> Episode:
+    """The episode as seen in a mirror along the radar's axis, with left and right swapped."""
+    points, context = episode.points.copy(), episode.context.copy()
+    points[:, [features.POSITION.start, features.RADIAL_VELOCITY.start]] *= -1
+    context[:, [features.SHIFT.start, features.VELOCITY.start, features.PLACE.start]] *= -1
+    activity = np.zeros_like(episode.activity)
+    for index, name in enumerate(map(mirrored, classes)):
+        if name in classes:
+            activity[:, classes.index(name)] = episode.activity[:, index]
+    return episode._replace(
+        points=points,
+        flow=episode.flow * _FLIP_X,
+        part=_MIRRORED_PARTS[episode.part],
+        context=context,
+        joints=episode.joints[:, _MIRRORED_JOINTS] * _FLIP_X,
+        joint_flow=episode.joint_flow[:, _MIRRORED_JOINTS] * _FLIP_X,
+        heading=episode.heading * _FLIP_X[:2],
+        activity=activity,
+    )
+
+
+def _flow_labels(clip: Clip) -> tuple[Floats, Ints, Floats]:
+    """Each point's flow and part, and each joint's flow."""
+    following = clip.next_joints()
+    # The paper's limit on a joint's jump is for its own frame rate.
+    max_jump_m = MAX_JUMP_M * max(1.0, clip.step_s / 0.1)
+    xyz = np.ascontiguousarray(clip.cloud[:, :3])
+    flow, part = label_points(
+        xyz, clip.offsets, clip.joints, following, reach_m=clip.reach_m, max_jump_m=max_jump_m
+    )
+    given = np.r_[np.diff(clip.tick) == 1, False][clip.frame] & np.isnan(flow[:, 0])
+    flow[given] = clip.cloud[given, FLOW]
+    part = np.where(part == NO_PART, clip.cloud[:, PART], part).astype(np.int64)
+    joint_flow = following - clip.joints
+    joint_flow[np.linalg.norm(joint_flow, axis=-1) > max_jump_m] = np.nan
+    return flow, part, joint_flow
+
+
+def _context(clip: Clip, position: Floats, velocity: Floats, frames: int) -> Floats:
+    context = np.zeros((frames, features.PLACED_CONTEXT_FEATURES), np.float32)
+    context[:, features.STEP] = clip.step_s
+    known = clip.has_elevation and clip.sensor_height_m >= features.MIN_SENSOR_HEIGHT_M
+    sensor, before = np.array([0, 0, clip.sensor_height_m * known]), None
+    ticks = np.diff(clip.tick, prepend=0).tolist()
+    for row, place, speed, advance in zip(
+        context, position + sensor, velocity, ticks, strict=False
+    ):
+        now = TrackedPerson(1, before is None, place, speed, _NO_MEMBERS)
+        features.write_context(row, now, before, clip.step_s, paired=advance == 1)
+        if before is not None:
+            features.write_place(row[features.PLACE], before.position, sensor)
+        before = now
+    return context
+
+
+def _padded(rows: NDArray[Any], frames: int, filler: float) -> NDArray[Any]:
+    return np.concatenate(
+        [rows, np.full((frames - len(rows), *rows.shape[1:]), filler, rows.dtype)]
+    )
+
+
+@kernel()
+def _sample(members: Bools, offsets: Ints, limit: int, uniform: Floats) -> Bools:
+    """An even sample of at most `limit` of each frame's members (selection sampling)."""
+    chosen = np.zeros_like(members)
+    for frame in range(len(offsets) - 1):
+        left, wanted = members[offsets[frame] : offsets[frame + 1]].sum(), limit
+        for i in range(offsets[frame], offsets[frame + 1]):
+            if members[i]:
+                chosen[i] = uniform[i] * left < wanted
+                left, wanted = left - 1, wanted - chosen[i]
+    return chosen
+
+
+@kernel()
+def _point_features(cloud: Floats, offsets: Ints, origins: Floats) -> Floats:
+    points = np.empty((len(cloud), features.POINT_FEATURES), np.float32)
+    mask, sensor = np.empty(len(cloud), np.float32), np.zeros(3)
+    for frame in range(len(origins)):
+        rows = slice(offsets[frame], offsets[frame + 1])
+        features.write_points(points[rows], mask[rows], cloud[rows], origins[frame], sensor)
+    return points

@@ -7,41 +7,89 @@ from torch.nn import functional
 from milliflow.inference.features import STEP
 from milliflow_training.networks.unroll import Prediction
 from milliflow_training.train.distributed import Distributed
+from milliflow_training.train.edge.batch import Batch
 from milliflow_training.train.edge.recipe import Loss
 
-_REFERENCE_STEP_S = 0.1
+_REFERENCE_STEP_S = 0.1  # Flow is compared per this step, or slow streams would outweigh the rest.
 _SMOOTHING = 0.02
 
 
-def total_loss(
-    predicted: Prediction, batch: dict[str, Tensor], weights: Loss, distributed: Distributed
+def loss_terms(
+    predicted: Prediction, batch: Batch, weights: Loss, distributed: Distributed
+) -> dict[str, Tensor]:
+    """Each term before its weight, by the name of that weight."""
+    body, counts = predicted.body, batch["counts"]
+    true = {name: batch[name].flatten(0, 1) for name in _PER_FRAME_LABELS}
+    step_s = batch["context"][..., STEP].flatten()
+    scale = (_REFERENCE_STEP_S / step_s).repeat_interleave(counts.flatten())[:, None]
+    joint_velocity = true["joint_flow"] / step_s[:, None, None]
+    offsets = weights.absent_classes * batch["absent"].repeat_interleave(counts.shape[1], 0)
+    part = functional.cross_entropy(predicted.part, batch["part"], ignore_index=-1, reduction="sum")
+    terms = {
+        "flow": flow_loss(
+            predicted.flow * scale, batch["flow"] * scale, counts, weights, distributed
+        ),
+        "joint_flow": _REFERENCE_STEP_S
+        * _joint_error(body.joint_velocity, joint_velocity, distributed),
+        "joints": _joint_error(body.joints, true["joints"], distributed),
+        "part": distributed.ratio(part, (batch["part"] >= 0).sum()),
+        "activity": class_loss(body.activity, true["activity"], offsets, distributed),
+    }
+    if body.posture is not None and body.heading is not None:
+        posture = class_loss(
+            body.posture, true["posture"], torch.zeros_like(body.posture), distributed
+        )
+        # The squared error makes the output the mean direction, whose length is its certainty.
+        distance, known = _distances(body.heading, true["heading"])
+        heading = distributed.ratio((distance.square() * known).sum(), known.sum())
+        terms |= {"posture": posture, "heading": heading}
+    return terms
+
+
+_PER_FRAME_LABELS = ("joints", "joint_flow", "heading", "activity", "posture")
+
+
+def total_loss(terms: dict[str, Tensor], weights: Loss) -> Tensor:
+    weighted = [term * getattr(weights, name) for name, term in terms.items()]
+    return torch.stack(weighted).sum()
+
+
+def flow_loss(
+    predicted: Tensor, true: Tensor, counts: Tensor, weights: Loss, distributed: Distributed
 ) -> Tensor:
-    """`batch` holds an `Episode`'s fields, (clips, frames, ...), for the predicted frames."""
-    # Flow is compared per 0.1 s, or slow streams would outweigh the rest.
-    scale = (_REFERENCE_STEP_S / batch["context"][..., STEP])[..., None, None]
-    flow = flow_loss(predicted.flow * scale, batch["flow"] * scale, weights, distributed)
-    moves = _distances(predicted.joint_flow * scale, batch["joint_flow"] * scale)
-    joint_flow = _frame_mean(*moves, distributed)
-    joints = _frame_mean(*_distances(predicted.joints, batch["joints"]), distributed)
-    part = _cross_entropy(predicted.part, batch["part"], distributed)
-    activity = activity_loss(predicted.activity, batch, weights.absent_classes, distributed)
-    return (
-        flow
-        + weights.joint_flow * joint_flow
-        + weights.joints * joints
-        + weights.part * part
-        + weights.activity * activity
-    )
+    """End-point error in which large motions count for more (milliFlow, equation 1).
 
-
-def flow_loss(predicted: Tensor, true: Tensor, weights: Loss, distributed: Distributed) -> Tensor:
-    """End-point error in which large motions count for more (milliFlow, equation 1)."""
+    The flows are (points, 3), and `counts` is (clips, frames).
+    """
     error, valid = _distances(predicted, true)
     large = true.nan_to_num().norm(dim=-1) > weights.large_m
     weight = torch.where(large, weights.large, weights.small) * valid
+    frame_weight, frame_valid = (frame_sums(values, counts) for values in (weight, valid))
     # Balanced within each clip, or one in which the whole body travels would count double.
-    per_clip = weight.sum((1, 2), keepdim=True) / valid.sum((1, 2), keepdim=True).clamp(min=1)
-    return _frame_mean(error * weight / per_clip.clamp(min=1e-6), valid, distributed)
+    per_clip = frame_weight.sum(1, keepdim=True) / frame_valid.sum(1, keepdim=True).clamp(min=1)
+    means = frame_sums(error * weight, counts) / (frame_valid * per_clip).clamp(min=1e-6)
+    return distributed.ratio(means.sum(), (frame_valid > 0).sum())
+
+
+def class_loss(
+    logits: Tensor, allowed: Tensor, offsets: Tensor, distributed: Distributed
+) -> Tensor:
+    """Minus the log probability of the `allowed` classes together. All are (frames, classes).
+
+    `offsets` are taken off the logits, and label smoothing leaves their classes out likewise.
+    """
+    known = allowed.any(-1)
+    logs = functional.log_softmax(logits - offsets, -1)
+    right = logs.masked_fill(~allowed, -1e4).logsumexp(-1)
+    smooth = (functional.softmax(-offsets, -1) * logs).sum(-1)
+    total = -(((1 - _SMOOTHING) * right + _SMOOTHING * smooth) * known).sum()
+    return distributed.ratio(total, known.sum())
+
+
+def frame_sums(values: Tensor, counts: Tensor) -> Tensor:
+    """Sum per-point values, (points,), within each frame of `counts`, (clips, frames)."""
+    frame = torch.repeat_interleave(counts.flatten())
+    return values.new_zeros(counts.numel()).index_add(0, frame, values).view_as(counts)
 
 
 def _distances(predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,27 +97,10 @@ def _distances(predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
     return ((predicted - true.nan_to_num()).square().sum(-1) + 1e-8).sqrt(), valid
 
 
-def _frame_mean(values: Tensor, valid: Tensor, distributed: Distributed) -> Tensor:
-    """The mean within each frame and then over frames, as the metrics have it."""
+def _joint_error(predicted: Tensor, true: Tensor, distributed: Distributed) -> Tensor:
+    """The mean distance within each frame and then over frames, as the metrics have it."""
+    error, valid = _distances(predicted, true)
     counts = valid.sum(-1)
     return distributed.ratio(
-        ((values * valid).sum(-1) / counts.clamp(min=1)).sum(), (counts > 0).sum()
+        ((error * valid).sum(-1) / counts.clamp(min=1)).sum(), (counts > 0).sum()
     )
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor, distributed: Distributed) -> Tensor:
-    known = labels >= 0
-    total = functional.cross_entropy(logits[known], labels[known], reduction="sum")
-    return distributed.ratio(total, known.sum())
-
-
-def activity_loss(
-    logits: Tensor, batch: dict[str, Tensor], offset: float, distributed: Distributed
-) -> Tensor:
-    """Cross-entropy whose label smoothing, like its rivals, leaves out the absent classes."""
-    known = batch["activity"] >= 0
-    offsets = offset * batch.get("absent", torch.zeros_like(logits))[known]
-    true = functional.one_hot(batch["activity"][known], logits.shape[-1])
-    targets = (1 - _SMOOTHING) * true + _SMOOTHING * functional.softmax(-offsets, -1)
-    total = functional.cross_entropy(logits[known] - offsets, targets, reduction="sum")
-    return distributed.ratio(total, known.sum())

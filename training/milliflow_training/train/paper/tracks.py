@@ -10,9 +10,9 @@ from torch import Tensor
 
 from milliflow.arrays import Floats, Ints
 from milliflow.preprocess.points import subsample
-from milliflow.tracking.whole_scene import ONE_PERSON, tracker_for
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.networks.paper.clips import Clips
+from milliflow_training.train.corpus import follow_subject
 from milliflow_training.train.paper.recipe import PaperRecipe
 
 
@@ -37,23 +37,18 @@ class Labels(NamedTuple):
 
 
 def follow(sequence: Sequence, classes: tuple[str, ...], recipe: PaperRecipe) -> Iterator[Track]:
-    name, period_s = sequence.info.activity, sequence.info.period_s
+    name = sequence.info.activity
     activity = classes.index(name) if name in classes else -1
-    tracker, slots = tracker_for(ONE_PERSON, whole_scene=recipe.whole_scene), recipe.network.points
-    clouds, track = sequence.cloud, Track(activity)
-    for index, ticks in enumerate(np.diff(sequence.number, prepend=sequence.number[0] - 1)):
-        points = sequence.points_of(index)
-        if ticks * period_s > 1:
-            tracker.reset()
-        elapsed_s = period_s if ticks * period_s > 1 else ticks * period_s
-        if not (people := tracker.update(clouds[points], elapsed_s)):
+    track = Track(activity)
+    for index, (cloud, now) in enumerate(follow_subject(sequence, whole_scene=recipe.whole_scene)):
+        if now is None:
             continue
-        (now,) = people
         if now.new:
             yield track
             track = Track(activity)
-        rows = points.start + subsample(clouds[points], np.flatnonzero(now.members), slots)
-        track.cloud.append(np.nan_to_num(clouds[rows]))
+        own = subsample(cloud, np.flatnonzero(now.members), recipe.network.points)
+        rows = sequence.offsets[index] + own
+        track.cloud.append(np.nan_to_num(cloud[own]))
         track.flow.append(sequence.flow[rows])
         track.part.append(sequence.part[rows])
     yield track
