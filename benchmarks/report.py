@@ -2,14 +2,13 @@
 
     python -m benchmarks.report [--picture docs/report.png]
 
-The hour is a minute of one simulated person, played 60 times at 10 Hz. The days are made-up
-results with no points, one a second.
+Six minutes are one minute of a simulated person at 10 Hz, looped, and the hour is ten such files.
+The days are scripted results with no points, one a second.
 """
 
 import argparse
 import io
-import itertools
-import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,42 +34,50 @@ BOTH = """<body style="margin: 0; display: flex; align-items: center; background
 """
 
 
-def measure(name, source, *flags):
+# A child's ru_maxrss starts at its parent's, so the child reads its own peak.
+MEASURED = r"""
+import re, sys, time
+from milliflow.cli import main
+assert not main()
+print(time.process_time(), re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def measure(name, sources, *flags):
     """Print the CPU time and the peak memory of one report."""
-    out = source.parent / "report"
-    command = [*MILLIFLOW, "report", source, "--out", out, "--force", *flags]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, command
+    out = sources[0].parent / "report"
+    command = [sys.executable, "-c", MEASURED, "report", *sources, "--out", out, "--force", *flags]
+    cpu_s, peak_kib = map(float, subprocess.check_output(command).split()[-2:])
+    size_mb = sum(path.stat().st_size for path in sources) / 1e6
     print(
-        f"{name:32}{source.stat().st_size / 1e6:7.0f} MB in{usage.ru_utime + usage.ru_stime:7.1f} s"
-        f"{usage.ru_maxrss / 1024:6.0f} MiB{(out / 'index.html').stat().st_size / 1e3:7.0f} kB out",
+        f"{name:32}{size_mb:7.0f} MB in{cpu_s:7.1f} s{peak_kib / 1024:6.0f} MiB"
+        f"{(out / 'index.html').stat().st_size / 1e3:7.0f} kB out",
         flush=True,
     )
 
 
-def write_minutes(path, minute, count):
-    looped = itertools.islice(itertools.cycle(minute), count * len(minute))
-    frames = (Frame(n / 10, f.xyz, f.intensity, f.doppler, n) for n, f in enumerate(looped))
-    with path.open("wb") as file:
-        csv.write_frames(frames, file, path.parent)
-    return path
-
-
-def timings(folder):
+def six_minutes(folder):
+    """Results as .jsonl and as .mcap."""
     person = SimulatedRecording.scripted(5002, ["walk", "squat", "wave", "walk"], 15, 10)
     minute = list(to_frames(person.sweeps(vtrig.paper_layout()), Config()))
-    for minutes in (6, 60):
-        points = write_minutes(folder / f"{minutes}.csv", minute, minutes)
-        lines, recording = points.with_suffix(".jsonl"), points.with_suffix(".mcap")
-        run = [*MILLIFLOW, "run", points, "--model", "vayyar", "--out", lines, "--out", recording]
-        subprocess.run(run, check=True, stderr=subprocess.DEVNULL)
-        measure(f"{minutes} min of results, .jsonl", lines)
-        measure(f"{minutes} min of results, .mcap", recording)
-        measure(f"{minutes} min through the model", recording, "--model", "vayyar")
+    frames = (Frame(n / 10, f.xyz, f.intensity, f.doppler, n) for n, f in enumerate(minute * 6))
+    points, lines, recording = (folder / f"6.{suffix}" for suffix in ("csv", "jsonl", "mcap"))
+    with points.open("wb") as file:
+        csv.write_frames(frames, file, folder)
+    run = [*MILLIFLOW, "run", points, "--model", "vayyar", "--out", lines, "--out", recording]
+    subprocess.run(run, check=True)
+    return lines, recording
+
+
+def timings(folder, lines, recording):
+    for path in (lines, recording):
+        hour = [Path(shutil.copy(path, folder / f"{n}-{path.name}")) for n in range(10)]
+        measure(f"6 min of results, {path.suffix}", [path])
+        measure(f"1 h of results, {path.suffix}", hour)
+    measure("6 min through the model", [recording], "--model", "vayyar")
     for days in (2, 7):
         results = household.days(days, MONDAY_S)
-        measure(f"{days} days of results", household.write_lines(folder / "days.jsonl", results))
+        measure(f"{days} days of results", [household.write_lines(folder / "days.jsonl", results)])
 
 
 def picture(folder, out):
@@ -94,8 +101,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--picture", type=Path)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        picture(Path(folder), options.picture) if options.picture else timings(Path(folder))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if options.picture:
+            picture(folder, options.picture)
+        else:
+            timings(folder, *six_minutes(folder))
 
 
 if __name__ == "__main__":
