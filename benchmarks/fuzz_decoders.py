@@ -43,11 +43,8 @@ with atheris.instrument_imports(include=["milliflow.sensors", "milliflow.recordi
 
 from tests.edge.sensors import forms, packets
 
-_SCRATCH = Path(tempfile.mkdtemp(prefix="milliflow-fuzz-"))
 _CONFIGS = [Config(sensor={"columns": names}) for names in (None, *forms.COLUMNS.values())]
 _NEXT_FILE = b"<next file>"
-
-SCRATCH = Path(tempfile.mkdtemp(prefix="milliflow-fuzz-"))
 
 
 def chunks(data: bytes) -> list[bytes]:
@@ -131,7 +128,7 @@ def file_seeds() -> list[bytes]:
 
 @atheris.instrument_func
 def recording(data: bytes) -> None:
-    path = SCRATCH / "input.mcap"
+    path = scratch_folder() / "recording.mcap"
     path.write_bytes(data)
     try:
         if source := open_recording(path, Config()):
@@ -219,8 +216,7 @@ def main() -> None:
     seconds = int(sys.argv[2]) if len(sys.argv) > 2 else 600
     logging.disable()
     warnings.simplefilter("error")
-    corpus = SCRATCH / "corpus"
-    corpus.mkdir()
+    corpus = Path(tempfile.mkdtemp(prefix="milliflow-corpus-"))
     for number, seed in enumerate(seeds()):
         (corpus / str(number)).write_bytes(seed)
     limits = [f"-max_total_time={seconds}", "-timeout=5", "-rss_limit_mb=1000", "-max_len=8192"]
