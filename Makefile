@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE ?= jetpack6
 
-.PHONY: demo test reference lint package test-package test-system test-arm64 test-pythons test-oldest test-gpu soak lock
+.PHONY: demo test reference lint package test-package test-system test-arm64 test-pythons test-oldest test-gpu test-home-assistant soak lock
 
 demo: $(VENV)/runtime.stamp
 	$(BIN)/milliflow demo
@@ -47,6 +47,15 @@ test-oldest: $(VENV)/dev.stamp
 test-gpu: $(VENV)/dev.stamp
 	tests/edge/engines/install_nvidia.sh $(BIN)/python
 	MILLIFLOW_GPU=1 $(BIN)/pytest tests/gpu
+
+# Home Assistant needs a newer Python than ours, so it gets an environment of its own.
+build/home-assistant/installed: | $(VENV)/dev.stamp
+	micromamba create -y -p $(CURDIR)/$(@D) -c conda-forge python=3.14
+	$(BIN)/uv pip install --python $(@D)/bin/python homeassistant==2026.12.4 paho-mqtt==2.1.0 aiohasupervisor==0.11.0
+	touch $@
+
+test-home-assistant: $(VENV)/dev.stamp build/home-assistant/installed
+	HOME_ASSISTANT_PYTHON=build/home-assistant/bin/python $(BIN)/pytest tests/home_assistant
 
 soak: $(VENV)/runtime.stamp
 	$(BIN)/python -m benchmarks.soak

@@ -107,3 +107,18 @@ def test_awkward_names_stay_text(broker, keep, publish):
         "milliflow/den/state",
         "milliflow/den/status",
     }
+
+
+def test_a_zone_removed_while_home_assistant_is_down_is_removed_at_its_birth(broker, keep, publish):
+    log, first = keep(Listener(broker.start())), publish(["Sofa", "bed"])
+    until(lambda: log.texts("/config"))
+    first.close()
+    for count in (3, 4):  # The note of the removal must outlast a restart too.
+        later = publish(["Sofa"])
+        until(lambda count=count: len(log.texts("/config")) == count)
+        if count == 3:
+            later.close()
+    log.client.publish("homeassistant/status", "online")
+    until(lambda: len(log.texts("/config")) == 7 and log.texts("/retired")[-1] == "")
+    whole, removal, final = (c["components"].get("zone_bed") for c in log.payloads("/config")[4:])
+    assert (whole["name"], removal, final) == ("bed", {"platform": "binary_sensor"}, None)

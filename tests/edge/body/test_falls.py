@@ -1,0 +1,194 @@
+"""Posture and falls through the real pipeline, with the network's estimates scripted."""
+
+import json
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from milliflow import Frame, Pipeline
+from milliflow.body.falls import FallDetector, FallEvidence, FallParameters
+from milliflow.config import Config
+from milliflow.frames import Fault
+from milliflow.results import POSTURES
+from milliflow.session import Session
+from tests.edge.outputs.test_metrics import scrape
+from tests.scenes import stream, write_csv
+
+
+def certainly(posture):
+    return np.array([0.96 if name == posture else 0.01 for name in POSTURES[:-1]], np.float32)
+
+
+class Actor:
+    """Stands in for what the network would say of a person who does these things."""
+
+    def __init__(self, pipeline):
+        self.pipeline, self.results, self._number = pipeline, [], 0
+        self.posture, self.rise_mps, self.heading, self.activity = "standing", 0.0, (0, -1), None
+        self._run, pipeline.inference.run = pipeline.inference.run, self._estimates
+
+    def _estimates(self):
+        scripted = {"posture": certainly(self.posture), "heading": np.float32(self.heading)}
+        if self.activity:
+            classes = np.array(self.pipeline.bundle.manifest.classes)
+            scripted["activity"] = np.float32(classes == self.activity)
+        rise = np.float32([0, 0, self.rise_mps / 10])
+        return {
+            id_: one._replace(flow=None if one.flow is None else 0 * one.flow + rise, **scripted)
+            for id_, one in self._run().items()
+        }
+
+    def does(self, seconds, posture, rise_mps=0.0, *, silent=False):
+        self.posture, self.rise_mps = posture, rise_mps
+        numbers = range(self._number, self._number + round(seconds * 10))
+        self._number = numbers.stop
+        for frame in stream(numbers, seed=numbers.start):
+            empty = Frame(frame.time_s, np.empty((0, 3)), number=frame.number)
+            self.results += filter(None, [self.pipeline.step(empty if silent else frame)])
+        return self.results[-1]
+
+    def falls(self):
+        self.does(3, "standing")
+        self.does(0.8, "crouching", -1.2)
+        return self.does(1.5, "lying")
+
+    def skips(self, seconds):
+        self._number += round(seconds * 10)
+
+    def events(self, *types):
+        return [one for result in self.results for one in result.events if one.type in types]
+
+
+@pytest.fixture
+def actor():
+    with Pipeline.load("ti") as pipeline:
+        yield Actor(pipeline)
+
+
+def test_a_fall_is_reported_once_and_ends_when_the_person_stands(actor):
+    down = actor.falls()
+    [person] = down.people
+    assert (down.fallen, person.posture, person.heading_rad) == ((person.id,), "lying", None)
+    actor.does(3, "sitting", 0.1)
+    assert actor.does(1, "standing").fallen
+    up = actor.does(2, "standing")
+    fall, got_up = actor.events("fall", "got_up")
+    assert 3.5 < fall.time_s < 5 and 0.5 < fall.as_json()["confidence"] <= 1
+    assert (got_up.ends, got_up.cause, up.fallen) == (fall.id, None, ())
+    assert up.people[0].heading_rad == pytest.approx(-np.pi / 2)
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        [(8, "lying", 0.0)],
+        [(0.6, "crouching", -1.0), (4, "crouching", 0.0)],
+        [(6, "crouching", -0.15), (3, "lying", 0.0)],
+        [(0.6, "crouching", -0.9), (5, "sitting", 0.0), (3, "lying", -0.08)],
+    ],
+    ids=["no drop", "no lying", "slowly", "by way of sitting"],
+)
+def test_a_fall_needs_both_the_drop_and_lying(actor, moves):
+    actor.does(3, "standing")
+    for move in moves:
+        last = actor.does(*move)
+    assert last.people[0].posture == moves[-1][1]
+    assert not actor.events("fall")
+
+
+def test_posture_lasts_through_a_silence_whatever_the_network_drifts_to(actor):
+    actor.does(3, "sitting")
+    actor.does(2.5, "sitting", silent=True)
+    assert actor.does(10, "lying", silent=True).people[0].posture == "sitting"
+
+
+def test_silence_is_not_getting_up(actor):
+    actor.falls()
+    assert actor.does(10, "standing", silent=True).fallen
+
+
+def test_a_fall_stays_open_through_a_fault_and_a_gap_until_it_is_cleared(actor):
+    fallen = actor.falls().fallen
+    actor.results += [actor.pipeline.flush(), actor.pipeline.fault(6.0, "unplugged")]
+    assert json.loads(json.dumps(actor.results[-1].as_json()))["fallen"] == list(fallen)
+    for _ in range(2):
+        actor.skips(4000)
+        assert actor.does(3, "standing", silent=True).fallen == fallen
+    assert not actor.events("left", "got_up")
+
+    actor.pipeline.clear_falls(person=99)
+    assert actor.does(1, "lying").fallen == fallen
+    actor.pipeline.clear_falls()
+    assert not actor.does(3, "lying").fallen
+    assert [(one.type, one.cause) for one in actor.events("fall", "got_up")] == [
+        ("fall", None),
+        ("got_up", "cleared"),
+    ]
+
+
+def test_a_stop_ends_no_fall_and_a_new_stream_has_none(actor):
+    actor.falls()
+    actor.pipeline.flush()
+    assert not {"got_up", "left"} & {event.type for event in actor.pipeline.events.stop()}
+    assert not actor.does(2, "lying").fallen
+
+
+def test_no_side_is_named_while_the_heading_is_uncertain(actor):
+    actor.activity = "left_front_lunge"
+    assert actor.does(4, "standing").people[0].activity == "left_front_lunge"
+    actor.heading = (0, 0.1)
+    [person] = actor.does(2, "standing").people
+    assert (person.activity, person.heading_rad) == ("unknown", None)
+    actor.activity = "squat"
+    assert actor.does(4, "standing").people[0].activity == "squat"
+
+
+def test_a_source_with_no_elevation_has_no_posture_and_says_so_once(actor, caplog):
+    with caplog.at_level(logging.WARNING):
+        for frame in stream(range(80), velocity=(0.3, 0, 0)):
+            result = actor.pipeline.step(replace(frame, xyz=frame.xyz * (1, 1, 0)))
+    assert [(person.posture, person.heading_rad) for person in result.people] == [(None, None)]
+    assert caplog.text.count("no elevation, so it cannot see falls") == 1
+
+
+@pytest.mark.parametrize("rate_hz", [4, 10, 30])
+def test_the_drop_is_found_at_any_frame_rate(rate_hz):
+    detector = FallDetector(FallParameters())
+    for rise_mps, posture in ((0.0, "standing"), (-1.0, "crouching"), (0.0, "lying")):
+        assert detector.confidence is None
+        for _ in range(rate_hz):
+            detector.update(FallEvidence(rise_mps / rate_hz, certainly(posture), 1 / rate_hz))
+    assert detector.confidence
+
+
+def test_a_session_clears_a_fall_during_a_fault_and_counts_it(tmp_path):
+    path, out = write_csv(tmp_path / "in.csv", stream(range(60))), tmp_path / "out.jsonl"
+    with Session(path, Config(metrics={"port": 0}), [out]) as session:
+        actor, frames, seen = Actor(session.pipeline), list(session.feed), []
+
+        def readings(_):
+            for frame in frames:
+                actor.rise_mps = -1.2 if 30 <= frame.number < 38 else 0.0
+                actor.posture = "lying" if frame.number >= 36 else "standing"
+                yield frame
+            seen.append(scrape(session.metrics.url))
+            yield Fault(6.0, "unplugged")
+            seen.append(scrape(session.metrics.url))
+            session.clear_falls()
+            yield None
+            seen.append(scrape(session.metrics.url))
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(type(session.feed), "__iter__", readings)
+            list(session)
+    keys = ("falls_total", "falls_open", "people lying", "faults_total")
+    assert [[values.get(key) for key in keys] for values in seen] == [
+        [1, 1, 1, 0],
+        [1, 1, None, 1],
+        [1, 0, None, 1],
+    ]
+    last = json.loads(out.read_text().splitlines()[-1])
+    endings = [(event["type"], event["cause"]) for event in last["events"]]
+    assert (last["state"], endings) == ("fault", [("got_up", "cleared"), ("left", "fault")])
