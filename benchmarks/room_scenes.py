@@ -8,7 +8,8 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.frames import Frame
-from milliflow_training.motion.body import HIPS, Build
+from milliflow_training.motion.body import Build
+from milliflow_training.motion.geometry import HIPS
 from milliflow_training.motion.tempo import Tempo
 from milliflow_training.simulator.motions import Stance, walk
 from milliflow_training.simulator.room import Room

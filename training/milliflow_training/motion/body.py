@@ -9,10 +9,9 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.body.skeleton import JOINTS
+from milliflow_training.motion.geometry import ANKLES
 
 SIDES = {"right": -1.0, "left": 1.0}
-HIPS = [JOINTS.index(f"{side}_hip") for side in SIDES]
-ANKLES = [JOINTS.index(f"{side}_ankle") for side in SIDES]
 
 _SHARE_OF_HEIGHT = {
     "ankle": 0.04,
@@ -29,7 +28,7 @@ _SHARE_OF_HEIGHT = {
 
 @dataclass(frozen=True)
 class Build:
-    """What stays the same about one person."""
+    """One person's segment lengths, girth and pace."""
 
     length_m: dict[str, float]
     girth: float
@@ -132,7 +131,7 @@ def skeleton(build: Build, pose: Pose, frames: int) -> Floats:
 
 
 def place(joints: Floats, xy_m: Floats, heading_rad: Angle) -> Floats:
-    """Turn skeletons anticlockwise, seen from above, and stand them at `xy_m`."""
+    """Turn (frames, 14, 3) joints anticlockwise, seen from above, and move them by `xy_m`."""
     flat = (joints[..., 0] + 1j * joints[..., 1]) * np.exp(1j * np.reshape(heading_rad, (-1, 1)))
     x, y = np.reshape(xy_m, (-1, 2)).T[..., None]
     return np.stack([flat.real + x, flat.imag + y, joints[..., 2]], axis=-1)

@@ -25,12 +25,12 @@ def perform_exercise(name: str, build: Build, tempo: Tempo) -> Floats:
 
 def perform_gait(build: Build, tempo: Tempo, *, running: bool) -> Floats:
     """(frames, 14, 3): a walk or a run towards -y, for when there is no motion capture."""
-    speed_mps = build.pace * (tempo.size(1.8, 2.8) if running else tempo.size(0.5, 1.4))
+    speed_mps = build.pace * (tempo.amplitude(1.8, 2.8) if running else tempo.amplitude(0.5, 1.4))
     steps_m = speed_mps * np.diff(tempo.time_s, prepend=0.0)
     pose = gait(build, tempo, speed_mps, steps_m)
     if running:
         for arm in pose.arms.values():
-            arm.bend = arm.bend + 1.1 * tempo.fade
+            arm.bend = arm.bend + 1.1 * tempo.envelope
         pose.lift_m = 0.6 * np.square(pose.legs["left"].forward - pose.legs["right"].forward) / 4
     joints = animate(build, pose, tempo)
     joints[..., 1] -= np.cumsum(steps_m)[:, None]
@@ -41,11 +41,11 @@ def _raised_arm(tempo: Tempo) -> Limb:
     """An arm lifted sideways: kept straight, or folded towards the head at the top."""
     rng = tempo.rng
     if rng.random() < 0.6:
-        cycle = tempo.dip(0.16, 0.32, hold=rng.uniform(0.05, 0.2))
+        cycle = tempo.repetitions(0.16, 0.32, hold=rng.uniform(0.05, 0.2))
         lift = smooth_step(cycle / rng.uniform(0.35, 0.55))
         fold = rng.uniform(1.2, 2.4) * smooth_step((cycle - 0.55) / 0.45)
         return Limb(rng.uniform(0, 0.3) * lift, rng.uniform(1.15, 1.7) * lift, bend_out=fold)
-    lift = tempo.dip(0.25, 0.55, hold=rng.uniform(0.05, 0.35))
+    lift = tempo.repetitions(0.25, 0.55, hold=rng.uniform(0.05, 0.35))
     return Limb(rng.uniform(0, 0.3) * lift, rng.uniform(1.2, 2.1) * lift)
 
 
@@ -61,10 +61,10 @@ def _both_arms_extension(build: Build, tempo: Tempo) -> Floats:
 def _left_limb_extension(build: Build, tempo: Tempo) -> Floats:
     """The left arm and leg go out sideways together, over the right foot."""
     rng = tempo.rng
-    lift = tempo.dip(0.28, 0.55, hold=rng.uniform(0, 0.3)) ** rng.uniform(1, 2)
+    lift = tempo.repetitions(0.28, 0.55, hold=rng.uniform(0, 0.3)) ** rng.uniform(1, 2)
     pose = Pose(lean_left=-rng.uniform(0, 0.3) * lift, feet_planted=False)
     pose.arms["left"] = Limb(out=rng.uniform(0.9, 2.0) * lift)
-    pose.arms["right"] = Limb(out=tempo.size(0, 0.4), bend=tempo.size(0, 1.0))
+    pose.arms["right"] = Limb(out=tempo.amplitude(0, 0.4), bend=tempo.amplitude(0, 1.0))
     pose.legs["left"] = Limb(rng.uniform(-0.1, 0.25) * lift, rng.uniform(0.45, 1.15) * lift)
     pose.legs["right"] = Limb(out=-rng.uniform(0, 0.1) * lift)
     joints = animate(build, pose, tempo)
@@ -89,11 +89,11 @@ def _lunge(build: Build, tempo: Tempo, towards: float, depth: float, lean: float
     The left foot steps out for each repetition, or the feet stay apart throughout.
     """
     rng, leg_m = tempo.rng, build.leg_m
-    cycle = tempo.dip(0.25, 0.5, hold=rng.uniform(0.05, 0.3))
+    cycle = tempo.repetitions(0.25, 0.5, hold=rng.uniform(0.05, 0.3))
     if rng.random() < 0.4:
         apart, down = smooth_step(cycle / 0.6), smooth_step((cycle - 0.25) / 0.75)
     else:
-        apart, down = tempo.fade, cycle
+        apart, down = tempo.envelope, cycle
     arm = held_arm(tempo, down)
     pose = Pose(lean=lean * down, arms={side: replace(arm) for side in SIDES})
     pose.twist = -rng.uniform(0, 0.6) * np.sin(2 * towards) * apart

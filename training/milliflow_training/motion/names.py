@@ -17,4 +17,4 @@ _Everyday = Literal[
 ]
 Motion = Literal[_Everyday, "jump", "jumping_jacks", "boxing", "unknown"]
 MOTIONS: tuple[Motion, ...] = get_args(_Everyday)
-"""Those that are made by default."""
+"""The motions that `milliflow simulate` makes by default."""

@@ -64,7 +64,7 @@ def walk(
     build: Build, tempo: Tempo, start: Stance, goal: Floats | None = None
 ) -> tuple[Floats, Stance]:
     """Towards `goal` at first, and then from one random spot to the next."""
-    speed = build.pace * tempo.size(0.5, 1.1)
+    speed = build.pace * tempo.amplitude(0.5, 1.1)
     steps = speed * np.diff(tempo.time_s, prepend=0.0)
     path, headings = _route(steps, start, start.xy_m if goal is None else goal, tempo.rng)
     pose = gait(build, tempo, speed, steps)
