@@ -42,7 +42,8 @@ def episode(
     library: MotionLibrary, kind: str, radar: Radar, rng: np.random.Generator
 ) -> tuple[str, float, Iterator[Frame]]:
     """A more exact kind, the time of any impact, and the frames."""
-    plan = [("walk", 3.0), ("still", 1.0)][: rng.integers(1, 3)] + [(kind, 3.5), ("walk", 3.0)]
+    lead_in = [("walk", 3.0), ("still", 1.0)][: rng.integers(1, 3)]
+    plan = [*lead_in, (kind, 3.5), ("walk", 3.0)]
     motion = library.follow(rng, plan, area=((-0.8, -0.8), (0.8, 0.8)))
     ahead_m = 0.0 if radar.is_overhead else rng.uniform(2.3, 3.8)
     joints = motion.joints + np.array([rng.uniform(-0.5, 0.5), ahead_m, 0], np.float32)
@@ -61,7 +62,9 @@ def outcomes(library: MotionLibrary, model: str, radars: int, seed: int) -> Iter
     firmware = "vayyar" if Bundle.open(model).manifest.sensor == "vayyar" else None
     for number in range(radars):
         rng = np.random.default_rng([seed, number])
-        radar = random_radar(rng, firmware or ("dense", "range_doppler")[number // 2 % 2], True)
+        radar = random_radar(
+            rng, firmware or ("dense", "range_doppler")[number // 2 % 2], needs_elevation=True
+        )
         known = bool(number % 2) or radar.tilt_rad > 0.55
         with Pipeline.load(model, Config(mount=radar.mount) if known else Config()) as pipeline:
             for planned in KINDS:

@@ -240,7 +240,7 @@ class MotionLibrary:
 
     @staticmethod
     def _choose(names: Items[str], rng: np.random.Generator) -> str:
-        return names[rng.integers(len(names))]
+        return names[int(rng.integers(len(names)))]
 
 
 def _tremor(frames: int, rng: np.random.Generator) -> Floats:

@@ -57,7 +57,9 @@ def _arm_swing(tempo: Tempo) -> Pose:
 
 
 def _leg_swing(tempo: Tempo) -> Pose:
-    return swinging(tempo.oscillation(0.35, 0.6), 0.0, tempo.amplitude(0.5, 0.9), tempo.rng.uniform(0, 0.8))
+    return swinging(
+        tempo.oscillation(0.35, 0.6), 0.0, tempo.amplitude(0.5, 0.9), tempo.rng.uniform(0, 0.8)
+    )
 
 
 def _arm_leg_swing(tempo: Tempo) -> Pose:
@@ -108,7 +110,11 @@ def held_arm(tempo: Tempo, down: Floats) -> Limb:
         Limb(forward=rng.uniform(0, 1.5) * down),
         Limb(forward=tempo.amplitude(1.2, 1.6)),
         Limb(forward=tempo.amplitude(0.2, 0.8), bend=tempo.amplitude(1.5, 2.2)),
-        Limb(forward=0.2 * tempo.envelope, out=tempo.amplitude(1.0, 1.8), bend_out=tempo.amplitude(1.4, 2.4)),
+        Limb(
+            forward=0.2 * tempo.envelope,
+            out=tempo.amplitude(1.0, 1.8),
+            bend_out=tempo.amplitude(1.4, 2.4),
+        ),
         Limb(out=tempo.amplitude(0.5, 1.4), bend_out=-tempo.amplitude(0, 1.2)),
     )[rng.integers(5)]
 
@@ -158,10 +164,14 @@ def _jumping_jacks(tempo: Tempo) -> Pose:
 def _boxing(tempo: Tempo) -> Pose:
     """Punch with each hand in turn, from a guard."""
     cycle = tempo.oscillation(0.6, 1.5)
-    pose = Pose(twist=tempo.amplitude(0.2, 0.8) * cycle, lean=tempo.amplitude(0, 0.2) * (0.5 + cycle**2))
+    pose = Pose(
+        twist=tempo.amplitude(0.2, 0.8) * cycle, lean=tempo.amplitude(0, 0.2) * (0.5 + cycle**2)
+    )
     for side, sign in SIDES.items():
         punch = np.maximum(sign * cycle, 0) ** tempo.rng.uniform(1, 2) * tempo.amplitude(0.8, 1)
-        pose.arms[side] = Limb(0.3 * tempo.envelope + 1.2 * punch, 0, 2.1 * (tempo.envelope - punch))
+        pose.arms[side] = Limb(
+            0.3 * tempo.envelope + 1.2 * punch, 0, 2.1 * (tempo.envelope - punch)
+        )
     return pose
 
 
@@ -173,7 +183,11 @@ def _improvised(tempo: Tempo) -> Pose:
 
     def angle(low: float, high: float) -> Floats:
         wander = tempo.envelope * (0.5 + tempo.drift(0.8, rng.uniform(0.2, 1.2))).clip(0, 1)
-        return (rng.random() < moving_chance) * rng.uniform(low, high) * (shared if synchronised else wander)
+        return (
+            (rng.random() < moving_chance)
+            * rng.uniform(low, high)
+            * (shared if synchronised else wander)
+        )
 
     pose.lean, pose.lean_left, pose.twist = angle(-0.2, 1.2), angle(-0.5, 0.5), angle(-1, 1)
     for side in SIDES:

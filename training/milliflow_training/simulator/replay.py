@@ -47,7 +47,9 @@ class Repertoire:
         joints = smoothed_at(wanted, times, run)
         joints[..., :2] -= np.median(joints[:, HIPS, :2], axis=(0, 1))
         joints[..., 2] -= np.median(joints[:, ANKLES, 2].min(axis=1))
-        recorded_m = np.median(np.linalg.norm(np.diff(run[:, _HEIGHT_CHAIN], axis=1), axis=2).sum(1))
+        recorded_m = np.median(
+            np.linalg.norm(np.diff(run[:, _HEIGHT_CHAIN], axis=1), axis=2).sum(1)
+        )
         joints *= sum(build.length_m[bone] for bone in ("spine", "thigh", "shin")) / recorded_m
         joints[..., 2] += build.length_m["ankle"]
         return name, place(joints, *Stance.random(rng, workout=workout))
