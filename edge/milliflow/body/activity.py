@@ -1,4 +1,4 @@
-"""What a tracked person is doing, steadied over time."""
+"""A tracked person's activity, from class probabilities that are smoothed over time."""
 
 import math
 
@@ -12,10 +12,10 @@ from milliflow.results import UNKNOWN_ACTIVITY
 LOWEST_THRESHOLD = 0.35
 
 _SMOOTHING_S = 1.0
-_WARM_UP_S = 0.5  # The even odds that a track starts with count as this much evidence.
-_FADING_S = 1.5
-_SLACK = 0.1  # How far under its threshold a named activity may fall.
-_DWELL_S = 0.5
+_WARM_UP_S = 0.5  # A new track's uniform prior weighs as much as this many seconds of frames.
+_DECAY_S = 1.5
+_HYSTERESIS = 0.1  # How far under its threshold a named activity may fall.
+_MIN_DURATION_S = 0.5
 
 
 class SmoothedProbabilities:
@@ -26,49 +26,54 @@ class SmoothedProbabilities:
         self._age_s = _WARM_UP_S
 
     def update(self, probabilities: Floats | None, step_s: float) -> None:
-        """With no points there are no `probabilities`, and every class fades."""
+        """`probabilities` is (classes,), or None with no points, when every class decays."""
         if probabilities is None:
-            self.mean = self.mean * math.exp(-step_s / _FADING_S)
+            self.mean = self.mean * math.exp(-step_s / _DECAY_S)
         else:
             self._age_s += step_s
-            gain = math.expm1(-step_s / _SMOOTHING_S) / math.expm1(-self._age_s / _SMOOTHING_S)
-            self.mean = _blend(self.mean, probabilities, gain)
+            weight = math.expm1(-step_s / _SMOOTHING_S) / math.expm1(-self._age_s / _SMOOTHING_S)
+            self.mean = _blend(self.mean, probabilities, weight)
 
 
 @kernel()
-def _blend(old: Floats, new: Floats, gain: float) -> Floats:
-    return old + gain * (new - old)
+def _blend(old: Floats, new: Floats, weight: float) -> Floats:
+    return old + weight * (new - old)
 
 
 @kernel()
-def calibrated(belief: Floats, index: int, sharpness: float) -> float:
-    """One class's probability after temperature scaling. A faded belief stays as faded."""
-    powers = (belief + 1e-9) ** sharpness
-    return float(powers[index] * belief.sum() / powers.sum())
+def calibrated(probabilities: Floats, index: int, inverse_temperature: float) -> float:
+    """One class's probability after temperature scaling. The decayed total is preserved."""
+    powers = (probabilities + 1e-9) ** inverse_temperature
+    return float(powers[index] * probabilities.sum() / powers.sum())
 
 
 class ActivityFilter:
-    """Names a class whose belief passes its threshold, and keeps any name for a while."""
+    """Names a class whose smoothed probability passes its threshold, with hysteresis."""
 
-    def __init__(self, classes: tuple[str, ...], naming: ActivityCalibration) -> None:
-        self._classes, self._sharpness = classes, naming.sharpness
-        self._thresholds = [naming.thresholds.get(name, LOWEST_THRESHOLD) for name in classes]
-        self._belief = SmoothedProbabilities(max(len(classes), 1))
-        self._named: int | None = None
-        self._held_s = _DWELL_S
+    def __init__(self, classes: tuple[str, ...], calibration: ActivityCalibration) -> None:
+        self._classes, self._inverse_temperature = classes, calibration.sharpness
+        self._thresholds = [calibration.thresholds.get(name, LOWEST_THRESHOLD) for name in classes]
+        self._smoothed = SmoothedProbabilities(max(len(classes), 1))
+        self._current: int | None = None
+        self._duration_s = _MIN_DURATION_S
 
     def update(self, probabilities: Floats | None, step_s: float) -> tuple[str, float | None]:
         """The activity, and its calibrated probability or, if it is unknown, the likeliest's."""
         if not self._classes:
             return UNKNOWN_ACTIVITY, None
-        self._belief.update(probabilities, step_s)
-        belief, wanted = self._belief.mean, self._named
-        best = int(belief.argmax())
-        if wanted is None or belief[wanted] < max(self._thresholds[wanted], belief[best]) - _SLACK:
-            wanted = best if belief[best] >= self._thresholds[best] else None
-        self._held_s += step_s
-        if wanted != self._named and self._held_s >= _DWELL_S - 1e-6:
-            self._named, self._held_s = wanted, 0.0
-        if self._named is None:
-            return UNKNOWN_ACTIVITY, calibrated(belief, best, self._sharpness)
-        return self._classes[self._named], calibrated(belief, self._named, self._sharpness)
+        self._smoothed.update(probabilities, step_s)
+        mean, candidate = self._smoothed.mean, self._current
+        best = int(mean.argmax())
+        if (
+            candidate is None
+            or mean[candidate] < max(self._thresholds[candidate], mean[best]) - _HYSTERESIS
+        ):
+            candidate = best if mean[best] >= self._thresholds[best] else None
+        self._duration_s += step_s
+        if candidate != self._current and self._duration_s >= _MIN_DURATION_S - 1e-6:
+            self._current, self._duration_s = candidate, 0.0
+        if self._current is None:
+            return UNKNOWN_ACTIVITY, calibrated(mean, best, self._inverse_temperature)
+        return self._classes[self._current], calibrated(
+            mean, self._current, self._inverse_temperature
+        )

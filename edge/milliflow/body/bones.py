@@ -11,14 +11,14 @@ from milliflow.jit import kernel
 
 _STIFFNESS_M = 0.05  # Steadies bones whose few points are bunched together.
 _NECK = JOINTS.index("neck")
-_TRUST_S = 0.1  # How long flow carries a joint before the joint head has pulled it back.
+_CORRECTION_S = 0.1  # The time constant with which joints return to the network's estimate.
 _LENGTH_MEMORY_FRAMES = 600
 
 
 class SkeletonFilter:
-    """One track's joints: flow carries them, the joint head anchors them, and bones stay rigid.
+    """One track's joints: propagated by flow, corrected by the network, with fixed bone lengths.
 
-    It starts from the head, and forgets any error within a second, so it cannot drift.
+    It starts from the network's joints and forgets any error within a second, so it cannot drift.
     """
 
     def __init__(self) -> None:
@@ -26,13 +26,15 @@ class SkeletonFilter:
         self._lengths = np.zeros(len(BONES))
         self._frames = 0
 
-    def update(self, guess: Floats, points: Floats, flow: Floats | None, step_s: float) -> Floats:
-        """This frame's joints, from the head's `guess`. `flow` takes `points` to the next frame."""
+    def update(
+        self, predicted: Floats, points: Floats, flow: Floats | None, step_s: float
+    ) -> Floats:
+        """This frame's joints, (14, 3), from the network's. `points` and `flow` are (points, 3)."""
         self._frames = min(self._frames + 1, _LENGTH_MEMORY_FRAMES)
-        expected = guess if self._expected is None else self._expected
-        gain = 1 - math.exp(-step_s / _TRUST_S)
-        joints = expected + gain * (guess - expected)
-        _stiffen(joints, guess, self._lengths, self._frames)
+        expected = predicted if self._expected is None else self._expected
+        weight = 1 - math.exp(-step_s / _CORRECTION_S)
+        joints = expected + weight * (predicted - expected)
+        _enforce_lengths(joints, predicted, self._lengths, self._frames)
         self._expected = (
             None if flow is None else propagate_joints(joints, points, flow, _STIFFNESS_M)
         )
@@ -101,10 +103,10 @@ def nearest_bones(points: Floats, joints: Floats, reach_m: float) -> Ints:
 
 
 @kernel()
-def _stiffen(joints: Floats, guess: Floats, lengths: Floats, frames: int) -> None:
-    """Take the guess into `lengths`, a running mean over `frames`, and give `joints` those."""
+def _enforce_lengths(joints: Floats, predicted: Floats, lengths: Floats, frames: int) -> None:
+    """Update `lengths`, a running mean of `predicted`'s bones, and impose them on `joints`."""
     for bone in range(len(BONES)):
-        lengths[bone] += (_length(guess, bone) - lengths[bone]) / frames
+        lengths[bone] += (_length(predicted, bone) - lengths[bone]) / frames
     # The first passes share each correction between the bone's ends. The last makes it exact.
     for share in (0.5, 0.5, 0.5, 0.0):
         for bone in range(len(BONES)):

@@ -31,8 +31,8 @@ class MotionMeter:
     def update(self, flow: Floats, part: Ints, step_s: float, *, moving: bool) -> None:
         """Flow on a still person's few points is noisy, so the points must also be `moving`."""
         mean_mps = _measure(flow, part, step_s, self.part_flow, self._parts, self._travel)
-        gain = -math.expm1(-step_s / _ACTIVE_SMOOTHING_S)
-        self._mean_mps += gain * (mean_mps * moving - self._mean_mps)
+        smoothing = -math.expm1(-step_s / _ACTIVE_SMOOTHING_S)
+        self._mean_mps += smoothing * (mean_mps * moving - self._mean_mps)
         self._still_s = 0.0 if self._mean_mps > _ACTIVE_MPS else self._still_s + step_s
 
     @property
@@ -71,11 +71,11 @@ def _measure(
         weight += share * counts[n]
         parts[n, 1] += step_s
         if counts[n]:
-            gain = 1 - math.exp(-parts[n, 1] / _PART_SMOOTHING_S)
-            parts[n, 0] += gain * (lengths[n] / counts[n] / step_s - parts[n, 0])
+            smoothing = 1 - math.exp(-parts[n, 1] / _PART_SMOOTHING_S)
+            parts[n, 0] += smoothing * (lengths[n] / counts[n] / step_s - parts[n, 0])
             parts[n, 1] = 0
             part_flow[n] /= counts[n]
-    gain = 1 - math.exp(-step_s / _TRAVEL_SMOOTHING_S)
+    smoothing = 1 - math.exp(-step_s / _TRAVEL_SMOOTHING_S)
     for k, now in enumerate((dx / weight / step_s, dy / weight / step_s, 1.0)):
-        travel[k] += gain * (now - travel[k])
+        travel[k] += smoothing * (now - travel[k])
     return float(lengths.sum()) / max(len(flow), 1) / step_s

@@ -15,7 +15,7 @@ from milliflow.inference.network import Estimate
 from milliflow.results import UNKNOWN_ACTIVITY, Person, Posture
 from milliflow.tracking.tracker import TrackedPerson
 
-_AT_REST = (None, UNKNOWN_ACTIVITY, "stand_still")
+_STILL_ACTIVITIES = (None, UNKNOWN_ACTIVITY, "stand_still")
 
 
 class PersonState:
@@ -47,7 +47,7 @@ class PersonState:
             self._counter.update(motion.part_flow, step_s)
         self._update_posture(tracked, len(points), flow, estimate, step_s)
         heading_rad = self._heading_filter.heading_rad
-        activity = confidence = placed = None
+        activity = confidence = joint_from_name = None
         if estimate is not None:
             probabilities = estimate.activity if len(points) else None
             activity, confidence = self._activity.update(probabilities, step_s)
@@ -58,17 +58,17 @@ class PersonState:
             ):
                 activity = UNKNOWN_ACTIVITY  # Left and right swap for someone who faces away.
             if estimate.joints is not None:
-                guess = estimate.joints + tracked.position
-                joints = self._skeleton.update(guess, points, flow, step_s)
-                placed = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
+                predicted = estimate.joints + tracked.position
+                joints = self._skeleton.update(predicted, points, flow, step_s)
+                joint_from_name = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
         # Flow misses small, quick motion that the activity head still names, such as a wave.
-        active = motion.active or activity not in _AT_REST
+        active = motion.active or activity not in _STILL_ACTIVITIES
         return Person(
             tracked.id,
             (x, y, z),
             activity,
             confidence,
-            placed,
+            joint_from_name,
             state="active" if active else "still",
             speed_mps=motion.speed_mps,
             part_speed_mps=None if part is None else motion.part_speed_mps,

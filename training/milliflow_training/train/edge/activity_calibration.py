@@ -28,25 +28,31 @@ class Scored(NamedTuple):
 def fit_activity_calibration(episodes: Iterable[Scored], start: Floats) -> Floats:
     """Each class's threshold, and then the inverse temperature.
 
-    A threshold is the lowest at which 95% of the frames so named are right. A value that the
-    episodes give too few frames to fit stays as it is in `start`.
+    A threshold is the lowest at which 95% of the frames so named are right. Frames just after
+    a change of label are left out, since smoothing lags there whatever the threshold. A value that
+    the episodes give too few frames to fit stays as it is in `start`.
     """
     smoothed, labels, classes = [], [], len(start) - 1
     for episode in episodes:
-        mean, labelled = SmoothedProbabilities(classes), np.asarray(episode.allowed.any(1))
-        for index, row in enumerate(episode.probabilities):
-            mean.update(row if episode.has_points[index] else None, episode.step_s)
-            if labelled[index] and index * episode.step_s >= SETTLING_S - 1e-6:
+        mean, label, steady_s = SmoothedProbabilities(classes), b"", 0.0
+        for row, allowed, has_points in zip(*episode[:3], strict=True):
+            mean.update(row if has_points else None, episode.step_s)
+            steady_s += episode.step_s
+            if not allowed.any():
+                continue
+            if allowed.tobytes() != label:
+                label, steady_s = allowed.tobytes(), 0.0
+            if steady_s >= SETTLING_S - 1e-6:
                 smoothed.append(mean.mean)
-                labels.append(episode.allowed[index])
+                labels.append(allowed)
     fitted = start.copy()
     if len(labels) < _FEWEST_FRAMES:
         return fitted
     table, allowed = np.array(smoothed), np.array(labels)
-    for label in np.flatnonzero(allowed.sum(0) >= _FEWEST_FRAMES):
-        named = table[:, label] >= _THRESHOLDS[:, None]
-        precise = (named & allowed[:, label]).sum(1) >= _PRECISION * named.sum(1)
-        fitted[label] = _THRESHOLDS[precise.argmax() if precise.any() else -1]
+    for index in np.flatnonzero(allowed.sum(0) >= _FEWEST_FRAMES):
+        named = table[:, index] >= _THRESHOLDS[:, None]
+        precise = (named & allowed[:, index]).sum(1) >= _PRECISION * named.sum(1)
+        fitted[index] = _THRESHOLDS[precise.argmax() if precise.any() else -1]
 
     def log_likelihood(inverse_temperature: float) -> float:
         powers = (table + 1e-9) ** inverse_temperature

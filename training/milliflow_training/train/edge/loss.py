@@ -12,6 +12,7 @@ from milliflow_training.train.edge.recipe import Loss
 
 _REFERENCE_STEP_S = 0.1  # Flow is compared per this step, or slow streams would outweigh the rest.
 _SMOOTHING = 0.02
+_PER_FRAME_LABELS = ("joints", "joint_flow", "heading", "activity", "posture")
 
 
 def loss_terms(
@@ -44,9 +45,6 @@ def loss_terms(
         heading = distributed.ratio((distance.square() * known).sum(), known.sum())
         terms |= {"posture": posture, "heading": heading}
     return terms
-
-
-_PER_FRAME_LABELS = ("joints", "joint_flow", "heading", "activity", "posture")
 
 
 def total_loss(terms: dict[str, Tensor], weights: Loss) -> Tensor:

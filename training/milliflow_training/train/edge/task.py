@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from milliflow.arrays import Floats
 from milliflow.body.activity import LOWEST_THRESHOLD
+from milliflow.body.skeleton import mirrored
 from milliflow.bundle import ActivityCalibration
 from milliflow.errors import InputError
 from milliflow.inference.features import STEP
@@ -33,6 +34,7 @@ from milliflow_training.train.task import Figures
 _INTERLEAVED_BATCHES = 4
 _VALIDATION_BATCH = 8
 _WARM_UP_STEPS = 100
+_VALIDATION_RATIOS = ("epe_of_zero_flow", "activity_accuracy", "posture_accuracy")
 
 _Drawn = tuple[Episode, Floats]
 
@@ -131,6 +133,11 @@ class EdgeTask:
                 for own, item in zip(rows, chosen, strict=True)
             )
         fitted = fit_activity_calibration(scored, self._inherited_calibration)
+        classes = self.data.classes
+        for index, name in enumerate(classes):  # An exercise's two sides share one threshold.
+            if mirrored(name) in classes:
+                pair = [index, classes.index(mirrored(name))]
+                fitted[pair] = fitted[pair].mean()
         self.eval_model.get_buffer("naming").copy_(torch.from_numpy(fitted))
         figures: Figures = {"validation_loss": float(np.mean(losses))}
         return figures | {
@@ -157,9 +164,6 @@ class EdgeTask:
         (episodes, absent), device = zip(*drawn, strict=True), self._distributed.device
         batch = make_batch(episodes, start, stop, device)
         return batch | {"absent": torch.from_numpy(np.stack(absent)).to(device)}
-
-
-_VALIDATION_RATIOS = ("epe_of_zero_flow", "activity_accuracy", "posture_accuracy")
 
 
 def _ratios(predicted: Prediction, batch: Batch) -> dict[str, tuple[Tensor, Tensor]]:
