@@ -1,6 +1,6 @@
 """What three minutes of one person do for a model that has not seen them. Real data.
 
-    python -m benchmarks.fine_tuning runs/ti-held-out/model datasets/mars
+    python -m benchmarks.fine_tuning ti datasets/mars
 
 The three minutes are the first 18 s of each of MARS subject 3's ten exercises, and the rest is the
 test.

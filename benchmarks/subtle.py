@@ -223,7 +223,7 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--model", default="subtle")
-    parser.add_argument("--flow-model", default="runs/ti-held-out/model")
+    parser.add_argument("--flow-model", default="ti")
     parser.add_argument("--data", type=Path, default=os.environ.get("MILLIFLOW_DATA", "."))
     options = parser.parse_args()
     parts[options.part](options)

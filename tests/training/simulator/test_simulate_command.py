@@ -4,8 +4,11 @@ import pytest
 from milliflow.config.radar import RadarSettings
 from milliflow.radar import Preprocessor
 from milliflow.sensors.sweep_file import read_sweeps
+from milliflow_training.datasets.mocap import import_mocap
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.selection import for_testing
+from milliflow_training.motion.captured import split_of
+from milliflow_training.motion.library import MotionLibrary
 from milliflow_training.motion.names import MOTIONS
 from milliflow_training.train.corpus import Corpus
 from milliflow_training.train.edge.recipe import EdgeRecipe
@@ -67,6 +70,22 @@ def test_a_ti_dataset_names_the_replayed_activities_too(cli, tmp_path):
     names = ["boxing", "unknown", *exercise.CLASSES]
     assert [info.activity for info in dataset.sequences] == names * 2
     assert all(sequence.valid.sum() > 20 for sequence in dataset.select())
+
+
+def test_held_out_motion_capture_is_acted_out_and_credited(cli, tmp_path):
+    walk = MotionLibrary(None).draw(np.random.default_rng(0), 6, "walk", area=None).joints
+    (tmp_path / "cmu").mkdir()
+    held_out = next(n for n in range(10, 99) if split_of(f"cmu/{n}") == "held_out")
+    np.savez(tmp_path / f"cmu/{held_out}.npz", a=walk)
+    (tmp_path / "index.csv").write_text(f"source,subject,clip,description\ncmu,{held_out},a,walk\n")
+    import_mocap(tmp_path, tmp_path / "mocap")
+    flags = ("--mocap", tmp_path / "mocap", "--people", 1, "--clips", 2, *SHORT)
+    status, _, errors = cli("simulate", tmp_path / "set", *flags)
+    assert (status, "no subject in the train split" in errors) == (2, True)
+    assert cli("simulate", tmp_path / "set", *flags, "--held-out")[0] == 0
+    dataset = Dataset.open(tmp_path / "set")
+    assert "mocap.cs.cmu.edu" in dataset.about.credit
+    assert [sequence.valid.any() for sequence in dataset.select()] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["set", "raw.npz"])
