@@ -120,9 +120,9 @@ def repetitions(sequences: list[Sequence], pipeline: Pipeline) -> None:
 def cost(pipeline: Pipeline) -> None:
     """The median step with 128 points on each person, in turns so that load hits both alike."""
     lap = list(itertools.islice(walking_body(128, 0.1), 200))
-    times: dict[int, list[float]] = {1: [], 4: []}
-    for people in (1, 4) * 5:
-        shifts = np.float32([(-1.5, 0, 0), (1.5, 0, 0), (-1.5, 3, 0), (1.5, 3, 0)])[:people]
+    times: dict[int, list[float]] = {1: [], 4: [], 8: []}
+    for people in (1, 4, 8) * 3:
+        shifts = np.float32([(x, y, 0) for y in (0, 2.5) for x in (-1, 1, -3, 3)])[:people]
         for number in range(600):
             frame = lap[number % len(lap)]
             xyz = np.concatenate([frame.xyz + shift for shift in shifts])
@@ -138,9 +138,9 @@ def cost(pipeline: Pipeline) -> None:
             if result and len(result.people) == people:
                 times[people].append(time.thread_time() - began_s)
         pipeline.flush()
-    one, four = (1e3 * np.median(values) for values in times.values())
+    one, four, eight = (1e3 * np.median(values) for values in times.values())
     print(
-        f"A step takes {one:.2f} ms for one person and {four:.2f} for four: {four / one:.2f} times"
+        f"A step takes {one:.2f} ms. Four people: {four / one:.1f} times. Eight: {eight / one:.1f}"
     )
 
 

@@ -1,99 +1,139 @@
-"""Simulated rooms with several people, a fan or nobody, as a TI radar's points."""
+"""Clips for scoring the detector and the tracker alone, and simulated ones with known answers."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.config import Config
 from milliflow.frames import Frame
-from milliflow_training.motion.body import Build
-from milliflow_training.motion.geometry import HIPS
-from milliflow_training.motion.tempo import Tempo
-from milliflow_training.simulator.motions import Stance, walk
-from milliflow_training.simulator.room import Room
-from milliflow_training.simulator.surface import SHADOW
-from milliflow_training.simulator.ti_radar import Echoes, Profile, detect, joined
-from milliflow_training.simulator.ti_scenes import POSE_HZ, body_echoes, room_echoes
+from milliflow.inference.features import MAX_STEP_S
+from milliflow.preprocess.front_end import FrontEnd
+from milliflow.tracking.detector import Detections, Detector, DetectorModel
+from milliflow.tracking.parameters import TrackerParameters
+from milliflow.tracking.tracker import Tracker
+from milliflow_training.datasets.mocap import Mocap
+from milliflow_training.evaluation.counting import score_counting
+from milliflow_training.motion.library import MotionLibrary
+from milliflow_training.simulator.actors import Actors
+from milliflow_training.simulator.distractors import DISTRACTORS
+from milliflow_training.simulator.radars import Radar, random_radar
+from milliflow_training.simulator.scenes import Scene, random_scene
 
-CLOSEST_M = (0.45, 0.9)
-_HALF_WIDTH_M = 0.22
-
-
-def crossing(seed: int) -> tuple[list[Frame], Floats]:
-    """Two people whose straight paths cross at 45 to 180 degrees, and who hide one another.
-
-    Gives the frames, and the true places (frames, 2, 2). At their closest they are `CLOSEST_M`.
-    """
-    rng = np.random.default_rng(seed)
-    room, profile, time_s = Room.random(rng), Profile.random(rng), np.arange(7 * POSE_HZ) / POSE_HZ
-    while True:
-        meeting, first = rng.uniform((-0.4, 3.4), (0.4, 4.2)), rng.uniform(0, math.tau)
-        builds, walks = [Build.random(rng) for _ in range(2)], []
-        for build, turn in zip(builds, (0, rng.uniform(0.25, 1.75) * math.pi), strict=True):
-            ahead = np.array([math.sin(first + turn), -math.cos(first + turn)])
-            start = Stance(np.zeros(2), first + turn)
-            joints, _ = walk(build, Tempo(time_s, build.pace, rng), start, 50 * ahead)
-            joints[..., :2] += meeting + rng.normal(0, 0.35, 2) - joints[len(time_s) // 2, 1, :2]
-            walks.append(joints - (0, 0, room.radar_height_m))
-        places = np.stack([joints[:, HIPS, :2].mean(1) for joints in walks], 1)
-        gaps = np.linalg.norm(places[:, 0] - places[:, 1], axis=1)
-        in_view = (places[..., 1] > np.maximum(1, np.abs(places[..., 0]) * 0.6)).all()
-        if in_view and CLOSEST_M[0] < gaps.min() < CLOSEST_M[1] and min(gaps[[POSE_HZ, -1]]) > 1.5:
-            break
-    every = round(POSE_HZ / profile.rate_hz)
-    places = places[::every]
-    bodies = [body_echoes(*pair, room, every, rng) for pair in zip(builds, walks, strict=True)]
-    both = (
-        joined((_shaded(a, at[1]), _shaded(b, at[0])))
-        for a, b, at in zip(*bodies, places, strict=True)
-    )
-    # CFAR adapts to range, which this radar's one threshold does not, so range loss is taken out.
-    both = (e._replace(amplitudes=e.amplitudes * (e.xyz**2).sum(1) / 9) for e in both)
-    profile = replace(profile, points=1.5 * profile.points)
-    return detect(profile, both, room_echoes(room, len(places), rng), rng), places
+SECONDS = 30.0
+EXIT_S = 5.0
 
 
-def _shaded(echoes: Echoes, other: Floats) -> Echoes:
-    flat, distance = echoes.xyz[:, :2], float(np.linalg.norm(other))
-    ranges = np.linalg.norm(flat, axis=1)
-    aside = np.abs(flat[:, 0] * other[1] - flat[:, 1] * other[0]) / ranges
-    hidden = (ranges > distance) & (aside < _HALF_WIDTH_M)
-    return echoes._replace(amplitudes=echoes.amplitudes * np.where(hidden, SHADOW, 1))
+class Step(NamedTuple):
+    time_s: float
+    cloud: Floats
+    elapsed_s: float
+    has_elevation: bool
 
 
-def cluttered(seed: int, frames: int, *, doppler: bool = True) -> Iterator[Frame]:
-    """60 reflectors that jitter and come and go, and with Doppler a false alarm every 3 frames."""
-    rng = np.random.default_rng(seed)
-    box = (-3, 0.8, -1), (3, 6, 1.5)
-    fixed, chance = rng.uniform(*box, (60, 3)), rng.uniform(0.3, 1, 60)
-    for number in range(frames):
-        seen = fixed[rng.random(60) < chance]
-        strays = rng.uniform(*box, (rng.poisson(doppler / 3), 3))
-        xyz = np.concatenate([seen + rng.normal(0, 0.025, seen.shape), strays])
-        speeds = np.r_[np.zeros(len(seen)), rng.uniform(-2, 2, len(strays))]
-        yield Frame(number / 10, xyz, None, speeds if doppler else None, number)
+class Tracked(NamedTuple):
+    time_s: Floats
+    ids: list[list[int]]
 
 
-def fan(seed: int, frames: int) -> tuple[Iterator[Frame], Floats]:
-    """A fan of 30 to 45 cm among clutter, and its place. Frames are drawn from 600 simulated."""
-    rng = np.random.default_rng(seed)
-    profile = replace(Profile.random(rng), rate_hz=10.0, points=rng.uniform(4, 20))
-    hub, yaw = rng.uniform((-1.5, 1.5, -0.3), (1.5, 4, 0.3)), rng.uniform(-1.2, 1.2)
-    plane = np.array([[math.cos(yaw), math.sin(yaw), 0], [0, 0, 1]])
-    blades = np.repeat(np.arange(3) * math.tau / 3, 12) + rng.normal(0, 0.2, 36)
-    radii, spin = rng.uniform(0.04, rng.uniform(0.15, 0.22), 36), math.tau * rng.uniform(8, 20)
+class _Replay:
+    """Gives a tracker the detections that were computed once, whatever its parameters."""
 
-    def echoes() -> Echoes:
-        angle = blades + rng.uniform(0, math.tau)
-        xyz = hub + radii[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]) @ plane
-        velocity = spin * radii[:, None] * np.column_stack([-np.sin(angle), np.cos(angle)]) @ plane
-        radial = (velocity * xyz).sum(1) / np.linalg.norm(xyz, axis=1)
-        return Echoes(xyz, rng.lognormal(0, 0.5, 36).astype(complex), radial)
+    def __init__(self, detections: Sequence[Detections]) -> None:
+        self._detections = iter(detections)
 
-    pool = detect(
-        profile, [echoes() for _ in range(600)], room_echoes(Room.random(rng), 600, rng), rng
-    )
-    drawn = rng.integers(len(pool), size=frames)
-    return (replace(pool[i], time_s=n / 10, number=n) for n, i in enumerate(drawn)), hub
+    def reset(self) -> None:
+        pass
+
+    def detect(self, *_: object, **__: object) -> Detections:
+        return next(self._detections)
+
+
+@dataclass(frozen=True)
+class Clip:
+    steps: list[Step]
+    config: Config
+    score: Callable[[Tracked], float]
+    """From 0 to 1, which is best."""
+
+    @classmethod
+    def of(
+        cls, frames: Iterable[Frame], config: Config, score: Callable[[Tracked], float]
+    ) -> "Clip":
+        front_end, steps = FrontEnd(config, 0.1, MAX_STEP_S), []
+        for frame in frames:
+            for merged in front_end.add(frame):
+                elapsed_s = merged.step_s if merged.first.restart else merged.elapsed_s
+                steps.append(
+                    Step(merged.first.time_s, merged.cloud, elapsed_s, front_end.has_elevation)
+                )
+        return cls(steps, config, score)
+
+    def detect(self, model: DetectorModel) -> list[Detections]:
+        detector = Detector(model.engine, self.config.mount)
+        return [
+            detector.detect(s.cloud, s.elapsed_s, has_elevation=s.has_elevation) for s in self.steps
+        ]
+
+    def track(
+        self, detections: Sequence[Detections], parameters: TrackerParameters | None = None
+    ) -> Tracked:
+        tracker = Tracker(_Replay(detections), self.config, parameters)
+        ids = [[one.id for one in tracker.update(s.cloud, s.elapsed_s).people] for s in self.steps]
+        return Tracked(np.array([step.time_s for step in self.steps]), ids)
+
+
+def right_count(people: int) -> Callable[[Tracked], float]:
+    return lambda tracked: score_counting(tracked.time_s, tracked.ids, people).right_count
+
+
+def simulated_clips(mocap: Path | None, trials: int, seed: int) -> dict[str, list[Clip]]:
+    """Each has a radar and a room of its own, and motion capture that training did not have."""
+    rng = np.random.default_rng([seed, 14])
+    library = MotionLibrary(mocap and Mocap.open(mocap), split="held_out")
+    actors, clips = Actors(library, 30, rng), {}
+
+    def add(
+        case: str, score: Callable[[Scene], Callable[[Tracked], float] | None], **settings
+    ) -> None:
+        clips[case] = []
+        while len(clips[case]) < trials:
+            scene = random_scene(actors, random_radar(rng), SECONDS, rng, **settings)
+            if scorer := score(scene):
+                config = _config(scene.radar, rng)
+                clips[case].append(Clip.of(scene.observation.frames(), config, scorer))
+
+    add("An empty room", lambda _: right_count(0), people=0, distractors=())
+    for kind in DISTRACTORS:
+        add(f"An empty room with a {kind}", lambda _: right_count(0), people=0, distractors=[kind])
+    add("An exit reported within 5 s", _exit, people=1, layout="leaving", distractors=())
+    for people in (1, 3):
+        add(f"{people} who stay in view", _staying, people=people, distractors=())
+    return clips
+
+
+def _config(radar: Radar, rng: np.random.Generator) -> Config:
+    mounted = radar.is_overhead or (radar.has_elevation and rng.random() < 0.5)
+    return Config(mount=radar.mount) if mounted else Config()
+
+
+def _staying(scene: Scene) -> Callable[[Tracked], float] | None:
+    stay = scene.room.in_view(scene.radar, scene.centres).all()
+    return right_count(len(scene.centres)) if stay else None
+
+
+def _exit(scene: Scene) -> Callable[[Tracked], float] | None:
+    """Right if the person was reported, and nobody is from 5 s after they were last in view."""
+    in_view = scene.room.in_view(scene.radar, scene.centres[0])
+    left_s = np.flatnonzero(in_view)[-1] / scene.radar.rate_hz
+    if not 3 < left_s < SECONDS - 2 * EXIT_S:
+        return None
+
+    def score(tracked: Tracked) -> float:
+        present = np.array([bool(ids) for ids in tracked.ids])
+        return float(present.any() and not present[tracked.time_s > left_s + EXIT_S].any())
+
+    return score

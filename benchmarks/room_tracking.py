@@ -1,11 +1,12 @@
-"""Counting and following people: real single people, TI's own tracker, and simulated rooms.
+"""The detector and the tracker in simulated rooms, beside TI's own tracker, and their cost.
 
-MILLIFLOW_DATA=FOLDER python -m benchmarks.room_tracking [--datasets FOLDER ...]
+MILLIFLOW_DATA=FOLDER python -m benchmarks.room_tracking [--mocap DATASET]
 """
 
+import itertools
 import os
 import struct
-from collections.abc import Iterable, Iterator
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,77 +14,32 @@ import tyro
 
 from benchmarks import room_scenes
 from milliflow.config import Config, Mount
-from milliflow.frames import Frame
 from milliflow.pipeline import Pipeline
-from milliflow.results import Result
 from milliflow.sensors.ti import packets
 from milliflow.streams import to_results
-from milliflow.tracking.assignment import assign
-from milliflow_training.datasets.store import Dataset
+from milliflow.tracking.detector import Detector, DetectorModel
+from milliflow.tracking.tracker import Tracker
+from milliflow_deploy.workload import walking_body
 
-HOUR = 36_000
 _TI_TRACKS, _TI_TRACK_BYTES = 1010, 112
 
 
-def results_of(frames: Iterable[Frame], config: Config | None = None) -> Iterator[Result]:
-    with Pipeline.load("ti", config) as pipeline:
-        yield from to_results(frames, pipeline)
+def simulated(model: DetectorModel, mocap: Path | None, trials: int, seed: int) -> None:
+    for case, clips in room_scenes.simulated_clips(mocap, trials, seed).items():
+        scores = [clip.score(clip.track(clip.detect(model))) for clip in clips]
+        print(f"{case} (simulated), {len(clips)} rooms: {np.mean(scores):.2%} right")
 
 
-def counts_of(frames: Iterable[Frame], config: Config | None = None) -> np.ndarray:
-    return np.array([len(result.people) for result in results_of(frames, config)])
-
-
-def singles(folder: Path) -> None:
-    dataset = Dataset.open(folder)
-    counts = np.concatenate([counts_of(dataset.load(i).frames()) for i in dataset.sequences])
-    print(
-        f"{dataset.about.name} (real), {len(counts)} frames: two or more people in "
-        f"{np.mean(counts > 1):.2%}, nobody in {np.mean(counts == 0):.2%}"
-    )
-
-
-def keeps_ids(seed: int) -> bool | None:
-    """Whether both people end with the ids that they had. None unless both were found first."""
-    frames, places = room_scenes.crossing(seed)
-    gaps = np.linalg.norm(places[:, 0] - places[:, 1], axis=1)
-    before = after = None
-    for result in results_of(frames):
-        if gaps[result.frame] < 1.2 or not result.people:
-            continue
-        found = np.array([person.position[:2] for person in result.people])
-        distances = np.linalg.norm(places[result.frame][:, None] - found, axis=2)
-        ids = [result.people[i].id if i >= 0 else None for i in assign(0.7 - distances)]
-        if None not in ids:
-            before, after = (ids, None) if result.frame < gaps.argmin() else (before, ids)
-    return None if before is None else before == after
-
-
-def crossings(trials: int, first_seed: int) -> None:
-    kept = [keeps_ids(seed) for seed in range(first_seed, first_seed + trials)]
-    print(
-        f"Crossings (simulated): ids kept in {kept.count(True)}, switched or lost in "
-        f"{kept.count(False)}; in {kept.count(None)} the two were not both found before they met"
-    )
-
-
-def empty_rooms(rooms: int, first_seed: int) -> None:
-    shares: dict[str, list[float]] = {}
-    for seed in range(first_seed, first_seed + rooms):
-        frames, (x, y, _) = room_scenes.fan(seed, HOUR)
-        zone = {"x_m": (x - 0.5, x + 0.5), "y_m": (y - 0.5, y + 0.5)}
-        cases = {
-            "Clutter": (room_scenes.cluttered(seed, HOUR), None),
-            "Clutter, no Doppler": (room_scenes.cluttered(seed, HOUR, doppler=False), None),
-            "A fan, excluded": (frames, Config(room={"exclusions": {"fan": zone}})),
-            "A fan, in no zone": (room_scenes.fan(seed, HOUR)[0], None),
-        }
-        for name, case in cases.items():
-            shares.setdefault(name, []).append(np.mean(counts_of(*case) > 0))
-    for name, values in shares.items():
-        print(
-            f"{name} (simulated), an hour in each room: a person in", *map("{:.2%}".format, values)
-        )
+def cost(model: DetectorModel) -> None:
+    for points in (32, 128, 512, 2048):
+        frames = itertools.islice(walking_body(points, 0.1), 1000)
+        clip = room_scenes.Clip.of(frames, Config(), lambda _: 0.0)
+        tracker, times_s = Tracker(Detector(model.engine, Mount()), Config()), []
+        for step in clip.steps:
+            began_s = time.thread_time()
+            tracker.update(step.cloud, step.elapsed_s)
+            times_s.append(time.thread_time() - began_s)
+        print(f"Detector and tracker, {points} points: {1e3 * np.median(times_s):.3f} ms a frame")
 
 
 def beside_ti(folder: Path) -> None:
@@ -100,7 +56,7 @@ def beside_ti(folder: Path) -> None:
     mount = Mount(position_m=(0, 0, 2), tilt_rad=np.radians(15))
     config = Config(rate_hz=1 / 0.055, mount=mount, region={"x_m": (-1.5, 1.5), "y_m": (0, 3)})
     counts, distances = [], []
-    for result in results_of(frames, config):
+    for result in to_results(frames, Pipeline.load("ti", config)):
         tracks = np.c_[theirs[result.frame], np.ones(len(theirs[result.frame]))]
         places = (tracks @ mount.room_from_sensor.T)[:, :2]
         counts.append((len(result.people), len(places)))
@@ -115,13 +71,12 @@ def beside_ti(folder: Path) -> None:
     )
 
 
-def main(datasets: tuple[Path, ...] = (), trials: int = 100, rooms: int = 5, seed: int = 1000):
-    """The tracker's constants were chosen on seeds below 1000."""
-    for folder in datasets:
-        singles(folder)
+def main(mocap: Path | None = None, trials: int = 60, seed: int = 1000) -> None:
+    """The tracker's parameters were chosen on seed 0."""
+    model = DetectorModel.load(Config())
+    cost(model)
     beside_ti(Path(os.environ["MILLIFLOW_DATA"]) / "ti-uart/tracking")
-    crossings(trials, seed)
-    empty_rooms(rooms, seed)
+    simulated(model, mocap, trials, seed)
 
 
 if __name__ == "__main__":

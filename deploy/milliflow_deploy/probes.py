@@ -8,6 +8,7 @@ from typing import Any
 from milliflow.bundle import Bundle
 from milliflow.config import Config, Precision
 from milliflow.frames import Fault
+from milliflow.roles import DETECTOR
 
 _LISTEN_S = 2.0
 _TIMEOUT_S = 30.0
@@ -28,14 +29,15 @@ def gpu_description() -> str:
     return gpu.description
 
 
-def uncached_batches(model: str, precision: Precision, max_people: int) -> list[int]:
-    """The batch sizes that the pipeline needs and that have no cached TensorRT engine."""
+def uncached_engines(model: str, detector: str, precision: Precision, max_people: int) -> list[str]:
+    """Names for the engines that the pipeline needs and that TensorRT has not cached."""
     from milliflow.engines.tensor_rt import is_cached
+    from milliflow.inference.batch import engine_batches
 
     bundle = Bundle.open(model)
-    several = max_people > 1 and not bundle.manifest.whole_scene
-    sizes = bundle.role.batch_sizes[: 1 + several]
-    return [size for size in sizes if not is_cached(bundle, precision, size)]
+    sizes = engine_batches(bundle, max_people)
+    absent = [f"batch {size}" for size in sizes if not is_cached(bundle, precision, size)]
+    return absent + ["the detector"] * (not is_cached(Bundle.open(detector, DETECTOR)))
 
 
 def can_access(path: str) -> bool:

@@ -24,11 +24,12 @@ def warm_up(pipeline: Pipeline, config: Config, *, sweeps: bool) -> float:
     The pipeline is left as new. The warm-up has settings of its own, since the user's region
     may leave the synthetic person out.
     """
-    bundle, engines = pipeline.bundle, pipeline.engines
+    bundle, engines, detector = pipeline.bundle, pipeline.engines, pipeline.detector
     error = max(check_golden(engine, bundle, config.precision) for engine in engines)
+    error = max(error, check_golden(detector.engine, detector.bundle, "fp32"))
     for missing in ((), ("doppler",), ("intensity",), ("doppler", "intensity")):
         absent: dict[str, Any] = dict.fromkeys(missing)
-        scratch = Pipeline(bundle, engines, _WARM_UP_CONFIG)
+        scratch = Pipeline(bundle, engines, detector, _WARM_UP_CONFIG)
         with suppress(InputError) if missing else nullcontext():  # A model may need the column.
             for frame in itertools.islice(walking_body(64, bundle.manifest.period_s), _FRAMES):
                 scratch.step(dataclasses.replace(frame, **absent))

@@ -11,7 +11,7 @@ from milliflow.config import Config
 from milliflow.engines import open_engine
 from milliflow.engines.engine import Engine
 from milliflow.frames import Frame
-from milliflow.inference.batch import BatchedInference
+from milliflow.inference.batch import BatchedInference, engine_batches
 from milliflow.inference.features import MAX_STEP_S
 from milliflow.inference.inputs import TrackedFrame, select_points
 from milliflow.inference.network import Estimate
@@ -20,7 +20,10 @@ from milliflow.preprocess.merging import Merged
 from milliflow.results import Event, Person, Result, State
 from milliflow.room.events import EventLog
 from milliflow.room.zones import Zones
-from milliflow.tracking.whole_scene import tracker_for
+from milliflow.tracking import ego_motion
+from milliflow.tracking.detector import Detector, DetectorModel
+from milliflow.tracking.tracker import Tracker
+from milliflow.tracking.whole_scene import WholeScene
 
 STAGES = ("points", "people", "features", "network")
 
@@ -30,16 +33,18 @@ class Counts(InputCounts):
     """After a flush, `frames` equals `results + merged + dropped`."""
 
     results: int = 0
-    """Not counting the results that report a fault."""
+    """Not counting those of `Pipeline.fault`."""
 
 
 class Pipeline:
     """The stateful chain from a radar's points to flow, body parts, people and activity."""
 
-    def __init__(self, bundle: Bundle, engines: Sequence[Engine], config: Config) -> None:
-        """`engines` has one for a single person and then, to follow several, one for a batch."""
+    def __init__(
+        self, bundle: Bundle, engines: Sequence[Engine], detector: DetectorModel, config: Config
+    ) -> None:
+        """`engines` has one for a single person and then, to follow several, batched ones."""
         self.bundle, self.engines, self.counts = bundle, tuple(engines), Counts()
-        self.engine = engines[0]
+        self.engine, self.detector = engines[0], detector
         self.on_stage: Callable[[str], None] = lambda _: None
         """Called as each of `STAGES` ends, so that a caller can time them."""
         config.room.check_reach(config.mount, config.region)
@@ -49,9 +54,10 @@ class Pipeline:
         room = config.room.model_copy(
             update={"max_people": min(config.room.max_people, self.inference.max_people)}
         )
-        self._tracker = tracker_for(
-            config.model_copy(update={"room": room}), whole_scene=manifest.whole_scene
-        )
+        self._tracker: Tracker | WholeScene = WholeScene()
+        if not manifest.whole_scene:
+            settings = config.model_copy(update={"room": room})
+            self._tracker = Tracker(Detector(detector.engine, config.mount), settings)
         self._bodies = Bodies(manifest, config.mount)
         self._zones, self.events = Zones(room.zones), EventLog()
         self._previous: TrackedFrame | None = None
@@ -63,15 +69,16 @@ class Pipeline:
         """Open a shipped model by name, or a bundle's folder, on the configured engine."""
         config = config or Config()
         bundle = Bundle.open(model)
-        several = config.room.max_people > 1 and not bundle.manifest.whole_scene
         with ExitStack() as stack:
             engines = [
                 stack.enter_context(
                     closing(open_engine(bundle, config.engine, config.precision, batch))
                 )
-                for batch in bundle.role.batch_sizes[: 1 + several]
+                for batch in engine_batches(bundle, config.room.max_people)
             ]
-            pipeline = cls(bundle, engines, config)
+            detector = DetectorModel.load(config)
+            stack.callback(detector.engine.close)
+            pipeline = cls(bundle, engines, detector, config)
             stack.pop_all()
         return pipeline
 
@@ -82,7 +89,7 @@ class Pipeline:
         self.on_stage("points")
         result = None
         for merged in merged_frames:
-            # Who is in the room, and which points are theirs.
+            # The detector and the tracker: who is in the room, and which points are theirs.
             current = self._track(merged)
             previous, self._previous = self._previous, current
 
@@ -130,7 +137,7 @@ class Pipeline:
         self.events.mark_cleared(self._bodies.falls.clear(person))
 
     def close(self) -> None:
-        for engine in self.engines:
+        for engine in (*self.engines, self.detector.engine):
             engine.close()
 
     def __enter__(self) -> "Pipeline":
@@ -143,6 +150,7 @@ class Pipeline:
         """Still people stay present across a long gap or `fault()`. `flush()` clears them."""
         timing = merged.first
         outage_s, self._time_s = timing.steady_s - self._time_s, timing.steady_s
+        self._tracker.keep(self._bodies.falls.open)
         if timing.restart and not self._flushed and outage_s > 0:
             self._tracker.resume(max(outage_s - merged.step_s, 0.0))
         elif timing.restart:
@@ -151,11 +159,10 @@ class Pipeline:
             self._bodies.falls.clear()
         self._flushed = False
         elapsed_s = merged.step_s if timing.restart else merged.elapsed_s
-        people = self._tracker.update(merged.cloud, elapsed_s)
+        has_elevation = self._front_end.has_elevation
+        tracking = self._tracker.update(merged.cloud, elapsed_s, has_elevation=has_elevation)
         self.on_stage("people")
-        return select_points(
-            merged, people, self.inference.slots, has_elevation=self._front_end.has_elevation
-        )
+        return select_points(merged, tracking, self.inference.slots, has_elevation=has_elevation)
 
     def _infer(
         self, previous: TrackedFrame | None, current: TrackedFrame | None
@@ -180,7 +187,10 @@ class Pipeline:
     def _detect_events(self, frame: TrackedFrame, people: Sequence[Person]) -> tuple[Event, ...]:
         timing = frame.merged.first
         cause = "gap" if timing.restart else None
-        return self.events.update(timing.time_s, people, cause, falls=self._bodies.falls.open)
+        if frame.tracking.radar_is_moving:
+            cause = "fault"
+        falls, timed_out = self._bodies.falls.open, frame.tracking.timed_out
+        return self.events.update(timing.time_s, people, cause, falls=falls, timed_out=timed_out)
 
     def _result(
         self,
@@ -194,18 +204,20 @@ class Pipeline:
         state: State = "empty"
         if people:
             state = "active" if any(person.state == "active" for person in people) else "still"
-        timing = frame.merged.first
+        timing, radar_is_moving = frame.merged.first, frame.tracking.radar_is_moving
         return Result(
             frame=timing.number,
             time_s=timing.time_s,
             dt_s=step_s,
-            state=state,
+            state="fault" if radar_is_moving else state,
             points=frame.points,
             flow=bodies.flow,
             part=bodies.part,
             person=bodies.person,
             people=people,
             rate_assumed=timing.assumed,
+            cause=ego_motion.CAUSE if radar_is_moving else None,
+            crowded=frame.tracking.crowded,
             events=events,
             fallen=tuple(self._bodies.falls.open),
         )

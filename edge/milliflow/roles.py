@@ -18,7 +18,7 @@ class Role:
 
 
 PERSON_MODEL = Role("a radar model", "`milliflow run`")
-DETECTOR = Role("a person detector", "finding the people in a scene", batch_sizes=(1,))
+DETECTOR = Role("a person detector", "finding the people in a scene", (1,), ("fp32",))
 SUBTLE_MODEL = Role("an S'More model", "`milliflow subtle`")
 
 _ROLE_FROM_KIND = {

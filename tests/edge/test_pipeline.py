@@ -143,7 +143,9 @@ def test_a_mount_gives_the_results_of_a_level_sensor():
     tilted = run([replace(f, xyz=f.xyz @ turn) for f in level], Config(mount=mount))
     for a, b in zip(tilted, run(level), strict=True):
         np.testing.assert_allclose(a.points - (0, 0, 2), b.points, atol=1e-5)
-        np.testing.assert_allclose(a.flow, b.flow, atol=1e-4)
+    # The networks are told the mount, so their outputs agree only roughly.
+    assert a.people[0].position[:2] == pytest.approx(b.people[0].position[:2], abs=0.2)
+    assert a.people[0].position[2] - 2 == pytest.approx(b.people[0].position[2], abs=0.1)
 
 
 def test_a_fault_is_not_an_empty_room_and_resets_the_track():

@@ -16,6 +16,7 @@ from milliflow.errors import EngineError
 from milliflow.frames import Sweep
 from milliflow.pipeline import Pipeline
 from milliflow.preprocess.sweeps import Framer
+from milliflow.tracking.detector import DetectorModel
 from milliflow_deploy.workload import swaying_body
 
 _WARM_UP_SWEEPS = 30
@@ -33,7 +34,7 @@ def time_variant(
     """For `isolation.call`. The workload is fixed, so that any two devices can be compared."""
     bundle = Bundle.open(model)
     engine = open_engine(bundle, name, precision, cuda_graph=cuda_graph)
-    with Pipeline(bundle, [engine], Config()) as pipeline:
+    with Pipeline(bundle, [engine], DetectorModel.load(Config(engine=name)), Config()) as pipeline:
         if engine.uses_cuda_graph != cuda_graph:
             raise EngineError("the CUDA graph could not be captured")
         golden_error = check_golden(engine, bundle, precision)

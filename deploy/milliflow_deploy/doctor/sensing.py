@@ -42,9 +42,14 @@ def check_engine_cache(plan: Plan) -> Finding:
     try:
         for model in plan.models:
             folder = str(Bundle.open(model).folder.absolute())
-            choice = (folder, plan.config.precision, plan.config.room.max_people)
-            if absent := isolation.call(probes.uncached_batches, *choice, as_service=True):
-                detail = f"the engine for batch {absent[0]} is not kept, so every start builds it"
+            choice = (
+                folder,
+                plan.config.detector,
+                plan.config.precision,
+                plan.config.room.max_people,
+            )
+            if absent := isolation.call(probes.uncached_engines, *choice, as_service=True):
+                detail = f"the engine for {absent[0]} is not kept, so every start builds it"
                 return Finding("fail", detail, remedy)
     except MilliflowError as error:
         return Finding.failure(error, remedy)

@@ -24,6 +24,7 @@ EngineName = Literal["auto", "onnxruntime", "tensorrt"]
 Precision = Literal["fp32", "fp16"]
 
 _PREFIX = "MILLIFLOW_"
+_BUNDLE_KEYS = ("model", "detector")
 
 
 class Config(Strict):
@@ -31,6 +32,8 @@ class Config(Strict):
 
     model: str | None = None
     """A shipped model's name or a bundle's folder. None picks by the kind of sensor."""
+    detector: str = "detector"
+    """The shipped detector, or a bundle's folder."""
     engine: EngineName = "auto"
     precision: Precision = "fp32"
     rate_hz: Annotated[float, Field(gt=0, le=1000)] | None = None
@@ -74,7 +77,7 @@ def paths_in(section: Strict, prefix: str = "") -> Iterator[tuple[str, Path]]:
     for name, value in section:
         if isinstance(value, Strict):
             yield from paths_in(value, f"{prefix}{name}.")
-        elif isinstance(value, Path) or (prefix + name == "model" and "/" in (value or "")):
+        elif isinstance(value, Path) or (prefix + name in _BUNDLE_KEYS and "/" in (value or "")):
             yield prefix + name, Path(value)
 
 

@@ -24,7 +24,7 @@ def _printable(name: str) -> str:
     return name
 
 
-MAX_PEOPLE = 4
+MAX_PEOPLE = 8
 MAX_ZONES = 32
 
 Name = Annotated[str, Field(max_length=64), AfterValidator(_printable)]
@@ -117,8 +117,8 @@ class Exclusion(Zone):
 
 class Room(Strict):
     max_people: Annotated[int, Field(ge=1, le=MAX_PEOPLE)] = MAX_PEOPLE
-    hold_s: Annotated[float, Field(ge=1, le=86_400)] = 30.0
-    """How long someone who shows no motion stays present."""
+    hold_s: Annotated[float, Field(ge=1, le=86_400)] = 1800.0
+    """How long someone who was not seen to leave stays present after the last sign of them."""
     zones: dict[Name, Zone] = Field(default_factory=dict, max_length=MAX_ZONES)
     exclusions: dict[Name, Exclusion] = Field(default_factory=dict, max_length=MAX_ZONES)
 

@@ -1,11 +1,12 @@
 """Several people through the network at once, each with a recurrent state of their own."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.bundle import Manifest
+from milliflow.bundle import Bundle, Manifest
 from milliflow.config import Mount
 from milliflow.engines.engine import Engine
 from milliflow.errors import InputError
@@ -19,16 +20,31 @@ _NO_CLOUD = np.empty((0, COLUMNS), np.float32)
 InputsById = Mapping[int, Mapping[str, Floats]]
 
 
+def engine_batches(bundle: Bundle, max_people: int) -> list[int]:
+    """The batch size of each engine that following this many people takes."""
+    single, batch = bundle.role.batch_sizes
+    if max_people == 1 or bundle.manifest.whole_scene:
+        return [single]
+    return [single] + [batch] * math.ceil(max_people / batch)
+
+
 class BatchedInference:
     """Each person keeps one row of the batch for as long as their track lasts.
 
     The graph clears a row's state when a track begins there. A full batch costs three times a
     single row, so someone who is alone runs on the first engine, and their state moves with them.
+    The other engines hold the rows in order, and one runs only if any of its rows is in use.
     """
 
     def __init__(self, engines: Sequence[Engine], mount: Mount, manifest: Manifest) -> None:
-        self._single, self._batched = engines[0], engines[-1]
-        self.max_people = len(self._batched.inputs["mask"])
+        self._single = engines[0]
+        self._rows = [
+            (engine, index)
+            for engine in engines[1:] or engines
+            for index in range(len(engine.inputs["mask"]))
+        ]
+        """Each row's batched engine, and its index there."""
+        self.max_people = len(self._rows)
         self._networks = [
             open_network(self._single, mount, manifest) for _ in range(self.max_people)
         ]
@@ -38,8 +54,9 @@ class BatchedInference:
         """Called after each run with views of the people's inputs, and with what `run` returns."""
         self._people: list[TrackedPerson | None] = [None] * self.max_people
         self._previous_row_from_id: dict[int, int] = {}
+        self._used: list[int] = []
         self._single_row: int | None = 0
-        """The row whose state is in the single engine. None while the batched engine runs."""
+        """The row whose state is in the single engine. None while the batched engines run."""
         activity = self._networks[0].run().activity
         if (1 if activity is None else len(activity)) != max(len(manifest.classes), 1):
             raise InputError(f"the bundle {manifest.name} is damaged: its classes do not fit it")
@@ -55,7 +72,7 @@ class BatchedInference:
         now = [None if last is None else newcomers.pop(last.id, None) for last in before]
         for newcomer in newcomers.values():
             now[now.index(None)] = newcomer
-        used = [row for row in range(self.max_people) if before[row] or now[row]]
+        used = self._used = [row for row in range(self.max_people) if before[row] or now[row]]
         if used:
             self._choose_engine(used[0] if len(used) == 1 else None)
         for row in used:
@@ -67,38 +84,43 @@ class BatchedInference:
 
     def run(self) -> dict[int, Estimate]:
         """By id, the estimates for the people of the frame before the one last set."""
-        engine = self._batched if self._single_row is None else self._single
-        outputs = engine.run()
+        engines = dict.fromkeys(self._place_of(row)[0] for row in self._used)
+        outputs = {engine: engine.run() for engine in engines}
         estimates = {
-            person_id: self._networks[row].read(outputs)
+            person_id: self._networks[row].read(outputs[self._place_of(row)[0]])
             for person_id, row in self._previous_row_from_id.items()
         }
         if self.on_run is not None:
-            self.on_run(self._inputs_by_id(engine), estimates)
+            self.on_run(self._inputs_by_id(), estimates)
         return estimates
 
-    def _inputs_by_id(self, engine: Engine) -> InputsById:
-        people = self._people if self._single_row is None else [self._people[self._single_row]]
-        return {
-            person.id: {name: values[row] for name, values in engine.inputs.items()}
-            for row, person in enumerate(people)
-            if person is not None
-        }
+    def _place_of(self, row: int) -> tuple[Engine, int]:
+        return self._rows[row] if self._single_row is None else (self._single, 0)
+
+    def _inputs_by_id(self) -> InputsById:
+        found = {}
+        for row, person in enumerate(self._people):
+            if person is not None:
+                engine, index = self._place_of(row)
+                found[person.id] = {name: values[index] for name, values in engine.inputs.items()}
+        return found
 
     def _choose_engine(self, single_row: int | None) -> None:
-        """Run `single_row` on the single engine or, for None, every row on the batched one."""
+        """Run `single_row` on the single engine or, for None, every row on a batched one."""
         if single_row == self._single_row:
             return
         if single_row is None:
-            single, batched = self._single.state(), self._batched.state()
+            engine, index = self._rows[self._single_row or 0]
+            single, batched = self._single.state(), engine.state()
             for name, values in batched.items():
-                values[self._single_row] = single[name][0]
-            self._batched.set_state(batched)
-            for row, network in enumerate(self._networks):
-                network.bind(self._batched, row)
+                values[index] = single[name][0]
+            engine.set_state(batched)
+            for network, place in zip(self._networks, self._rows, strict=True):
+                network.bind(*place)
         else:
             if self._single_row is None:
-                batched = self._batched.state()
-                self._single.set_state({name: rows[[single_row]] for name, rows in batched.items()})
+                engine, index = self._rows[single_row]
+                batched = engine.state()
+                self._single.set_state({name: rows[[index]] for name, rows in batched.items()})
             self._networks[single_row].bind(self._single, 0)
         self._single_row = single_row

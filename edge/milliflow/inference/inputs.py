@@ -9,7 +9,7 @@ import numpy as np
 from milliflow.arrays import Floats, Ints
 from milliflow.preprocess.merging import Merged
 from milliflow.preprocess.points import subsample
-from milliflow.tracking.tracker import TrackedPerson
+from milliflow.tracking.tracker import TrackedPerson, Tracking
 
 MAX_OTHER_POINTS = 256
 """The most points kept in a result that belong to nobody."""
@@ -28,6 +28,7 @@ class PersonInput(NamedTuple):
 @dataclass(frozen=True)
 class TrackedFrame:
     merged: Merged
+    tracking: Tracking
     points: Floats
     """(points, 3): the points that are kept, in metres and room axes."""
     people: Sequence[PersonInput]
@@ -35,10 +36,10 @@ class TrackedFrame:
 
 
 def select_points(
-    merged: Merged, people: Sequence[TrackedPerson], slots: int, *, has_elevation: bool
+    merged: Merged, tracking: Tracking, slots: int, *, has_elevation: bool
 ) -> TrackedFrame:
     """Subsample each person's points to `slots`, and the rest to `MAX_OTHER_POINTS`."""
-    cloud = merged.cloud
+    cloud, people = merged.cloud, tracking.people
     unassigned, chosen = np.ones(len(cloud), np.bool_), []
     for person in people:
         unassigned ^= person.members
@@ -49,4 +50,4 @@ def select_points(
         PersonInput(person, cloud.take(indices, 0), kept.searchsorted(indices))
         for person, indices in zip(people, chosen, strict=True)
     ]
-    return TrackedFrame(merged, cloud[:, :3].take(kept, 0), inputs, has_elevation)
+    return TrackedFrame(merged, tracking, cloud[:, :3].take(kept, 0), inputs, has_elevation)

@@ -20,7 +20,7 @@ from milliflow.schema import validate
 
 logger = logging.getLogger(__name__)
 
-STORED_SETTINGS = ("model", "precision", "rate_hz", "mount", "region", "room", "radar")
+STORED_SETTINGS = ("model", "detector", "precision", "rate_hz", "mount", "region", "room", "radar")
 """The settings that shape results. A recording stores them, and its replay uses them."""
 
 

@@ -22,6 +22,7 @@ from milliflow.recording.origin import Origin
 from milliflow.recording.replay import STORED_SETTINGS
 from milliflow.recording.series import FileInfo
 from milliflow.results import Result
+from milliflow.roles import DETECTOR, PERSON_MODEL
 
 _LATEST_S = 2**31 - 1
 _DEFAULT_RATE_HZ = 10.0
@@ -38,8 +39,9 @@ class Run:
         self.source, self.id = origin.source, secrets.token_hex(8)
         self.pose = _pose(config.mount)
         self.settings = config.model_dump(mode="json", include=set(STORED_SETTINGS))
-        if config.model and config.model not in shipped_models():
-            self.settings["model"] = str(Path(config.model).resolve())
+        for key, role in (("model", PERSON_MODEL), ("detector", DETECTOR)):
+            if self.settings[key] and self.settings[key] not in shipped_models(role):
+                self.settings[key] = str(Path(self.settings[key]).resolve())
         path = self.settings["radar"].pop("calibration")
         try:
             self.calibration = Path(path).read_bytes() if path else None

@@ -1,26 +1,25 @@
-"""Following the people in a room."""
+"""Following the people in a room, from the detector's detections."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from milliflow.arrays import Bools, Floats, Ints
+from milliflow.arrays import Bools, Floats
 from milliflow.config import Config
-from milliflow.preprocess.points import DOPPLER
 from milliflow.preprocess.polygons import Exclusions
 from milliflow.tracking.assignment import assign
-from milliflow.tracking.candidates import ENTRY_SCORE, Candidates
-from milliflow.tracking.clusters import Cluster, Measurement, associate_points, find_clusters
-from milliflow.tracking.clutter import ClutterMap
-from milliflow.tracking.resting import DormantTrack, Resting
-from milliflow.tracking.track import APART_M, COASTING_S, TRIAL_S, TentativeTrack, Track
+from milliflow.tracking.cells import CELLS
+from milliflow.tracking.detector import Detector
+from milliflow.tracking.ego_motion import EgoMotion
+from milliflow.tracking.members import associate_points
+from milliflow.tracking.parameters import TrackerParameters
+from milliflow.tracking.track import COASTING_S, Track
+from milliflow.tracking.votes import MAX_DETECTIONS, Detection
 
-_SEARCH_S = 3.0
-_WALKING_MPS = 0.4
-_MACHINE_M = 0.6
-_MACHINE_MEMORY_S = 600.0
-_MAX_MACHINES = 8
+_WALK_MPS = 1.0  # How fast someone is taken to go while nothing shows where they are.
 
 
 @dataclass(frozen=True)
@@ -31,185 +30,223 @@ class TrackedPerson:
     new: bool
     """Whether this begins a track, so that nothing known of an earlier one applies."""
     position: Floats
+    """(3,), in metres: the middle of the trunk, at the mean height of their points."""
     velocity: Floats
+    """(3,), in metres a second."""
     members: Bools
-    """Which of the cloud's points are theirs."""
+    """(points,): which of the cloud's points are theirs."""
     idle_s: float = 0.0
     """How long since their points showed motion."""
 
 
+class Tracking(NamedTuple):
+    """What the tracker makes of one frame."""
+
+    people: list[TrackedPerson]
+    """In order of id."""
+    timed_out: Collection[int] = ()
+    """The ids of those who were given up in this frame without being seen to leave."""
+    crowded: bool = False
+    radar_is_moving: bool = False
+
+
 class Tracker:
-    """Moving points are clustered, and clusters are assigned to Kalman filters.
+    """Assigns detections to Kalman filters, and keeps each track's life cycle."""
 
-    A cluster that is left over feeds a candidate, which becomes a person once it is plainly not
-    noise, a limb, a ghost or a machine.
-    """
-
-    def __init__(self, config: Config) -> None:
-        self._room, self._sensor = config.room, config.mount.position_m
-        self._region, self._origin = config.region, np.array(self._sensor)
-        self._clutter, self._exclusions = ClutterMap(), Exclusions(config.room.exclusions)
-        self._id = 0
+    def __init__(
+        self, detector: Detector, config: Config, parameters: TrackerParameters | None = None
+    ) -> None:
+        self._detector, self._parameters = detector, parameters or TrackerParameters()
+        self._room, self._region, self._mount = config.room, config.region, config.mount
+        self._sensor = np.array(config.mount.position_m)
+        self._exclusions = Exclusions(config.room.exclusions)
+        self._last_id = 0
         self.reset()
 
     def reset(self) -> None:
         """Forget the room and the people. Ids are not used again."""
-        self._clutter.reset()
-        self._resting = Resting(self._room.hold_s, self._room.max_people)
-        self._tracks: list[Track] = []
-        self._candidates = Candidates(self._sensor)
-        self._machines: dict[TentativeTrack, float] = {}
-        """When each last moved."""
-        self._excluded = TentativeTrack(*self._sensor)
-        self._clock_s = 0.0
+        self._detector.reset()
+        self._ego_motion = EgoMotion(self._mount.position_m)
+        self._background = np.zeros(CELLS, np.uint8)
+        self._people: list[Track] = []
+        self._tentative: list[Track] = []
+        self._reported: Collection[int] = ()
+        self._kept: Collection[int] = ()
+
+    def keep(self, ids: Collection[int]) -> None:
+        """These people, such as those who have fallen, are never given up and keep their ids."""
+        self._kept = ids
 
     def resume(self, outage_s: float) -> None:
-        """Start again after a break, but for the places of those who were not walking."""
-        tracks, resting = self._tracks, self._resting
-        self.reset()
-        for track in tracks:
-            if track.is_held and track.filter.speed_mps < _WALKING_MPS:
-                resting.add(DormantTrack(track.x, track.y, track.z, track.idle_s))
-        resting.wait(outage_s)
-        self._resting = resting
+        """Go on after a break. Whoever was not walking is still present, under a new id."""
+        self._detector.reset()
+        self._tentative, self._reported = [], ()
+        self._people = [t for t in self._people if t.id in self._kept or not self._is_leaving(t)]
+        for track in self._people:
+            track.wait(outage_s)
+            track.filter.stop()
+            track.unwatched_s += outage_s
+            track.last_velocity = 0.0, 0.0
+            if track.id not in self._kept:
+                track.id = self._new_id()
 
-    def update(self, cloud: Floats, elapsed_s: float) -> list[TrackedPerson]:
-        """Take the next cloud, `elapsed_s` after the last. People come in order of id."""
-        self._clock_s += elapsed_s
-        motion = self._clutter.motion(cloud, elapsed_s)
-        barred = self._exclusions.contains(cloud)
-        clusters = self._without_machines(cloud, motion, barred, elapsed_s)
-        owner, spare = self._follow(cloud, motion, barred, clusters, elapsed_s)
-        known = self._tracks
-        self._tracks = [track for track in known if not self._has_gone(track, elapsed_s)]
-        # With no Doppler, furniture and people alike are new until there is some history.
-        doppler = not np.isnan(cloud[:, DOPPLER]).all()
-        if self._clock_s > 0.25 or doppler:
-            self._candidates.watch(spare, self._tracks, elapsed_s, doppler=doppler)
-            things = [*self._machines, self._excluded]
-            if newcomer := self._candidates.confirmable(self._tracks, things, doppler=doppler):
-                self._confirm(newcomer)
-        if self._resting:
-            self._resting.wait(elapsed_s)
-            for rest in self._resting.take([(t.x, t.y) for t in self._tracks], APART_M):
-                self._id += 1
-                self._tracks.append(Track.reactivate(self._id, rest, self._region))
-        if self._tracks != known:
-            people = [self._row(track, None) for track in self._tracks]
-            owner, _ = associate_points(cloud, motion, barred, _table(people, 6), self._origin)
-        return [
-            TrackedPerson(
-                track.id,
-                track not in known,
-                np.array((track.x, track.y, track.z)),
-                np.array((track.filter.vx, track.filter.vy, 0.0)),
-                owner == index,
-                track.idle_s,
-            )
-            for index, track in enumerate(self._tracks)
-        ]
-
-    def _without_machines(
-        self, cloud: Floats, motion: Floats, barred: Bools, elapsed_s: float
-    ) -> list[Cluster]:
-        """The clusters outside exclusion zones and away from machines, whose motion is cleared."""
-        for machine, moved_s in list(self._machines.items()):
-            offsets = cloud[:, :3] - (machine.x, machine.y, machine.z)
-            near = np.einsum("ij,ij,j->i", offsets, offsets, (1, 1, 0.5)) < _MACHINE_M**2
-            machine.note(whirr := float(motion[near].sum()), 0.0, elapsed_s)
-            motion[near] = 0
-            if whirr >= 0.5:
-                self._machines[machine] = self._clock_s
-            elif self._clock_s - moved_s > _MACHINE_MEMORY_S:
-                del self._machines[machine]
-        rows = find_clusters(cloud, motion)
+    def update(self, cloud: Floats, elapsed_s: float, *, has_elevation: bool = True) -> Tracking:
+        """Take the next cloud, (points, 5), `elapsed_s` after the last."""
+        self._ego_motion.update(cloud, elapsed_s)
+        allowed = ~self._exclusions.contains(cloud) if self._room.exclusions else slice(None)
+        points = cloud[allowed]
+        bodies, point_votes = self._detector.detect(points, elapsed_s, has_elevation=has_elevation)
         if self._room.exclusions:
-            # By its centre, so that the points that stray over the edge go with their cluster.
-            inside = self._exclusions.contains(rows)
-            self._excluded.note(float(rows[inside, 3].sum()), 0.0, elapsed_s)
-            if inside.any():
-                self._excluded.x, self._excluded.y, self._excluded.z = rows[inside][0, :3]
-            rows = rows[~inside]
-        return [Cluster(*row) for row in rows.tolist()]
+            bodies = self._outside_exclusions(bodies)
+        if self._ego_motion.is_suspected or self._ego_motion.is_moving:
+            bodies, self._tentative = [], []
+        if self._ego_motion.is_moving:
+            self._people = [track for track in self._people if track.id in self._kept]
+        self._follow(bodies, elapsed_s)
+        timed_out = self._end_tracks(elapsed_s)
+        crowded = self._confirm_tracks(timed_out)
 
-    def _follow(
-        self, cloud: Floats, motion: Floats, barred: Bools, clusters: list[Cluster], step_s: float
-    ) -> tuple[Ints, list[Cluster]]:
-        """Update the tracks. Gives each point's track, and the clusters that are nobody's."""
-        tracks = self._tracks
-        if not tracks:
-            return np.full(len(cloud), -1), clusters
-        for track in tracks:
-            shadowed = track.idle_s > 0 and any(
-                o.occludes(track, self._sensor, 0.6) for o in tracks
-            )
-            track.predict(step_s, shadowed=shadowed)
-        gains = [[track.gain(cluster) for track in tracks] for cluster in clusters]
-        chosen = assign(_table(gains, len(tracks)).T.copy()).tolist()
+        positions = np.array([(t.filter.x, t.filter.y, t.z) for t in self._people]).reshape(-1, 3)
+        owner = np.full(len(cloud), -1)
+        owner[allowed], sums = associate_points(
+            points, point_votes, positions, self._sensor, self._background
+        )
         people = []
+        for index, (track, row) in enumerate(zip(self._people, sums.tolist(), strict=True)):
+            track.take_points(row[0], row[1], row[2], elapsed_s)
+            velocity = np.array((track.filter.vx, track.filter.vy, 0.0))
+            new = track.id not in self._reported
+            people.append(
+                TrackedPerson(
+                    track.id, new, positions[index], velocity, owner == index, track.idle_s
+                )
+            )
+        self._reported = [track.id for track in self._people]
+        return Tracking(people, timed_out, crowded, self._ego_motion.is_moving)
+
+    def _outside_exclusions(self, bodies: list[Detection]) -> list[Detection]:
+        """The points that stray over a zone's edge vote for a centre inside it."""
+        inside = self._exclusions.contains(
+            np.array([(b.x, b.y, b.z) for b in bodies]).reshape(-1, 3)
+        )
+        return [body for body, excluded in zip(bodies, inside, strict=True) if not excluded]
+
+    def _follow(self, bodies: list[Detection], step_s: float) -> None:
+        """Update each track from its detection, and start tentative ones from the others."""
+        tracks, parameters = self._people + self._tentative, self._parameters
+        for track in tracks:
+            track.predict(step_s)
+        scores = np.array([[track.association_score(body) for body in bodies] for track in tracks])
+        chosen = assign(scores.reshape(len(tracks), len(bodies))).tolist()
         for track, index in zip(tracks, chosen, strict=True):
-            people.append(self._row(track, clusters[index] if index >= 0 else None))
-            if index >= 0:
-                track.measure(clusters[index])
-        owner, shares = associate_points(cloud, motion, barred, np.array(people), self._origin)
-        places = [(track.x, track.y) for track in tracks]
-        noise, scores = self._candidates.noise, [track.score for track in tracks]
-        for index, (track, share) in enumerate(zip(tracks, shares.tolist(), strict=True)):
-            gaps = [math.dist(places[index], place) for place in places]
-            gaps[index] = math.inf
-            others = max(scores[:index] + scores[index + 1 :], default=0.0)
-            track.correct(Measurement(*share), step_s, noise + 0.04 * others, min(gaps))
-        spare = (cluster for index, cluster in enumerate(clusters) if index not in chosen)
-        return owner, [c for c in spare if all(t.distance_m(c) > APART_M for t in tracks)]
+            body = bodies[index] if index >= 0 else None
+            if body is not None:
+                track.correct(body)
+            track.weigh(body, step_s, in_company=self._in_company(track))
+        self._tentative = [
+            t for t in self._tentative if t.evidence > 0 and t.unseen_s < parameters.tentative_s
+        ]
+        for index, body in enumerate(bodies):
+            if (
+                index not in chosen
+                and body.weight > parameters.whole_weight
+                and len(self._tentative) < MAX_DETECTIONS
+            ):
+                track = Track(body, parameters)
+                track.weigh(body, step_s, in_company=self._in_company(track))
+                self._tentative += [track] * (track.evidence > 0)
 
-    def _row(self, track: Track, cluster: Cluster | None) -> tuple[float, ...]:
-        x, y, odds = track.anchor(cluster)
-        dx, dy = x - self._sensor[0], y - self._sensor[1]
-        radial_mps = (track.filter.vx * dx + track.filter.vy * dy) / (math.hypot(dx, dy) + 1e-9)
-        # Without Doppler a trunk that stays put looks static, yet it is what marks the position.
-        # It counts only once motion has shown where the person is.
-        return x, y, track.z, odds, radial_mps, 0.15 * (track.age_s > TRIAL_S)
+    def _in_company(self, track: Track) -> bool:
+        """Whether someone who is better established is moving, and so may be causing a ghost."""
+        return any(
+            other is not track and other.unseen_s < COASTING_S and other.evidence > track.evidence
+            for other in self._people + self._tentative
+        )
 
-    def _has_gone(self, track: Track, step_s: float) -> bool:
-        doubles = [o for o in self._tracks if o is not track and track.distance_m(o) < 0.5]
-        track.overlapped_s = track.overlapped_s + step_s if doubles else 0.0
-        if track.is_machine and len(self._machines) < _MAX_MACHINES:
-            self._machines[TentativeTrack(track.x, track.y, track.z, track.score)] = self._clock_s
+    def _end_tracks(self, step_s: float) -> list[int]:
+        """Drop those who have gone, and give the ids of the ones that were not seen to leave."""
+        parameters, timed_out = self._parameters, []
+        for track in list(self._people):
+            if not track.unseen_s and track.evidence > 0:
+                track.overlapped_s = 0.0
+                continue
+            if any(
+                o is not track and not o.unseen_s and track.distance_m(o) < parameters.overlap_m
+                for o in self._people
+            ):
+                track.overlapped_s += step_s
+            if track.id in self._kept:
+                continue
+            hold_s = min(
+                max(self._room.hold_s * track.hold_share, parameters.leaving_s), self._room.hold_s
+            )
+            if track.unseen_s > parameters.leaving_s and self._is_leaving(track):
+                self._people.remove(track)
+            elif (
+                track.silent_s > hold_s + 1e-6
+                or track.overlapped_s > parameters.overlap_s
+                or track.evidence <= 0
+            ):
+                self._people.remove(track)
+                timed_out.append(track.id)
+        return timed_out
+
+    def _is_leaving(self, track: Track) -> bool:
+        """Whether they were last detected at a walk, or on their way out of the region."""
+        if math.hypot(*track.last_velocity) > self._parameters.walking_mps:
             return True
-        if track.overlapped_s > 3 and any(other.score > track.score for other in doubles):
-            # One of the two may be a visitor, whose points the track of someone still has taken.
-            for one in (track, *doubles):
-                if one.rest:
-                    self._resting.add(one.rest)
-                    one.rest = None
-            return True
-        hold_s = self._room.hold_s if track.is_held else min(self._room.hold_s, COASTING_S)
-        return track.idle_s > hold_s + 1e-6
+        places, spans = (track.filter.x, track.filter.y), (self._region.x_m, self._region.y_m)
+        return any(
+            span is not None and not span[0] < place + velocity * COASTING_S < span[1]
+            for place, velocity, span in zip(places, track.last_velocity, spans, strict=True)
+        )
 
-    def _confirm(self, candidate: TentativeTrack) -> None:
-        self._tracks = [
-            track
-            for track in self._tracks
-            if track.is_settled or not track.is_multipath_of(candidate, self._sensor)
-        ]  # A ghost can show before its source does.
-        if self._clock_s < _SEARCH_S:
-            self._take_for_one_from_before(candidate)
-        if len(self._tracks) == self._room.max_people:
-            weakest = min(self._tracks, key=lambda track: track.score)
-            if candidate.score < 4 * weakest.score + 2 * ENTRY_SCORE:
-                return
-            self._tracks.remove(weakest)
-        self._id += 1
-        self._tracks.append(Track(self._id, candidate, self._region, alone=not self._tracks))
-        self._candidates.remove(candidate)
+    def _confirm_tracks(self, timed_out: list[int]) -> bool:
+        """Confirm the tentative tracks that have the evidence. True if one finds the room full."""
+        parameters, crowded = self._parameters, False
+        for track in list(self._tentative):
+            if track.evidence < parameters.confirm_evidence:
+                continue
+            unseen = [
+                other
+                for other in self._people
+                if other.unseen_s >= min(track.age_s, COASTING_S) > 0
+            ]
+            same = min(
+                (o for o in unseen if self._may_be(o, track)), key=track.distance_m, default=None
+            )
+            if same is not None:
+                track.id, track.evidence = same.id, track.evidence + same.evidence
+                self._people.remove(same)
+            elif len(self._people) >= self._room.max_people:
+                dormant = [
+                    o
+                    for o in unseen
+                    if o.silent_s > parameters.leaving_s and o.id not in self._kept
+                ]
+                if not dormant:
+                    crowded = True
+                    continue
+                stalest = max(dormant, key=lambda other: other.silent_s)
+                self._people.remove(stalest)
+                timed_out.append(stalest.id)
+            track.id = track.id or self._new_id()
+            self._tentative.remove(track)
+            self._people = sorted([*self._people, track], key=lambda one: one.id)
+        return crowded
 
-    def _take_for_one_from_before(self, candidate: TentativeTrack) -> None:
-        """Just after a break, a newcomer is most likely someone who was already here."""
-        if recalled := [track for track in self._tracks if track.recalled]:
-            self._tracks.remove(min(recalled, key=candidate.distance_m))
-        else:
-            self._resting.drop_nearest(candidate.x, candidate.y)
+    def _may_be(self, unseen: Track, new: Track) -> bool:
+        """Whether someone who has gone unseen can have got to where a new track is."""
+        if unseen.id in self._kept:
+            return unseen.distance_m(new) < self._parameters.return_m
+        walked_m = math.hypot(*unseen.last_velocity) * min(
+            unseen.unseen_s, self._parameters.leaving_s
+        )
+        return (
+            unseen.distance_m(new)
+            < self._parameters.return_m + walked_m + _WALK_MPS * unseen.unwatched_s
+        )
 
-
-def _table(rows: list[list[float]] | list[tuple[float, ...]], columns: int) -> Floats:
-    return np.array(rows, np.float64).reshape(-1, columns)
+    def _new_id(self) -> int:
+        self._last_id += 1
+        return self._last_id

@@ -29,44 +29,6 @@ def run(frames, **room):
         return list(to_results(frames, pipeline))
 
 
-def flows_of(results, x):
-    return np.concatenate([r.flow[np.abs(r.points[:, 0] - x) < 1] for r in results])
-
-
-def test_company_that_comes_and_goes_changes_nothing_for_someone_else():
-    first = actor(range(120), -3, 0)
-    others = actor(range(20, 50), 0, 1), actor(range(30, 45), 3, 2), actor(range(95, 120), 3, 3)
-    crowded, alone = run(scene(120, first, *others), hold_s=1), run(scene(120, first))
-    assert [len(crowded[n].people) for n in (10, 44, 90, 115)] == [1, 3, 1, 2]
-    np.testing.assert_allclose(flows_of(crowded, -3), flows_of(alone, -3), atol=1e-5)
-
-
-@pytest.mark.parametrize("limit", [1, 2, 4])
-def test_nothing_of_a_person_reaches_the_next_in_their_seat(limit):
-    """With a limit, the newcomer takes over the seat with no empty frame between."""
-    company = [actor(range(140), -3, 0)] * (limit > 1)
-    after = [
-        run(
-            scene(140, *company, actor(range(15, 50), 0, seed), actor(range(100, 140), 3, 1)),
-            max_people=limit,
-            hold_s=2 if limit == 4 else 30,
-        )[100:]
-        for seed in (2, 3)
-    ]
-    assert np.isfinite(flows_of(after[0][20:-1], 3)).all()
-    np.testing.assert_allclose(flows_of(after[0], 3), flows_of(after[1], 3), atol=1e-5)
-    assert after[0][-2].people[-1].confidence == pytest.approx(after[1][-2].people[-1].confidence)
-
-
-def test_the_last_person_left_keeps_their_state_from_any_seat():
-    second = actor(range(20, 100), 3, 1)
-    stays, leaves = (
-        run(scene(100, actor(range(last), -3, 0), second), hold_s=1) for last in (100, 50)
-    )
-    assert [person.id for person in leaves[90].people] == [2]
-    np.testing.assert_allclose(flows_of(stays, 3), flows_of(leaves, 3), atol=1e-5)
-
-
 def test_presence_goes_from_active_through_still_to_empty_at_the_hold_time():
     results = run(scene(130, actor(range(40), 0, 0, velocity=(0.3, 0, 0))), hold_s=8)
     assert [results[n].state for n in (35, 70, 119, 120)] == ["active", "still", "still", "empty"]

@@ -1,232 +1,164 @@
+"""The life cycle of tracks, behind a detector that reports what each test tells it to."""
+
 import numpy as np
 import pytest
 
-from benchmarks import room_scenes, room_tracking
 from milliflow.config import Config
+from milliflow.tracking.detector import Detections
 from milliflow.tracking.tracker import Tracker
-from tests.scenes import body
+from milliflow.tracking.votes import Detection
 
-NOTHING = np.empty((0, 5), np.float32)
-
-
-def tracker_with(**room):
-    return Tracker(Config(room=room))
+NO_POINTS = np.empty((0, 5), np.float32)
 
 
-def person(rng, centre, points=8):
-    xyz, intensity, doppler = body(rng, centre, points)
-    return np.column_stack([xyz, doppler, intensity]).astype(np.float32)
+def body(x, y, vx=0.0, vy=0.0, probability=0.995):
+    return Detection(x, y, vx, vy, probability, 0.1, 1.0, 0.0, probability)
 
 
-def people(rng, *places, points=20):
-    return np.concatenate([NOTHING, *(person(rng, (x, y, 0), points) for x, y in places)])
+class Room:
+    def __init__(self, **config):
+        self.tracker = Tracker(self, Config(**config))
+        self.timed_out = []
+
+    def reset(self):
+        self.bodies = []
+
+    def detect(self, cloud, *_, **__):
+        return Detections(self.bodies, np.c_[cloud[:, :2], np.zeros(len(cloud))])
+
+    def play(self, seconds, *bodies, cloud=NO_POINTS):
+        """Move the bodies at their velocities, and give the ids at the end."""
+        for step in range(round(seconds * 10)):
+            self.bodies = [
+                b._replace(x=b.x + b.vx * step / 10, y=b.y + b.vy * step / 10) for b in bodies
+            ]
+            self.last = self.tracker.update(cloud, 0.1)
+            self.timed_out += self.last.timed_out
+        return [person.id for person in self.last.people]
 
 
-def furniture(rng, centre, points=80):
-    """A source of clouds from fixed reflectors, which jitter and come and go."""
-    fixed = person(rng, centre, points) * np.float32([1, 1, 1, 0, 1])
-    while True:
-        cloud = fixed[rng.random(points) < 0.85]
-        cloud[:, :3] += rng.normal(0, 0.015, (len(cloud), 3))
-        yield cloud
+def static_point(x, y):
+    return np.float32([[x, y, 0, 0, 1]])
 
 
-def ids(sightings):
-    return [tracked.id for tracked in sightings]
+def test_someone_who_stops_stays_for_half_an_hour_and_then_times_out():
+    room = Room()
+    assert room.play(3, body(0, 2)) == room.play(1799) == [1]
+    assert (room.play(2), room.timed_out) == ([], [1])
+    assert room.play(1, body(0, 2)) == [2]
 
 
-@pytest.mark.parametrize("doppler", [True, False])
-@pytest.mark.parametrize("place", [(1.0, 2.0, 0), (-2.0, 3.5, 0)])
-@pytest.mark.parametrize("seed", range(3))
-def test_clutter_with_ten_times_the_points_does_not_take_the_track(seed, place, doppler):
-    rng, tracker = np.random.default_rng(seed), tracker_with()
-    clutter, claimed = furniture(rng, place), []
-    for index in range(300):
-        cloud = np.concatenate([person(rng, (0, 2, 0)), next(clutter)])
-        cloud[:, 3] *= 1 if doppler else np.nan
-        seen = tracker.update(cloud, 0.1)
-        if index >= 10:
-            assert ids(seen) == [1]
-            assert np.hypot(*(seen[0].position[:2] - (0, 2))) < 0.4
-            claimed.append((seen[0].members[:8].mean(), seen[0].members[8:].mean()))
-    own, other = np.mean(claimed, 0)
-    assert (own > 0.98, other < 0.05) == (True, True)
+def test_someone_who_fades_out_while_walking_is_gone_within_five_seconds():
+    room = Room()
+    assert room.play(4, body(0, 2, vy=1)) == room.play(1.5) == [1]
+    assert (room.play(3), room.timed_out) == ([], [])
 
 
-@pytest.mark.parametrize("doppler", [True, False])
-def test_furniture_alone_is_nobody(doppler):
-    tracker, clutter = tracker_with(), furniture(np.random.default_rng(0), (1, 3, 0))
-    factor = np.float32([1, 1, 1, 1 if doppler else np.nan, 1])
-    assert not any(tracker.update(next(clutter) * factor, 0.1) for _ in range(600))
+@pytest.mark.parametrize(("last_x", "present"), [(1.9, []), (1.0, [1])])
+def test_a_slow_walk_counts_as_leaving_only_at_the_regions_edge(last_x, present):
+    room = Room(region={"x_m": (-2, 2)})
+    room.play(4, body(last_x - 1.2, 3, vx=0.3))
+    assert room.play(5) == present
 
 
-@pytest.mark.parametrize("doppler", [True, False])
-def test_flickering_reflectors_and_false_alarms_are_nobody(doppler):
-    assert not room_tracking.counts_of(room_scenes.cluttered(3, 1500, doppler=doppler)).any()
+@pytest.mark.parametrize(("was_there_before", "present"), [(False, [1]), (True, [])])
+def test_static_points_are_a_sign_of_someone_unless_they_are_furniture(was_there_before, present):
+    room, point = Room(room={"hold_s": 10}), static_point(0.1, 2)
+    room.play(5, cloud=point if was_there_before else NO_POINTS)
+    room.play(3, body(0, 2), cloud=point)
+    assert room.play(30, cloud=point) == present
 
 
-def test_faint_motion_that_lasts_in_one_place_is_someone():
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    clouds = [person(rng, (0, 2, 0), 1) if index % 6 == 0 else NOTHING for index in range(100)]
-    assert ids([tracker.update(cloud, 0.1) for cloud in clouds][-1]) == [1]
+def test_someone_who_moves_again_a_little_way_off_takes_up_their_own_id():
+    room = Room()
+    room.play(3, body(0, 2))
+    room.play(60)
+    assert room.play(2, body(1.1, 2, vx=0.5)) == [1]
 
 
-@pytest.mark.parametrize("step_s", [0.1, 0.25])
-def test_a_brisk_walk_with_turns_keeps_one_track(step_s):
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    errors = []
-    for index in range(200):
-        x = abs(1.8 * index * step_s % 12 - 6) - 3
-        seen = tracker.update(people(rng, (x, 3)), step_s)
-        assert ids(seen) == [1]
-        errors.append(abs(seen[0].position[0] - x))
-    assert np.mean(errors) < 0.25
+def test_a_visitor_leaves_a_still_person_where_they_are():
+    room = Room()
+    room.play(3, body(0, 2))
+    room.play(10)
+    assert room.play(6, body(-3, 2.3, vx=1)) == [1, 2]
+    assert room.play(5) == [1]
+    np.testing.assert_allclose(room.last.people[0].position[:2], (0, 2), atol=0.05)
 
 
-@pytest.mark.parametrize("strays", [0, 0.3])
-@pytest.mark.parametrize("hold_s", [2, 30, 120])
-def test_a_silent_person_is_held_for_the_hold_time_and_the_next_gets_a_new_id(hold_s, strays):
-    rng, tracker = np.random.default_rng(0), tracker_with(hold_s=hold_s)
-
-    def update(*places):
-        noise = people(rng, *rng.uniform((-3, 1), (3, 6), (rng.poisson(strays), 2)), points=1)
-        return tracker.update(np.concatenate([people(rng, *places), noise]), 0.1)
-
-    for _ in range(100):
-        update((0, 2))
-    held = sum(bool(update()) for _ in range(10 * hold_s + 50))
-    assert held == pytest.approx(10 * hold_s, abs=2)
-    assert [(seen.id, seen.new) for seen in update((0, 2))] == [(2, True)]
+def test_ids_survive_a_crossing():
+    room = Room()
+    assert room.play(4, body(-2, 3, vx=1), body(2, 3.1, vx=-1)) == [1, 2]
+    assert [person.position[0] > 0 for person in room.last.people] == [True, False]
 
 
-def test_a_held_person_who_moves_again_is_the_same():
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    for places in [[(0, 2)]] * 30 + [[]] * 200 + [[(0.1, 2)]] * 400:
-        assert ids(tracker.update(people(rng, *places), 0.1)) == [1]
+def test_a_ghost_that_shows_briefly_beside_someone_is_not_held():
+    room = Room()
+    room.play(3, body(0, 2))
+    assert room.play(1.5, body(0, 2), body(2, 5)) == [1, 2]
+    assert room.play(10, body(0, 2)) == [1]
 
 
-def test_a_blip_earns_no_hold():
-    rng, tracker = np.random.default_rng(0), tracker_with(hold_s=600)
-    assert tracker.update(people(rng, (0, 2)), 0.1)
-    assert sum(bool(tracker.update(NOTHING, 0.1)) for _ in range(100)) == 25
+def test_doubtful_detections_are_never_confirmed():
+    assert Room().play(30, body(0, 2, probability=0.5)) == []
 
 
-@pytest.mark.parametrize(("limit", "found"), [(1, 1), (2, 2), (4, 4)])
-def test_each_of_several_people_gets_their_own_points(limit, found):
-    rng, tracker = np.random.default_rng(0), tracker_with(max_people=limit)
-    places = [(-1.5, 2), (0, 2), (1.5, 2), (-1, 4), (1, 4)]
-    for _ in range(100):
-        seen = tracker.update(people(rng, *places), 0.1)
-    assert ids(seen) == list(range(1, found + 1))
-    for tracked in seen:
-        whose = np.linalg.norm(tracked.position[:2] - places, axis=1).argmin()
-        assert np.flatnonzero(tracked.members).tolist() == list(range(20 * whose, 20 * whose + 20))
+def test_a_stale_copy_is_dropped_once_someone_stands_in_its_place():
+    room = Room()
+    assert room.play(15, body(0, 2), body(0, 2.4)) == [1, 2]
+    assert len(room.play(6, body(0, 2.2))) == 1
+
+
+@pytest.mark.parametrize(("people", "crowded"), [(8, False), (9, True)])
+def test_eight_people_are_followed_and_more_are_a_crowd(people, crowded):
+    room = Room()
+    assert len(room.play(3, *(body(x - 4, 3) for x in range(people)))) == 8
+    assert room.last.crowded == crowded
 
 
 def test_a_newcomer_takes_the_place_of_someone_long_silent_in_a_full_room():
-    rng, tracker = np.random.default_rng(0), tracker_with(max_people=1)
-    for places in [[(0, 2)]] * 30 + [[]] * 50 + [[(2, 4)]] * 15:
-        seen = tracker.update(people(rng, *places), 0.1)
-    assert ids(seen) == [2]
+    room = Room(room={"max_people": 1})
+    room.play(3, body(0, 2))
+    room.play(10)
+    assert (room.play(1, body(3, 5)), room.timed_out, room.last.crowded) == ([2], [1], False)
 
 
-def test_a_walker_who_passes_a_still_person_leaves_them_where_they_are():
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    for places in [[(0, 3)]] * 30 + [[]] * 50 + [[(x, 2.3)] for x in np.arange(-3, 3, 0.1)]:
-        seen = tracker.update(people(rng, *places), 0.1)
-    assert ids(seen) == [1, 2]
-    np.testing.assert_allclose([s.position[:2] for s in seen], [(0, 3), (2.9, 2.3)], atol=0.3)
+def test_after_a_break_whoever_was_not_walking_is_present_and_may_have_moved():
+    room = Room()
+    room.play(6, body(0, 2), body(-3, 4, vx=1))
+    room.tracker.resume(5)
+    assert room.play(1) == [3]
+    assert room.play(1, body(3, 4)) == [3]
 
 
-@pytest.mark.parametrize("hidden", [5, 15])
-def test_an_id_survives_an_occlusion(hidden):
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    for index, x in enumerate(np.arange(-3.5, 3.5, 0.1)):
-        seen = tracker.update(
-            people(rng, (x, 3), points=0 if 0 <= index - 30 < hidden else 20), 0.1
-        )
-        assert ids(seen) == [1]
-    assert seen[0].position[0] == pytest.approx(3.4, abs=0.3)
+def test_someone_who_is_kept_outlasts_the_hold_a_fast_end_and_a_break():
+    room = Room(room={"hold_s": 5})
+    room.play(2, body(0, 2, vx=1))
+    room.tracker.keep({1})
+    room.play(20)
+    room.tracker.resume(5)
+    assert room.play(20) == [1]
+    room.tracker.keep(())
+    assert room.play(1) == []
 
 
-def test_an_id_survives_sparse_frames():
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    for index, x in enumerate(np.arange(-3, 3, 0.06)):
-        cloud = people(rng, (x, 3), points=20 if index < 15 else rng.poisson(1))
-        assert ids(tracker.update(cloud, 0.1)) == [1]
+def test_an_exclusion_hides_its_points_and_the_bodies_centred_in_it():
+    zone = {"x_m": (-0.5, 0.5), "y_m": (1.5, 2.5)}
+    room, cloud = (
+        Room(room={"exclusions": {"fan": zone}}),
+        np.r_[static_point(0.4, 2), static_point(0.8, 2)],
+    )
+    assert room.play(2, body(0, 2), body(0.7, 2), cloud=cloud) == [1]
+    assert room.last.people[0].members.tolist() == [False, True]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_ids_survive_a_simulated_crossing(seed):
-    assert room_tracking.keeps_ids(seed)
-
-
-@pytest.mark.parametrize(("in_step", "count"), [(True, 1), (False, 2)])
-def test_a_weaker_copy_further_off_is_a_ghost_only_if_it_moves_in_step(in_step, count):
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    for index in range(100):
-        real, other = person(rng, (0, 2, 0), 30), person(rng, (2.5, 3, 0), 10)
-        real[:, 3] = np.sin(index / 3) + rng.normal(0, 0.2, 30)
-        other[:, 3] = np.sin(index / (3 if in_step else 1.7)) + rng.normal(0, 0.2, 10)
-        seen = tracker.update(np.concatenate([real, other]), 0.1)
-    assert len(seen) == count
-
-
-@pytest.mark.parametrize("seed", range(2))
-def test_a_fan_is_never_a_person_in_a_zone_and_soon_stops_being_one_outside(seed):
-    frames, (x, y, _) = room_scenes.fan(seed, 600)
-    frames, zone = list(frames), {"x_m": (x - 0.5, x + 0.5), "y_m": (y - 0.5, y + 0.5)}
-    assert not room_tracking.counts_of(frames, Config(room={"exclusions": {"fan": zone}})).any()
-    assert not room_tracking.counts_of(frames)[150:].any()
-
-
-def test_someone_who_fidgets_on_one_spot_is_no_fan():
-    rng, tracker = np.random.default_rng(0), tracker_with()
-    for _ in range(600):
-        cloud = np.column_stack([rng.normal((0, 2, 0), 0.05, (8, 3)), [0.2, -0.2] * 4, np.ones(8)])
-        assert ids(tracker.update(cloud.astype(np.float32), 0.1)) == [1]
-
-
-def test_an_exclusion_zone_with_a_height_leaves_the_person_under_it():
-    zone = {"x_m": (-1, 1), "y_m": (1, 3), "z_m": (1.2, 2)}
-    rng, tracker = np.random.default_rng(0), tracker_with(exclusions={"ceiling fan": zone})
-    for _ in range(30):
-        blades = person(rng, (0, 2, 0), 10) * np.float32([1, 1, 0, 1, 1]) + np.float32(
-            [0, 0, 1.5, 0, 0]
-        )
-        seen = tracker.update(np.concatenate([people(rng, (0, 2)), blades]), 0.1)
-    assert [s.members.tolist() for s in seen] == [[True] * 20 + [False] * 10]
-
-
-def counts_along(path, seed, tracker=None):
-    """Of people, while someone goes along x and for 10 s after. The room ends at x = 2.5."""
-    rng, config = np.random.default_rng(seed), Config(region={"x_m": (-2.5, 2.5)})
-    tracker = tracker or Tracker(config)
-    clouds = [people(rng, (x, 3), points=15) for x in path] + [NOTHING] * 100
-    return [len(tracker.update(cloud[cloud[:, 0] < 2.5], 0.1)) for cloud in clouds]
-
-
-@pytest.mark.parametrize("speed_mps", [0.25, 0.5, 0.8, 1.3])
-@pytest.mark.parametrize("seed", range(4))
-def test_at_any_pace_walking_out_ends_the_hold_and_stopping_by_the_wall_does_not(speed_mps, seed):
-    assert counts_along(np.arange(0, 4, speed_mps / 10), seed)[-1] == 0
-    assert counts_along(np.arange(2.2, 0, -speed_mps / 10)[::-1], seed)[-1] == 1
-
-
-@pytest.mark.parametrize("gap_m", [0.3, 0.5, 0.8])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_visitor_does_not_carry_off_someone_who_keeps_still(gap_m, seed):
-    tracker = Tracker(Config(region={"x_m": (-2.5, 2.5)}, room={"hold_s": 120}))
-    counts_along([0] * 30, seed, tracker)
-    visit = [*np.arange(2.4, gap_m, -0.08), *[gap_m] * 80, *np.arange(gap_m, 4, 0.1)]
-    counts = counts_along(visit, seed, tracker)
-    (left,) = tracker.update(NOTHING, 0.1)
-    assert (max(counts), min(counts)) == (2, 1)
-    assert np.hypot(*(left.position[:2] - (0, 3))) < 0.6
-
-
-def test_someone_who_moved_during_a_break_is_not_counted_twice():
-    tracker = tracker_with()
-    counts_along([0] * 30, 0, tracker)
-    tracker.resume(2.0)
-    assert set(counts_along([2] * 30, 0, tracker)) == {1}
+@pytest.mark.parametrize(("size_m", "moving"), [(3.0, True), (0.7, False)])
+def test_one_velocity_all_over_the_room_is_the_radars_own_and_in_one_place_a_persons(
+    size_m, moving
+):
+    xyz = np.random.default_rng(0).uniform(-size_m, size_m, (40, 3)) * (1, 1, 0.3) + (0, 4, 0)
+    doppler = (xyz @ (0.3, -0.8, 0) / np.linalg.norm(xyz, axis=1)).round(1)
+    room = Room()
+    ids = room.play(2, body(0, 4), cloud=np.float32(np.c_[xyz, doppler, doppler]))
+    assert (room.last.radar_is_moving, ids) == (moving, [] if moving else [1])
+    room.play(3)
+    assert not room.last.radar_is_moving

@@ -22,7 +22,7 @@ _OPERATORS = frozenset({
     "Add", "Cast", "Clip", "Concat", "Div", "Gather", "Gemm", "Greater", "ReduceMean",
     "LeakyRelu", "Log", "MatMul", "Mul", "Reciprocal", "ReduceMax", "ReduceSum", "Relu", "Reshape",
     "Sigmoid", "Slice", "Softmax", "Split", "Sqrt", "Sub", "Tanh", "Transpose", "Unsqueeze",
-    "Where", "Conv", "Resize",
+    "Where", "Conv", "Resize", "Exp",
 })  # fmt: skip
 _SMALLEST_HALVED = 256  # Smaller tensors are not worth a cast.
 

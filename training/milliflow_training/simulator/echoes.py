@@ -42,7 +42,7 @@ def random_skin(girth: float, rng: np.random.Generator) -> Floats:
 def capsule_ends(joints: Floats) -> Floats:
     """(..., capsules, 2, 3), from the positions or the velocities of joints, (..., 14, 3)."""
     ends = CAPSULE_BLENDS.reshape(-1, joints.shape[-2]).astype(joints.dtype) @ joints
-    return ends.reshape(*joints.shape[:-2], -1, 2, 3)
+    return ends.reshape(*joints.shape[:-2], len(CAPSULE_BLENDS), 2, 3)
 
 
 @kernel(fastmath=True)
@@ -193,8 +193,8 @@ def by_shadow(
             towards = wall[0] * x + wall[1] * y + wall[2] * z
             if towards > 1e-6:
                 reach = min(reach, wall[3] / towards)
-        speed_mps = min(math.sqrt(vx * vx + vy * vy + vz * vz), 0.5)
-        radial_mps = speed_mps * radar.doppler_step_mps * (2.0 if n % 2 else -2.0)
+        speed_mps = min(math.sqrt(vx * vx + vy * vy + vz * vz), radar.doppler_step_mps)
+        radial_mps = speed_mps * (1 - n % 2 * 2)
         range_m = reach * math.sqrt(x * x + y * y + z * z)
         _write_echo(echoes[n], radar, (x, y, z), range_m, radial_mps, amplitude * share)
     return echoes[: len(scatterers)]

@@ -46,7 +46,8 @@ class Surroundings:
                 (0, 0, 1, ceiling),
             ]
         )
-        strength = log_uniform(rng, 0.2, 1.0)
+        # A radar that keeps static echoes is set to a threshold that few ghosts pass.
+        strength = log_uniform(rng, 0.18, 1.1) * (1.0 if radar.removes_static else 0.5)
         reflection = strength * rng.uniform(0.3, 1, 6) * (rng.random(6) < 0.6)
         reflection[3] *= 0.5
         along = rng.uniform((-left, -behind), (right, ahead), (rng.integers(4, 16), 2))

@@ -1,5 +1,6 @@
 """The data that a recipe names, as the runtime would see it, split for training and validation."""
 
+import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,14 +12,17 @@ from typing import Any
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.config import Region
+from milliflow.config import Config, Mount, Region, Room
+from milliflow.engines.engine import Engine
 from milliflow.errors import InputError
 from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
 from milliflow.preprocess.clock import is_long_gap
+from milliflow.preprocess.elevation import heights_vary
 from milliflow.preprocess.merging import merge_size
 from milliflow.preprocess.points import in_range
-from milliflow.tracking.tracker import TrackedPerson
-from milliflow.tracking.whole_scene import ONE_PERSON, tracker_for
+from milliflow.tracking.detector import Detector, DetectorModel
+from milliflow.tracking.tracker import TrackedPerson, Tracker
+from milliflow.tracking.whole_scene import WholeScene
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.train.pretrained import Parent
@@ -26,6 +30,7 @@ from milliflow_training.train.recipe import Data, PersonRecipe
 from milliflow_training.train.task import TrainingData
 
 _MIN_FRAMES = 10
+_ONE_PERSON = Config(room=Room(max_people=1))
 
 
 @dataclass(frozen=True)
@@ -93,14 +98,24 @@ def follow_subject(
     sequence: Sequence, *, whole_scene: bool
 ) -> Iterator[tuple[Floats, TrackedPerson | None]]:
     """Each frame's cloud, (points, 5), and the person that a tracker finds in it, if any."""
-    tracker, period_s = tracker_for(ONE_PERSON, whole_scene=whole_scene), sequence.info.period_s
+    tracker = (
+        WholeScene() if whole_scene else Tracker(Detector(_detector_engine(), Mount()), _ONE_PERSON)
+    )
+    period_s, has_elevation = sequence.info.period_s, heights_vary(sequence.xyz)
     clouds, advances = sequence.cloud, np.diff(sequence.number, prepend=sequence.number[0] - 1)
     for index, advance in enumerate(advances.tolist()):
         if is_long_gap(advance, period_s):
             tracker.reset()
             advance = 1
         cloud = clouds[sequence.points_of(index)]
-        yield cloud, next(iter(tracker.update(cloud, advance * period_s)), None)
+        tracking = tracker.update(cloud, advance * period_s, has_elevation=has_elevation)
+        yield cloud, next(iter(tracking.people), None)
+
+
+@functools.cache
+def _detector_engine() -> Engine:
+    """One serves every sequence, since the detector's graph has no state."""
+    return DetectorModel.load(Config(engine="onnxruntime")).engine
 
 
 def _choose(dataset: Dataset, data: Data) -> list[SequenceInfo]:

@@ -24,6 +24,7 @@ _KINDS = {
     "edge": "milliflow_training.train.edge.kind:EdgeKind",
     "paper": "milliflow_training.train.paper.kind:PaperKind",
     "smore": "milliflow_training.subtle.kind:SmoreKind",
+    "detector": "milliflow_training.detector.kind:DetectorKind",
 }
 
 _Recipe = TypeVar("_Recipe", bound=Recipe)

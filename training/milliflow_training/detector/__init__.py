@@ -1,0 +1,1 @@
+"""Training the detector, which finds the people in a whole scene."""
