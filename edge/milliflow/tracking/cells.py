@@ -60,7 +60,8 @@ class CellGrid:
     def __init__(self, mount: Mount) -> None:
         height_m = mount.position_m[2] * (mount.position_m[2] > _LOWEST_MOUNT_M)
         boresight = Mount(yaw_rad=mount.yaw_rad, tilt_rad=mount.tilt_rad).room_from_sensor[:, 1]
-        self._sensor = np.array([*mount.position_m, *boresight, height_m])
+        self._sensor = np.array([*mount.position_m, *boresight, height_m, mount.yaw_rad])
+        """Its position, its boresight, its height or 0 if that is unknown, and its yaw."""
         self.reset()
 
     def reset(self) -> None:
@@ -93,14 +94,14 @@ class CellGrid:
 
 
 @kernel()
-def cell_of(x: float, y: float) -> int:
-    """The index of the cell at (x, y) metres from the sensor."""
+def cell_of(x: float, y: float, yaw_rad: float) -> int:
+    """The index of the cell at (x, y) metres from a sensor. The cells turn with its yaw."""
     ring = min(int(math.hypot(x, y) / _RING_M), _RINGS - 1)
     radius_m = (ring + 0.5) * _RING_M
     sectors = min(
         max(round(2 * math.pi * radius_m / (_SECTOR_M + _SECTOR_RAD * radius_m)), 1), _SECTORS
     )
-    sector = math.floor(math.atan2(x, y) / (2 * math.pi) * sectors + 0.5) % sectors
+    sector = math.floor((math.atan2(x, y) + yaw_rad) / (2 * math.pi) * sectors + 0.5) % sectors
     return ring * _SECTORS + sector
 
 
@@ -192,7 +193,7 @@ def _add(
     stream: Floats,
 ) -> int:
     x, y, z = point[0] - sensor[0], point[1] - sensor[1], point[2] - sensor[2]
-    cell, now_s = cell_of(x, y), stream[_CLOCK]
+    cell, now_s = cell_of(x, y, sensor[7]), stream[_CLOCK]
     if times[cell, 1] < now_s:  # It is not listed, so its sums have not been decayed.
         for scale, constant_s in enumerate(TIME_CONSTANTS_S):
             sums[cell, scale] *= math.exp((times[cell, 1] - now_s) / constant_s)

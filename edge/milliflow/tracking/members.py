@@ -46,7 +46,7 @@ def associate_points(
             sums[owner[i], 0] += 1
             sums[owner[i], 1] += cloud[i, 2]
         elif not has_speed:
-            cell = cell_of(cloud[i, 0] - sensor[0], cloud[i, 1] - sensor[1])
+            cell = cell_of(cloud[i, 0] - sensor[0], cloud[i, 1] - sensor[1], 0.0)
             if owner[i] < 0:
                 background[cell] = min(background[cell] + 1, _FURNITURE_POINTS)
             elif background[cell] < _FURNITURE_POINTS:

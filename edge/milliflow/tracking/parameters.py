@@ -14,7 +14,7 @@ class TrackerParameters:
     """What each (m/s)² of speed adds to that."""
     position_error: float = 1.3
     """A detection's deviation, as a multiple of the one that the detector expects."""
-    velocity_error_mps: float = 0.6
+    velocity_error_mps: float = 1.0
 
     # Assignment.
     gate_m: float = 0.85
@@ -23,7 +23,7 @@ class TrackerParameters:
     """A detection with less of a body than this is ignored."""
 
     # From tentative to confirmed.
-    confirm_evidence: float = 0.5
+    confirm_evidence: float = 0.35
     company_share: float = 0.35
     """How much of the log odds counts beside someone who moves, and so may be causing a ghost."""
     company_doubt: float = 0.35

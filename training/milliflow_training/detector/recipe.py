@@ -1,6 +1,6 @@
 """The keys of a detector's recipe."""
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -29,7 +29,7 @@ class Scenes(Strict):
 
 
 class Schedule(Strict):
-    steps: PositiveInt = 30_000
+    steps: PositiveInt = 27_000
     frames: PositiveInt = 64
     """In a batch."""
     steps_per_round: PositiveInt = 750
@@ -41,6 +41,8 @@ class Schedule(Strict):
 
 
 class DetectorRecipe(Recipe):
+    LOCAL_PATHS: ClassVar[dict[str, Any]] = Recipe.LOCAL_PATHS | {"scenes": {"mocap"}}
+
     data: tuple[OverlayData, ...] = ()
     scenes: Scenes = Scenes()
     network: DetectorConfig

@@ -26,6 +26,13 @@ def distractor(kind: Distractor, path: Floats, rng: np.random.Generator) -> Body
     return {"fan": _fan, "curtain": _curtain, "pet": _pet, "vacuum": _vacuum}[kind](path, rng)
 
 
+def furniture(place: Floats, poses: int, rng: np.random.Generator) -> Body:
+    """Something about as large as a person that never moves, at `place`, (2,)."""
+    size_m = rng.uniform((0.05, 0.05, 0.5), (0.5, 0.5, 2.0))
+    joints = rng.uniform(size_m * (-1, -1, 0), size_m, (1, 14, 3)) + np.r_[place, 0]
+    return Body(np.repeat(joints, poses, axis=0), 1.0, log_uniform(rng, 0.4, 2.0), 0.0)
+
+
 def _fan(path: Floats, rng: np.random.Generator) -> Body:
     """Blades turn many times within a frame, so they show as a spread of speeds."""
     on_ceiling = rng.random() < 0.15

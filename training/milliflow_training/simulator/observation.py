@@ -132,15 +132,17 @@ def _threshold(
 
 
 def _clutter(radar: Radar, furniture: Floats, rng: np.random.Generator) -> Floats:
-    """Rows of range, two direction cosines, the chance of a point in a frame, and power."""
-    places = np.repeat(furniture, rng.integers(1, 5, len(furniture)), axis=0)
-    places = places + rng.normal(0, 0.12, places.shape)
+    """Rows of range, two direction cosines, the chance of a point in a frame, power and jitter."""
+    counts = rng.integers(1, rng.choice((3, 6, 14)), len(furniture))
+    size_m = np.repeat(rng.uniform(0.05, rng.choice((0.3, 1.2)), furniture.shape), counts, axis=0)
+    places = rng.normal(np.repeat(furniture, counts, axis=0), size_m)
     range_m = np.linalg.norm(places, axis=1)
     chance = rng.beta(0.6, 0.5, len(places)) * (rng.random(len(places)) < rng.uniform(0.2, 1))
     if radar.removes_static:  # Strong reflectors leak through now and then.
         chance *= log_uniform(rng, 0.002, 0.4) * (rng.random(len(places)) < 0.15)
     power = 1 + rng.lognormal(-1 if radar.removes_static else 1, 1.2, len(places))
-    rows = np.column_stack([range_m, places[:, ::2] / range_m[:, None], chance, power])
+    jitter_m = np.full(len(places), rng.choice((0.0, 0.01, 0.03)))
+    rows = np.column_stack([range_m, places[:, ::2] / range_m[:, None], chance, power, jitter_m])
     return np.ascontiguousarray(rows[(places[:, 1] > 0) & (range_m < radar.max_range_m)])
 
 
@@ -258,7 +260,8 @@ def _noise(found: Floats, radar: Radar, clutter: Floats, rng: np.random.Generato
         if count == len(found) or (index < len(clutter) and rng.random() >= clutter[index, 3]):
             continue
         if index < len(clutter):
-            range_m, right, up, _, power = clutter[index]
+            range_m, right, up, _, power, jitter_m = clutter[index]
+            range_m += jitter_m * rng.normal()
             steps = (1 - 2 * rng.integers(0, 2)) * radar.removes_static
         else:
             range_m, power = rng.uniform(0.2, radar.max_range_m), 1.0

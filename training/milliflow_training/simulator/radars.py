@@ -103,7 +103,7 @@ def random_radar(
         tilt_rad=tilt_rad,
         dense=dense,
         has_elevation=bool(has_elevation),
-        has_doppler=not vayyar and rng.random() > 0.07,
+        has_doppler=not vayyar and rng.random() > (0.06 if removes_static else 0.25),
         has_intensity=rng.random() > 0.12,
         intensity_exponent=float(rng.choice((0.0, 0.5, 1.0))),
         range_step_m=log_uniform(rng, 0.045, 0.1) if dense else log_uniform(rng, 0.032, 0.1),

@@ -10,7 +10,7 @@ from milliflow.arrays import Floats
 from milliflow.body.skeleton import JOINTS
 from milliflow_training.simulator import paths
 from milliflow_training.simulator.actors import Actors
-from milliflow_training.simulator.distractors import DISTRACTORS, Distractor, distractor
+from milliflow_training.simulator.distractors import DISTRACTORS, Distractor, distractor, furniture
 from milliflow_training.simulator.observation import NOBODY, POSE_HZ, Observation, observe
 from milliflow_training.simulator.radars import Radar
 from milliflow_training.simulator.surroundings import Surroundings
@@ -18,7 +18,7 @@ from milliflow_training.simulator.surroundings import Surroundings
 Layout = Literal["free", "file", "abreast", "seated", "leaving"]
 """`free` people walk, pause, enter and leave as they like. `leaving` ones all walk out."""
 
-_PEOPLE_CHANCES = (0.08, 0.4, 0.17, 0.13, 0.08, 0.07, 0.03, 0.02, 0.02)
+_PEOPLE_CHANCES = (0.1, 0.38, 0.17, 0.13, 0.08, 0.07, 0.03, 0.02, 0.02)
 _GOALS = 12
 _TRUNK = np.array([{"neck": 0.5, "right_hip": 0.25, "left_hip": 0.25}.get(j, 0.0) for j in JOINTS])
 
@@ -61,6 +61,8 @@ def random_scene(
     for kind in distractors:
         path = _routes(radar, room, places, 1, "free", poses, rng, doors=False)[0]
         bodies.append(distractor(kind, path, rng))
+    for _ in range(0 if radar.removes_static else rng.integers(4)):
+        bodies.append(furniture(places[rng.integers(len(places))], poses, rng))
     observation = observe(bodies, poses, radar, room, rng)
     observation.owner[observation.owner >= len(routes)] = NOBODY
     return Scene(radar, room, observation, (_TRUNK @ observation.joints[: len(routes)])[..., :2])
