@@ -5,19 +5,21 @@ import numpy as np
 from milliflow import Frame
 
 
-def body(rng, centre=(0.0, 2.0, 0.0), points=30):
+def body(rng, centre=(0.0, 2.0, 0.0), points=30, velocity=(0, 0, 0)):
     """A moving body's xyz, intensity and Doppler."""
     xyz = np.asarray(centre) + rng.uniform(-1, 1, (points, 3)) * (0.25, 0.15, 0.8)
     doppler = rng.choice([-1, 1], points) * rng.uniform(0.2, 0.8, points)
+    doppler += xyz @ velocity / np.linalg.norm(xyz, axis=1)
     return xyz, rng.gamma(2, 10, points), doppler
 
 
 def stream(numbers, period_s=0.1, *, points=30, velocity=(0, 0, 0), seed=0):
     """Frames with the given numbers, of one person who starts 2 m away."""
     rng = np.random.default_rng(seed)
+    centres = np.outer(numbers, velocity) * period_s + (0, 2, 0)
     return [
-        Frame(n * period_s, *body(rng, np.multiply(velocity, n * period_s) + (0, 2, 0), points), n)  # noqa: RUF005
-        for n in numbers
+        Frame(n * period_s, *body(rng, centre, points, velocity), n)
+        for n, centre in zip(numbers, centres, strict=True)
     ]
 
 

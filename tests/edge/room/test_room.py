@@ -8,14 +8,14 @@ import pytest
 from milliflow import Config, Frame, Pipeline
 from milliflow.errors import InputError
 from milliflow.streams import to_results
-from tests.scenes import stream
+from tests.scenes import body, stream
 
 BED = {"x_m": (-0.5, 0.5), "y_m": (1, 3)}
 
 
-def actor(numbers, x, seed, **others):
-    frames = stream(numbers, seed=seed, **others)
-    return {f.number: (f.xyz + np.float32((x, 0, 0)), f.intensity, f.doppler) for f in frames}
+def actor(numbers, x, seed, velocity=(0, 0, 0)):
+    rng, velocity = np.random.default_rng(seed), np.array(velocity)
+    return {n: body(rng, velocity * n / 10 + (x, 2, 0), velocity=velocity) for n in numbers}
 
 
 def scene(length, *actors):
