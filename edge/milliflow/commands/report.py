@@ -147,7 +147,7 @@ def _with_progress(
             yield result
             if time.monotonic() >= due_s:
                 due_s, share = time.monotonic() + every_s, share_read()
-                text = f"{count:,} results, up to {clock.moment(result.time_s)}"
+                text = f"Result {count:,}, at {clock.moment(result.time_s)}"
                 if terminal:
                     total = None if share is None else 1
                     bar.update(task, description=text, completed=share, total=total, refresh=True)

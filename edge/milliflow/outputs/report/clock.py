@@ -22,7 +22,8 @@ class Window:
     run: int
     start_s: float
     end_s: float
-    title: str
+    title: str | None
+    """None for a short run with no date."""
 
     @property
     def duration_s(self) -> float:
@@ -50,7 +51,7 @@ def windows(run: Span) -> Iterator[Window]:
     """One for a short run, and one for each day of a long one."""
     if run.duration_s <= LONGEST_UNSPLIT_S:
         end_s = max(run.end_s, run.start_s + 1)
-        yield Window(run.id, run.start_s, end_s, moment(run.start_s))
+        yield Window(run.id, run.start_s, end_s, moment(run.start_s) if is_dated(end_s) else None)
     elif is_dated(run.start_s):
         day = datetime.combine(datetime.fromtimestamp(run.start_s), time.min)
         while day.timestamp() < run.end_s:

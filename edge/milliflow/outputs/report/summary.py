@@ -51,6 +51,8 @@ class Summary:
 
     @property
     def period(self) -> str:
+        if self.runs > 1 and not (clock.is_dated(self.first_s) or clock.is_dated(self.last_s)):
+            return f"{self.runs:,} parts, each on its own clock"
         text = clock.period(self.first_s, self.last_s)
         return text + (f", with {counted(self.runs - 1, 'clock reset')}" if self.runs > 1 else "")
 

@@ -23,14 +23,15 @@ STATE_NAMES = {
 _ACTIVITY_COLOURS = 9
 _POSTURES = ("standing", "bending", "sitting", "crouching", "lying")  # From light to dark.
 _COLUMNS, _COLUMNS_OF_A_DAY = 1200, 480
-_MAX_PEOPLE_LANES = 6
+_MAX_PEOPLE_LANES = 12
+_MAX_UNFOLDED = 3
 _MAX_ZONE_LANES = 8
 _MAX_FALL_MARKS = 200
 _ZOOMS = (1, 4, 16)
 _TICKS = 8
 _MERGED = -1
 """The id of a bar that stands for several spans."""
-_SLOT_NAMES = ("First", "Second", "Third", "Fourth", "Fifth", "Sixth")
+_SLOT_NAMES = ("First", "Second", "Third", "Fourth", "Fifth", "Sixth", "Seventh", "Eighth")
 
 
 def colour(summary: Summary, kind: Kind, label: str | None) -> str:
@@ -86,32 +87,34 @@ class Timeline:
         if len(self._windows) == 1:
             return [self._lanes(self._windows[0], 0), self._key()]
         days = all(window.duration_s >= 23 * 3600 for window in self._windows)
-        note = f"Open a {'day' if days else 'row'} for its people and zones."
+        note = "Open a day for its people and zones."
+        if not days:
+            note = "Each row gives its time occupied, and opens for its people and zones."
         if self._windows[0].start_s > self._summary.first_s or self._summary.runs > MAX_WINDOWS:
             note += f" These are the last {MAX_WINDOWS}; the totals and CSV files cover everything."
         if self._summary.runs > 1:
             note += " The results' clock was reset between some rows."
-        hours = None
+        hours, unfold = None, not days and len(self._windows) <= _MAX_UNFOLDED
         if days and self._summary.runs == 1 and clock.is_dated(self._windows[0].start_s):
             usual = min(self._windows, key=lambda window: abs(window.duration_s - clock.DAY_S))
             hours = tag("div.row.hours", tag("span"), _axis(usual, 1), tag("span.sum", "Occupied"))
         return [
             tag("p.note.screen", note),
             hours,
-            [self._folded(window, number) for number, window in enumerate(self._windows)],
+            [self._folded(window, number, unfold) for number, window in enumerate(self._windows)],
             self._key(),
         ]
 
-    def _folded(self, window: Window, number: int) -> Markup:
+    def _folded(self, window: Window, number: int, unfold: bool) -> Markup:
         """One row for the room's state, which opens into all the lanes."""
         occupied_s = sum(map(window.overlap_s, self._spans("count", window)))
         row = tag(
             "summary.row",
-            tag("span.name", window.title),
+            tag("span.name", window.title or f"Part {number + 1}"),
             self._track(window, self._spans("room", window), self._falls(window)),
             tag("span.sum", clock.duration(occupied_s)),
         )
-        return tag("details.day", row, self._lanes(window, number))
+        return tag("details.day", row, self._lanes(window, number), open="" if unfold else None)
 
     def _lanes(self, window: Window, number: int) -> Markup:
         zoom = [
@@ -228,7 +231,8 @@ class Timeline:
 
     def _key(self) -> Markup:
         summary = self._summary
-        room = [(state, name) for state, name in STATE_NAMES.items() if summary.state_s[state]]
+        shown = {*self._store.totals("room"), *self._store.totals("motion")}
+        room = [(state, name) for state, name in STATE_NAMES.items() if state in shown]
         people = [("count", f"How many, up to {summary.most_people}")] * (summary.most_people > 1)
         people += [("occupied", "Someone in the zone")] * bool(summary.zones)
         activities = [

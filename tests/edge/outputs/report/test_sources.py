@@ -95,7 +95,7 @@ def test_a_live_sensor_is_reported_at_ctrl_c(tmp_path):
         streaming(tmp_path / "port") as source,
         running("report", source, "--out", tmp_path / "out") as child,
     ):
-        logged(child, r"\d+ results, up to")
+        logged(child, r"Result [\d,]+, at")
         assert interrupt(child)[0] == 0
     assert "Sensor up" in (tmp_path / "out/index.html").read_text(encoding="utf-8")
 
