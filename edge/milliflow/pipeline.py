@@ -151,7 +151,7 @@ class Pipeline:
         timing = merged.first
         outage_s, self._time_s = timing.steady_s - self._time_s, timing.steady_s
         self._tracker.keep(self._bodies.falls.open)
-        if timing.restart and not self._flushed and outage_s > 0:
+        if timing.restart and not self._flushed and (outage_s > 0 or self._bodies.falls.open):
             self._tracker.resume(max(outage_s - merged.step_s, 0.0))
         elif timing.restart:
             self._tracker.reset()

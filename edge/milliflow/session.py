@@ -240,7 +240,9 @@ class Session:
         if not (self.pipeline and latest and latest.fallen):
             return []
         self.pipeline.clear_falls()
-        return [self.pipeline.fault(latest.time_s, latest.cause)] if latest.cause else []
+        if latest.cause is None or latest.frame is not None:
+            return []
+        return [self.pipeline.fault(latest.time_s, latest.cause)]
 
     def _flush(self) -> list[Result]:
         result = self.pipeline.flush() if self.pipeline else None

@@ -113,9 +113,11 @@ def test_a_fall_stays_open_through_a_fault_and_a_gap_until_it_is_cleared(actor):
     fallen = actor.falls().fallen
     actor.results += [actor.pipeline.flush(), actor.pipeline.fault(6.0, "unplugged")]
     assert json.loads(json.dumps(actor.results[-1].as_json()))["fallen"] == list(fallen)
-    for _ in range(2):
-        actor.skips(4000)
-        assert actor.does(3, "standing", silent=True).fallen == fallen
+    for seconds in (4000, 4000, -8000):  # Longer than the hold, and then a clock that starts again.
+        actor.skips(seconds)
+        after = actor.does(3, "standing", silent=True)
+        assert after.fallen == tuple(person.id for person in after.people) == fallen
+        assert after.people[0].posture == "lying"
     assert not actor.events("left", "got_up")
 
     actor.pipeline.clear_falls(person=99)
