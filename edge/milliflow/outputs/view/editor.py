@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from milliflow.config import Config
 from milliflow.errors import InputError
-from milliflow.outputs.view.layout import Layout
+from milliflow.outputs.view.layout import Key, Layout
 from milliflow.outputs.view.messages import EditTarget, Json
 from milliflow.outputs.view.runs import Run
 from milliflow.outputs.view.settings_file import read_settings, update_settings
@@ -78,7 +78,7 @@ class Editor:
             wanted = checked.settings()
             # In the draft's order, and then those that are removed.
             changes = {key: wanted.get(key) for key in (*wanted, *sorted(keys)) if key in keys}
-            renames = {
+            renames: dict[Key, str] = {
                 ("room", place.kind, place.saved_name): place.name
                 for place in self._draft.places
                 if place.saved_name is not None and place.saved_name != place.name

@@ -72,7 +72,8 @@ def drag(page, *places):
 
 def save(page, path):
     press(page, "Save")
-    shown(page, "edit-status", "Saved to room.toml")
+    page.locator("#edit-status", has_not_text="Not saved yet").wait_for()
+    assert "Saved to room.toml" in page.locator("#edit-status").inner_text()
     return load_config(path)
 
 
@@ -113,7 +114,7 @@ def test_a_room_is_drawn_saved_and_shown_again_after_a_restart(start, visit, pat
     drag(page, (-2.8, 0.5), (2.8, 3.5))
     page.mouse.click(*pixels(page, (2.5, 3.25))[0])
     page.keyboard.press("Delete")
-    page.get_by_label("Mount Tilt down").press_sequentially("15")
+    page.get_by_label("Mount Tilt down").fill("15")
     assert path.read_text() == ROOM
 
     saved = save(page, path)

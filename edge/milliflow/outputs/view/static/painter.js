@@ -185,8 +185,10 @@ export class Painter {
     const width = clamp(0.028 * perMetre, 1.5, 6);
     for (const bone of bones) this.path(bone, { colour, width, alpha: camera.isPlan ? 0.5 : 0.85 });
     if (bones.length) this.dot(camera.project(head), 0.075 * perMetre, colour, camera.isPlan ? 0.5 : 0.9);
-    const roomy = fallen || (!camera.isPlan && camera.size[0] > 90 * this.scene.people.length);
-    const text = roomy ? `Person ${id} · ${doing}` : `Person ${id}`;
+    // The more people share the canvas, the shorter their labels.
+    const share = camera.size[0] / this.scene.people.length;
+    const name = share > 90 ? `Person ${id}` : `#${id}`;
+    const text = fallen || (!camera.isPlan && share > 110) ? `${name} · ${doing}` : name;
     const top = [position[0], position[1], (head ? head[2] : position[2] + 0.6) + 0.24];
     this.#label(`person${id}`, text, colour, top, "person", camera.isPlan ? RING_M * perMetre + 6 : 0);
   }

@@ -12,13 +12,13 @@ export const COLOUR = {
   present: "#37445c",
   activity: "#a3b8e2",
   event: "#ffffff",
-  gap: "#f2c14e",
+  gap: "#a39a7c",
 };
 
 // After Okabe and Ito, whose colours stay distinct in colour blindness. Red is kept for falls.
 const PARTS = ["#f0e442", "#e08cbb", "#56b4e9", "#f0a020", "#1fc48d", "#9a86ff"];
 const PEOPLE = [
-  "#ffc96b", "#5fe3f5", "#f77fe0", "#b2e85c", "#c9b3ff", "#ff9b7a", "#8ff0c4", "#fff7a8",
+  "#5fe3f5", "#ffc96b", "#f77fe0", "#b2e85c", "#c9b3ff", "#ff9b7a", "#8ff0c4", "#fff7a8",
 ];
 
 export const partColour = (index) => PARTS[index];

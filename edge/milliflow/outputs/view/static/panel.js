@@ -57,9 +57,9 @@ function showAlerts(state) {
   for (const timeS of alerts.length ? [] : Object.values(state.status?.run_falls ?? {})) {
     alerts.push([`Outside this preview, someone fell at ${timeLabel(timeS)} and has not been seen to get up.`, "fall"]);
   }
-  if (old) alerts.unshift([`${old.cause} What you see is old. This page will follow when it is back.`]);
+  if (old) alerts.unshift([`${old.cause} This is old; the page will follow a new run.`]);
   else if (result?.state === "fault") alerts.push([`Sensor fault: ${result.cause}`]);
-  else if (result?.crowded) alerts.push(["Crowded: there seem to be more people than are listed."]);
+  else if (result?.crowded) alerts.push(["Crowded: some people seem not to be listed."]);
   if (state.status?.cut_short) alerts.push([`Only the first part of the file is here. ${state.status.cut_short}.`]);
   fill(byId("alerts"), alerts, ([text, className = ""]) => element("p", { className }, text));
 }
