@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def drag(page, *places):
 
 def save(page, path):
     press(page, "Save")
-    page.locator("#edit-status", has_not_text="Not saved yet").wait_for()
+    page.locator("#edit-status", has_not_text=re.compile("Not saved|Saving")).wait_for()
     assert "Saved to room.toml" in page.locator("#edit-status").inner_text()
     return load_config(path)
 

@@ -1,9 +1,10 @@
 // Requests to the page's own server. Each rejects if that has stopped.
 
-const TIMEOUT_MS = 8000;
+// A change waits longer than a question, since giving up would not take it back.
+const TIMEOUT_MS = { GET: 8000, POST: 60000 };
 
 async function request(path, options = {}) {
-  const response = await fetch(path, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const response = await fetch(path, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS[options.method ?? "GET"]) });
   return response.json();
 }
 

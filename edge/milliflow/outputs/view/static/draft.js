@@ -9,6 +9,7 @@ export class Draft {
   selected = null;
   /** Why the server will not take the layout as it is, or why it could not be saved. */
   refusal = null;
+  saving = false;
   justSaved = false;
   #undo = [];
   #revision = null;
@@ -97,6 +98,7 @@ export class Draft {
   }
 
   save() {
+    this.saving = true;
     this.#send("save");
   }
 
@@ -123,7 +125,7 @@ export class Draft {
       if (sent === "save" && !this.#waiting) this.#noteSaved(reply.layout);
       this.onStatus(reply);
     }
-    this.#sending = false;
+    this.#sending = this.saving = false;
     this.redraw();
   }
 

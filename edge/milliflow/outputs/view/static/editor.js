@@ -53,6 +53,7 @@ export class Editor {
   }
 
   #describeProgress() {
+    if (this.draft.saving) return "Saving…";
     const { live, service, edit } = this.state.status;
     const restart = service ? "Restart the service to use it." : "This run's outputs keep the room that it started with.";
     const saved = this.draft.justSaved ? `Saved to ${edit.file}.` : `Save writes to ${edit.file}.`;
