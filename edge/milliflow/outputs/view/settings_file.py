@@ -70,6 +70,10 @@ def _edit(text: str, changes: Mapping[Key, Any], renames: Mapping[Key, str]) -> 
                     text = _set(text, (*key, name), value.get(name))
             else:
                 text = _set(text, key, value)
+        # With no [room.zones] at all, a recording's own zones would come back when it is replayed.
+        for parent in sorted({key[:-1] for key in changes if key[0] == "room"}):
+            if _lookup(tomli.loads(text), parent) is None:
+                text = _append_table(text, parent)
         tomli.loads(text)
     except (TOMLKitError, tomli.TOMLDecodeError):
         return None
@@ -85,9 +89,7 @@ def _set(text: str, key: Key, value: Any) -> str:
     for name in key[:-1]:
         if name not in table:
             if not isinstance(table, InlineTable):
-                header = ".".join(tomlkit.key(part).as_string() for part in key[:-1])
-                gap = "\n" if text and not text.endswith("\n\n") else ""
-                return f"{text}{gap}[{header}]\n{tomlkit.dumps({key[-1]: value})}"
+                return _append_table(text, key[:-1]) + tomlkit.dumps({key[-1]: value})
             table[name] = tomlkit.inline_table()
         table = table[name]
     if value is None:
@@ -95,6 +97,12 @@ def _set(text: str, key: Key, value: Any) -> str:
     else:
         table[key[-1]] = value
     return tomlkit.dumps(document)
+
+
+def _append_table(text: str, key: Key) -> str:
+    header = ".".join(tomlkit.key(part).as_string() for part in key)
+    gap = "\n" if text and not text.endswith("\n\n") else ""
+    return f"{text}{gap}[{header}]\n"
 
 
 def _remove_table(text: str, key: Key) -> str:

@@ -110,6 +110,13 @@ def test_every_kind_of_change_keeps_the_comments_and_the_other_settings(tmp_path
     assert saved.count("\r\n") == (saved.count("\n") if windows else 0)
 
 
+@pytest.mark.parametrize("text", [TABLES, INLINE, DOTTED, NESTED, ""], ids=range(5))
+def test_deleting_every_zone_leaves_an_empty_table_to_override_a_recordings(tmp_path, text):
+    (path := tmp_path / "room.toml").write_text(text)
+    update_settings(path, {("room", "zones", name): None for name in ("Sofa", "Rug")}, {})
+    assert tomli.loads(path.read_text())["room"] == {"zones": {}}
+
+
 def test_a_new_file_is_made(tmp_path):
     update_settings(tmp_path / "new.toml", {("room", "zones", "Door"): BOX}, {})
     assert read_settings(tmp_path / "new.toml").room.zones["Door"].y_m == (3, 4)
