@@ -132,7 +132,7 @@ def _numbered(frames: list[Frame], rate_hz: float | None) -> tuple[list[Frame], 
     period_s = round(median(periods), 6) if periods else None
     unit_s, numbers = period_s or ASSUMED_PERIOD_S, [0]
     for before, timing in itertools.pairwise(timings):
-        pause_s = max(timing.time_s - before.time_s, LONG_GAP_S + 2 * unit_s)
+        pause_s = max(timing.steady_s - before.steady_s, LONG_GAP_S + 2 * unit_s)
         numbers.append(
             numbers[-1] + (round(pause_s / unit_s) if timing.restart else timing.advance)
         )
