@@ -17,6 +17,7 @@ from milliflow_training.detector.streams import PERIOD_S
 from milliflow_training.networks.detector import CellOutputs, DetectorNetwork
 from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.optimizer import muon
+from milliflow_training.train.precision import autocast
 from milliflow_training.train.pretrained import Parent
 from milliflow_training.train.task import Figures, TrainingData
 
@@ -51,7 +52,7 @@ class DetectorTask:
         )
         for frames in order[:, self._distributed.share(schedule.frames)]:
             features, geometry, mask, targets = self._batch(samples, frames)
-            with torch.autocast(device.type, torch.bfloat16, schedule.bfloat16):
+            with autocast(device, bfloat16=schedule.bfloat16):
                 outputs = self._wrapped(features, geometry, mask)
             yield torch.stack(list(loss_terms(outputs, targets, mask).values())).sum()
 

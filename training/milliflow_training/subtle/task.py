@@ -14,6 +14,7 @@ from milliflow_training.subtle.recipe import SmoreRecipe
 from milliflow_training.subtle.samples import Sample, sample
 from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.optimizer import muon
+from milliflow_training.train.precision import autocast, has_bfloat16
 from milliflow_training.train.pretrained import Parent
 from milliflow_training.train.task import Figures, TrainingData
 
@@ -92,16 +93,13 @@ class SmoreTask:
         distributed: Distributed | None = None,
     ) -> tuple[dict[str, Tensor], Tensor]:
         """The loss terms, and the logits of moving. After a first stage, completion is frozen."""
-        config, distributed, bfloat16 = (
-            self._recipe.network,
-            distributed or self._distributed,
-            self._recipe.schedule.bfloat16,
-        )
+        config, distributed = self._recipe.network, distributed or self._distributed
         device, losses = self._distributed.device, {}
+        bfloat16 = self._recipe.schedule.bfloat16 and has_bfloat16(device)
         occupancy = observed = config.fold(batch["occupancy"]).to(
             torch.bfloat16 if bfloat16 else torch.float
         )
-        with torch.autocast(device.type, torch.bfloat16, bfloat16):
+        with autocast(device, bfloat16=bfloat16):
             if completion is not None:
                 frozen = self._first_steps > 0 and motion is not None
                 with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):

@@ -1,7 +1,16 @@
 """Optimizers at one learning rate, with state that a checkpoint can hold."""
 
+import math
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+from milliflow_training.train.precision import has_bfloat16
+
+_MOMENTUM = 0.95
+_QUINTIC = 3.4445, -4.7750, 2.0315  # Five rounds of it take singular values near 1.
 
 
 class Optimizer:
@@ -30,6 +39,42 @@ class Optimizer:
             optimizer.load_state_dict(state)
 
 
+class Muon(torch.optim.Optimizer):
+    """Orthogonalised Nesterov momentum (Jordan and others, 2024), with steps the size of AdamW's.
+
+    PyTorch's own always works in bfloat16, which takes most of a step on a processor without it.
+    """
+
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, _closure: Any = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for matrix in group["params"]:
+            if matrix.grad is None:
+                continue
+            momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
+            update = _orthogonalised(matrix.grad.lerp(momentum, _MOMENTUM))
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.add_(update, alpha=-group["lr"] * 0.2 * math.sqrt(max(matrix.shape)))
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """By Newton-Schulz iteration, on the side that gives the smaller Gram matrix."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    matrix = matrix.bfloat16() if has_bfloat16(matrix.device) else matrix
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    linear, cubic, quintic = _QUINTIC
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrix = torch.addmm(matrix, factor, matrix, beta=linear)
+    return matrix
+
+
 def muon(network: nn.Module, weight_decay: float) -> Optimizer:
     """Muon for the hidden weight matrices, and AdamW for the rest."""
     matrices: list[Tensor] = []
@@ -39,7 +84,5 @@ def muon(network: nn.Module, weight_decay: float) -> Optimizer:
         (matrices if hidden else others).append(parameter)
     parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, weight_decay=0.0)]
     if matrices:
-        parts.append(
-            torch.optim.Muon(matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw")
-        )
+        parts.append(Muon(matrices, weight_decay))
     return Optimizer(*parts)

@@ -125,7 +125,7 @@ class Schedule(Strict):
     checkpoint_steps: PositiveInt = 500
     """Validate and save about this often."""
     bfloat16: bool = False
-    """Train the dense layers in bfloat16, which is much faster where the processor has it."""
+    """Train the dense layers in bfloat16 if the processor has it, which is much faster."""
 
 
 class EdgeRecipe(PersonRecipe):

@@ -28,6 +28,7 @@ from milliflow_training.train.edge.loss import frame_sums, loss_terms, total_los
 from milliflow_training.train.edge.recipe import EdgeRecipe
 from milliflow_training.train.edge.sources import EpisodeSources
 from milliflow_training.train.optimizer import muon
+from milliflow_training.train.precision import autocast
 from milliflow_training.train.pretrained import Parent
 from milliflow_training.train.task import Figures
 
@@ -46,10 +47,10 @@ class _Unrolled(nn.Module):
 
     def forward(self, batch: Batch, state: Tensor | None) -> tuple[Prediction, Tensor]:
         points, counts, config = batch["points"], batch["counts"], self.network.config
-        context, device = batch["context"][..., : config.context_features], points.device.type
+        context, device = batch["context"][..., : config.context_features], points.device
         state = points.new_zeros(len(counts), config.hidden) if state is None else state
-        with torch.autocast(device, torch.bfloat16, self._bfloat16):
-            return unroll(self.network, points, counts, context, state, packed=device == "cpu")
+        with autocast(device, bfloat16=self._bfloat16):
+            return unroll(self.network, points, counts, context, state, packed=device.type == "cpu")
 
 
 class EdgeTask:

@@ -29,7 +29,7 @@ class Epochs(Strict):
     learning_rate: PositiveFloat = 1e-3
     decay: Annotated[float, Field(gt=0, le=1)] = 0.9
     bfloat16: bool = False
-    """Train the dense layers in bfloat16, which is much faster where the processor has it."""
+    """Train the dense layers in bfloat16 if the processor has it, which is much faster."""
 
 
 class PaperRecipe(PersonRecipe):

@@ -18,6 +18,7 @@ from milliflow_training.train.paper.clip_scores import score_clips
 from milliflow_training.train.paper.loss import paper_loss
 from milliflow_training.train.paper.recipe import PaperRecipe
 from milliflow_training.train.paper.tracks import Clip, batch_of, clips_of, follow
+from milliflow_training.train.precision import autocast
 from milliflow_training.train.pretrained import Parent
 from milliflow_training.train.task import Figures
 
@@ -64,7 +65,7 @@ class PaperTask:
         for chosen in np.resize(order, (self.checkpoint_steps, self._batch)):
             mine = [self._clips[chosen[index]] for index in distributed.share(self._batch)]
             clips, labels = batch_of(mine, self._length, distributed.device)
-            with torch.autocast(distributed.device.type, torch.bfloat16, recipe.schedule.bfloat16):
+            with autocast(distributed.device, bfloat16=recipe.schedule.bfloat16):
                 outputs = self._network(clips)
             yield paper_loss(outputs, labels, clips.sources, recipe.loss, distributed)
 

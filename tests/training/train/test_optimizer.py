@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from milliflow_training.train import optimizer, precision
+
+
+@pytest.mark.parametrize("shape", [(32, 64), (96, 32)])
+@pytest.mark.parametrize("bfloat16", [True, False])
+def test_muon_takes_the_steps_of_pytorchs(monkeypatch, shape, bfloat16):
+    monkeypatch.setattr(optimizer, "has_bfloat16", lambda _: bfloat16)
+    start, *gradients = torch.randn(4, *shape, generator=torch.Generator().manual_seed(0))
+    ours, theirs = start.clone(), start.clone()
+    tested = optimizer.Optimizer(optimizer.Muon([ours], 0.1))
+    peer = torch.optim.Muon([theirs], 0.01, 0.1, adjust_lr_fn="match_rms_adamw")
+    for gradient in gradients:
+        ours.grad = theirs.grad = gradient
+        tested.step(0.01)
+        peer.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
+
+
+@pytest.mark.parametrize("present", [True, False])
+def test_bfloat16_is_used_only_where_the_processor_has_it(monkeypatch, present):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": present})
+    with precision.autocast(torch.device("cpu"), bfloat16=True):
+        product = torch.eye(2) @ torch.eye(2)
+    assert product.dtype == (torch.bfloat16 if present else torch.float32)
