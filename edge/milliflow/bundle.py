@@ -21,6 +21,8 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 GOLDEN = "golden.npz"
 SHIPPED = Path(__file__).parent / "models"
+SMALL_SLOTS = 32
+"""The point slots of a bundle's small graphs, which are optional, and in single precision."""
 
 
 def _plain(name: str) -> str:
@@ -72,6 +74,10 @@ def graph_name(precision: Precision, batch: int) -> str:
     return f"{precision}-batch{batch}.onnx"
 
 
+def small_graph_name(batch: int) -> str:
+    return f"fp32-batch{batch}-slots{SMALL_SLOTS}.onnx"
+
+
 def shipped_models(role: Role = PERSON_MODEL) -> list[str]:
     """The names of the shipped bundles that have this role."""
     return [name for name, its_role in _shipped_roles().items() if its_role == role]
@@ -121,6 +127,11 @@ class Bundle:
     def graph(self, precision: Precision, batch: int) -> Path:
         """The self-contained ONNX file for a precision and a batch size."""
         return self.folder / graph_name(precision, batch)
+
+    def small_graph(self, batch: int) -> Path | None:
+        """The `fp32` graph with `SMALL_SLOTS` slots, if the bundle has one."""
+        name = small_graph_name(batch)
+        return self.folder / name if name in self.manifest.sha256 else None
 
     @property
     def golden(self) -> Path:

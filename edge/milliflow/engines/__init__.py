@@ -3,6 +3,7 @@
 from milliflow.bundle import Bundle
 from milliflow.config import EngineName, Precision
 from milliflow.engines.engine import Engine
+from milliflow.engines.switching import SwitchingEngine
 from milliflow.jetson import detect_jetson
 
 __all__ = ["Engine", "open_engine"]
@@ -19,7 +20,8 @@ def open_engine(
     """Load one of a bundle's graphs.
 
     `auto` is TensorRT on a Jetson and ONNX Runtime elsewhere. An engine that does not work is an
-    error: the other one never takes its place.
+    error: the other one never takes its place. ONNX Runtime also loads the graph's small form,
+    if there is one. TensorRT does not, since each engine takes minutes to build.
     """
     if name == "tensorrt" or (name == "auto" and detect_jetson()):
         from milliflow.engines.tensor_rt import open_tensorrt
@@ -28,4 +30,7 @@ def open_engine(
 
     from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
 
-    return OnnxRuntimeEngine(bundle.graph(precision, batch))
+    engine = OnnxRuntimeEngine(bundle.graph(precision, batch))
+    if precision == "fp32" and (small := bundle.small_graph(batch)):
+        return SwitchingEngine(engine, OnnxRuntimeEngine(small))
+    return engine

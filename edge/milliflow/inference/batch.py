@@ -122,5 +122,6 @@ class BatchedInference:
                 engine, index = self._rows[single_row]
                 batched = engine.state()
                 self._single.set_state({name: rows[[index]] for name, rows in batched.items()})
+                engine.inputs["mask"][index] = 0  # Points left there would rule out a small graph.
             self._networks[single_row].bind(self._single, 0)
         self._single_row = single_row

@@ -5,7 +5,11 @@ import onnx
 import pytest
 
 from milliflow.bundle import SHIPPED, Bundle, shipped_models
+from milliflow.engines import open_engine
+from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
 from milliflow_training.export import graphs
+from milliflow_training.export.bundling import export
+from milliflow_training.train.checkpoint import Checkpoint
 from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.kinds import read_recipe
 from milliflow_training.train.trainer import train
@@ -16,7 +20,9 @@ from tests.training import exercise
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
-    train(read_recipe(exercise.write(folder, steps=2)), folder / "run", Distributed())
+    recipe = exercise.write(folder, steps=2)
+    recipe.write_text(recipe.read_text().replace("points = 24", "points = 40"))
+    train(read_recipe(recipe), folder / "run", Distributed())
     return folder
 
 
@@ -41,6 +47,34 @@ def test_from_a_run_to_results_and_scores(cli, folder, tmp_path):
     assert pictures == {"activities", "parts", "flow", "errors", "learning"}
     status, _, errors = cli("evaluate", model, folder / "data", "--subjects", "a")
     assert (status, "--allow-seen" in errors) == (2, True)
+
+
+def test_small_graphs_take_the_steps_that_fit_and_change_no_output(folder, monkeypatch):
+    bundle = export(Checkpoint.load(folder / "run"), folder / "small")
+    rng, slots, run = np.random.default_rng(0), [], OnnxRuntimeEngine.run
+    for batch in bundle.role.batch_sizes:
+        engine = open_engine(bundle, "onnxruntime", batch=batch)
+        large = OnnxRuntimeEngine(bundle.graph("fp32", batch))
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                OnnxRuntimeEngine,
+                "run",
+                lambda one: slots.append(one.inputs["mask"].shape[1]) or run(one),
+            )
+            for step, count in enumerate([5, 32, 33, 32, 0, 9, 40, 3, 20, 20]):
+                given = large.inputs
+                given["points"][:] = rng.normal(0, 0.3, given["points"].shape)
+                given["mask"][-1] = np.arange(given["mask"].shape[1]) < count
+                given["context"][:, :3] = 0.1, 1, 1
+                for name, values in given.items():
+                    engine.inputs[name][:] = values
+                if step in (5, 7):
+                    engine.set_state(engine.state())
+                outputs = engine.run()
+                for name, expected in run(large).items():
+                    np.testing.assert_allclose(outputs[name], expected, atol=1e-5)
+    fitted = [True, True, False, False, True, True, False, False, True, True]
+    assert [count == 32 for count in slots] == fitted * 2
 
 
 def test_a_graph_whose_state_is_wrong_writes_no_bundle(cli, folder, tmp_path, monkeypatch):

@@ -7,8 +7,6 @@ import safetensors.torch
 import torch
 
 from milliflow import bundle
-from milliflow.engines.golden import TOLERANCE
-from milliflow.errors import MilliflowError
 from milliflow.files import atomic_folder, sha256
 from milliflow.roles import Role, role_of
 from milliflow.schema import validate
@@ -65,11 +63,11 @@ def _write_graphs(
         for precision in role.precisions:
             path = folder / bundle.graph_name(precision, batch)
             path.write_bytes(graphs.finish(traced, precision))
-            error = parity.largest_error(path, inputs, outputs) + rounding[precision]
-            errors[path.name] = error
-            if not error <= TOLERANCE[precision]:
-                raise MilliflowError(
-                    f"{path.name} differs from PyTorch by {error:.2g}; "
-                    f"the limit is {TOLERANCE[precision]}. No bundle was written"
-                )
+            errors[path.name] = parity.largest_error(path, inputs, outputs) + rounding[precision]
+            parity.require_agreement(path, errors[path.name], precision)
+        if model.small_stepper is not None:
+            path, large = folder / bundle.small_graph_name(batch), bundle.graph_name("fp32", batch)
+            path.write_bytes(graphs.finish(graphs.trace(model.small_stepper, batch), "fp32"))
+            errors[path.name] = errors[large] + parity.small_error(path, folder / large, inputs)
+            parity.require_agreement(path, errors[path.name], "fp32")
     return errors

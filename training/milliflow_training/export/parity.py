@@ -7,7 +7,11 @@ import numpy as np
 import torch
 
 from milliflow.arrays import Floats
+from milliflow.config import Precision
+from milliflow.engines.golden import TOLERANCE
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
+from milliflow.engines.switching import leading
+from milliflow.errors import MilliflowError
 from milliflow_training.networks.stepper import Stepper
 
 Steps = dict[str, Floats]
@@ -63,3 +67,26 @@ def largest_error(graph: Path, inputs: Steps, expected: Steps) -> float:
             errors.append(np.abs(outputs[name][:slots] - values[at])[compared].max())
     engine.close()
     return float(np.max(errors))
+
+
+def small_error(small_graph: Path, large_graph: Path, inputs: Steps) -> float:
+    """How far the two graphs differ on the points that both have slots for. NaN if any is."""
+    small, large = OnnxRuntimeEngine(small_graph), OnnxRuntimeEngine(large_graph)
+    steps, batch = len(inputs["mask"]), len(small.inputs["mask"])
+    errors = []
+    for step in range(steps):
+        for name, buffer in small.inputs.items():
+            buffer[:] = leading(inputs[name][(step - np.arange(batch)) % steps], buffer)
+            leading(large.inputs[name], buffer)[:] = buffer
+        expected = large.run()
+        for name, values in small.run().items():
+            errors.append(np.abs(values - leading(expected[name], values)).max())
+    return float(np.max(errors))
+
+
+def require_agreement(graph: Path, error: float, precision: Precision) -> None:
+    if not error <= TOLERANCE[precision]:
+        raise MilliflowError(
+            f"{graph.name} differs from PyTorch by {error:.2g}; "
+            f"the limit is {TOLERANCE[precision]}. No bundle was written"
+        )

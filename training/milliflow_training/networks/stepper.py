@@ -42,17 +42,19 @@ class Exportable:
     """How many of those steps the bundle keeps, for checking an engine."""
     manifest: dict[str, Any] = field(default_factory=dict)
     """The manifest's keys that only this kind of network has."""
+    small_stepper: Stepper | None = None
+    """The same network with `milliflow.bundle.SMALL_SLOTS` slots."""
 
 
 class EdgeStepper(Stepper):
-    def __init__(self, network: EdgeNetwork) -> None:
+    def __init__(self, network: EdgeNetwork, slots: int | None = None) -> None:
         super().__init__()
         self.network = network
         # A cell exports as a few products, where a GRU would become a loop.
         self.cell = nn.GRUCell(network.config.summary, network.config.hidden)
         for name, parameter in network.gru.named_parameters():
             setattr(self.cell, name.removesuffix("_l0"), parameter)
-        slots, width = network.config.points, network.config.width
+        slots, width = slots or network.config.points, network.config.width
         self.input_shapes = {
             "points": (slots, layout.POINT_FEATURES),
             "mask": (slots,),

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import safetensors.torch
 
-from milliflow.bundle import FORMAT_VERSION, GOLDEN, MANIFEST, Bundle, Manifest, graph_name
+from milliflow.bundle import FORMAT_VERSION, GOLDEN, MANIFEST, SMALL_SLOTS, Bundle, Manifest
 from milliflow.engines.engine import STATE_IN, STATE_OUT
 from milliflow.engines.golden import check_golden
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
@@ -34,6 +34,8 @@ def write_bundle(
     inputs = {key.removeprefix("in."): golden[key] for key in golden if key.startswith("in.")}
     shapes = {name: values.shape[1:] for name, values in inputs.items()}
     stepper = ClassifierStepper(classifier, shapes, tag).eval().requires_grad_(False)
+    shapes |= {name: (SMALL_SLOTS, *shapes[name][1:]) for name in ("points", "mask")}
+    small_stepper = ClassifierStepper(classifier, shapes, tag).eval().requires_grad_(False)
     inputs[OWN_ACTIVITY] = golden[f"out.{_ACTIVITY}"]
     golden[f"out.{_ACTIVITY}"] = parity.reference_outputs(stepper, inputs)[_ACTIVITY]
 
@@ -44,19 +46,28 @@ def write_bundle(
         np.savez_compressed(draft / GOLDEN, **golden)
         safetensors.torch.save_file(classifier.state_dict(), draft / f"{tag}.safetensors")
         for batch in base.role.batch_sizes:
-            addition = graphs.finish(graphs.trace(stepper, batch), "fp32")
-            for precision in base.role.precisions:
-                model = onnx.load(base.graph(precision, batch))
-                _graft(model.graph, onnx.load_from_string(addition).graph, tag)
-                onnx.checker.check_model(model, full_check=True)
-                onnx.save(model, draft / graph_name(precision, batch))
+            large = [base.graph(precision, batch) for precision in base.role.precisions]
+            _write_graphs(large, stepper, batch, tag, draft)
+            if small := base.small_graph(batch):
+                _write_graphs([small], small_stepper, batch, tag, draft)
         hashes = {path.name: sha256(path) for path in sorted(draft.iterdir())}
         values = base.manifest.model_dump() | changes
         values |= {"format_version": FORMAT_VERSION, "sha256": hashes}
         manifest = validate(Manifest, values, "the bundle")
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
-        _check(Bundle.open(draft))
+        _check(Bundle.open(draft), inputs)
     return Bundle.open(out)
+
+
+def _write_graphs(
+    paths: list[Path], stepper: ClassifierStepper, batch: int, tag: str, folder: Path
+) -> None:
+    addition = graphs.finish(graphs.trace(stepper, batch), "fp32")
+    for path in paths:
+        model = onnx.load(path)
+        _graft(model.graph, onnx.load_from_string(addition).graph, tag)
+        onnx.checker.check_model(model, full_check=True)
+        onnx.save(model, folder / path.name)
 
 
 def _graft(graph: onnx.GraphProto, addition: onnx.GraphProto, tag: str) -> None:
@@ -82,9 +93,12 @@ def _graft(graph: onnx.GraphProto, addition: onnx.GraphProto, tag: str) -> None:
     graph.output.extend(addition.output)
 
 
-def _check(bundle: Bundle) -> None:
+def _check(bundle: Bundle, inputs: parity.Steps) -> None:
     for batch in bundle.role.batch_sizes:
         for precision in bundle.role.precisions:
             engine = OnnxRuntimeEngine(bundle.graph(precision, batch))
             check_golden(engine, bundle, precision)
             engine.close()
+        if small := bundle.small_graph(batch):
+            error = parity.small_error(small, bundle.graph("fp32", batch), inputs)
+            parity.require_agreement(small, error, "fp32")
