@@ -38,10 +38,14 @@ Fan = {{x_m = [-1.2, -0.8], y_m = [0.2, 0.6], z_m = [0, 0.4]}}
 def simulate(path: Path) -> None:
     layout, rows = vtrig.paper_layout(), []
     for person, motion, place in CAST:
-        take = SimulatedRecording.scripted(person, [motion], SECONDS, RATE_HZ)
-        neck = take.joints[0, 1]
-        shift = (place[0] - neck[0], place[1] - neck[1], take.room.radar_height_m - RADAR_HEIGHT_M)
-        for frame in map(Preprocessor(layout, RadarSettings()).process, take.sweeps(layout)):
+        recording = SimulatedRecording.scripted(person, [motion], SECONDS, RATE_HZ)
+        neck = recording.joints[0, 1]
+        shift = (
+            place[0] - neck[0],
+            place[1] - neck[1],
+            recording.room.radar_height_m - RADAR_HEIGHT_M,
+        )
+        for frame in map(Preprocessor(layout, RadarSettings()).process, recording.sweeps(layout)):
             when = np.tile((frame.number, frame.time_s), (len(frame.xyz), 1))
             rows.append(np.column_stack([when, frame.xyz + shift, frame.intensity]))
     table = np.concatenate(rows)

@@ -28,7 +28,7 @@ class Frame:
     number: int | None = None
     """The source's own frame number."""
     clock_offset_s: float = 0.0
-    """How far the clock has been set since the stream began. Less this, `time_s` has no steps."""
+    """The sum of the wall clock's steps so far. `time_s - clock_offset_s` has no steps."""
 
     def __post_init__(self) -> None:
         xyz = np.ascontiguousarray(self.xyz, dtype=np.float32)

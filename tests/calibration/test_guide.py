@@ -26,10 +26,10 @@ RIG = Rig(np.eye(3), np.zeros(3)).perturbed(np.array([0, 0.03, 0.06, 0.2, 0, 0.1
 PERSON, SECONDS = 3, 3
 
 
-def stage(name, take):
-    """The flags that make `capture` read this take."""
-    write_sweeps(Path(f"{name}.npz"), take.sweeps(vtrig.paper_layout()))
-    seen = (take.joints - RIG.translation_m) @ RIG.matrix
+def stage(name, recording):
+    """The flags that make `capture` read this recording."""
+    write_sweeps(Path(f"{name}.npz"), recording.sweeps(vtrig.paper_layout()))
+    seen = (recording.joints - RIG.translation_m) @ RIG.matrix
     return ["--camera", filming.record(Path(name), map(filming.mannequin, seen))]
 
 
@@ -40,14 +40,14 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / kind))
     Path("training").symlink_to(ROOT / "training")
     walk = calibration_walk(PERSON, 6.0)
-    takes = {
+    recordings = {
         name: SimulatedRecording.scripted(
             PERSON, ["walk", "squat", "wave"], SECONDS, RADAR_HZ, repeat=repeat
         )
         for repeat, name in enumerate(("teach", "check"))
     }
     short = ["--seconds", SECONDS, "--rest", 0, "--rounds", 1]
-    more = {name: stage(name, take) + short for name, take in takes.items()}
+    more = {name: stage(name, recording) + short for name, recording in recordings.items()}
     more["walk"] = stage("walk", walk)
 
     told = {}
@@ -77,7 +77,7 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
     for sequence in map(dataset.load, dataset.sequences):
         assert sequence.info.labels.startswith("model-labelled")
         unlevelled = sequence.joints[:, 1] @ mount.room_from_sensor[:, :3]
-        neck_m = unlevelled - takes["teach"].joints[sequence.number, 1]
+        neck_m = unlevelled - recordings["teach"].joints[sequence.number, 1]
         assert np.nanmedian(np.linalg.norm(neck_m, axis=1)) < 0.15
     before, after = (json.loads(told[f"evaluate {name}"]) for name in ("vayyar", "my-model"))
     assert before["frames"] == after["frames"] > 50

@@ -94,7 +94,9 @@ def test_point_order_and_intensity_scale_change_nothing(points):
         shuffled.append(
             replace(frame, xyz=frame.xyz[order], doppler=frame.doppler[order], intensity=decibels)
         )
-    for a, b in zip(run(frames), run(shuffled), strict=True):
+    results = run(frames)
+    assert any(np.isfinite(result.flow).any() for result in results)
+    for a, b in zip(results, run(shuffled), strict=True):
         ordered = [result.flow[result.points[:, 0].argsort()] for result in (a, b)]
         np.testing.assert_allclose(*ordered, atol=1e-5)
 

@@ -1,7 +1,7 @@
 """The shipped models through TensorRT, beside their golden outputs and ONNX Runtime."""
 
 from contextlib import closing
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -16,11 +16,10 @@ from milliflow.streams import to_results
 pytestmark = [pytest.mark.timeout(3600), pytest.mark.usefixtures("tensorrt")]
 
 
-@pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}")))
-def test_every_shipped_graph_passes_the_golden_check(name, precision):
+def test_every_shipped_graph_passes_the_golden_check(name):
     bundle = Bundle.open(name, role=None)
-    for batch in bundle.role.batch_sizes:
+    for precision, batch in product(bundle.role.precisions, bundle.role.batch_sizes):
         for cuda_graph in (True, False):
             engine = open_engine(bundle, "tensorrt", precision, batch, cuda_graph=cuda_graph)
             with closing(engine):

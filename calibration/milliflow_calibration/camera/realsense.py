@@ -100,26 +100,26 @@ class Camera:
             now_s, ended = time.monotonic(), not received and self._has_ended()
             complete = received and frames.get_color_frame() and frames.get_depth_frame()
             number = frames.get_color_frame().frame_number if complete else None
-            shots = []
+            images = []
             if held and (ended or (complete and number != held[0].get_color_frame().frame_number)):
-                shots.append(self._shot(*held, paired=False))
+                images.append(self._rgbd_frame(*held, paired=False))
                 held = None
             if complete and number == self._colour_number:
                 self.repeated += 1
             elif complete and self._is_paired(frames):
-                shots.append(self._shot(frames, now_s, paired=True))
+                images.append(self._rgbd_frame(frames, now_s, paired=True))
                 held = None
             elif complete:
                 held = frames, now_s
-            if shots:
-                yield from shots
+            if images:
+                yield from images
                 last_frame_s = time.monotonic()
             if ended:
                 return
             if now_s - last_frame_s > SILENCE_S:
                 remedy = "Plug it in again" if self.live else "Its recording may be damaged"
                 raise MilliflowError(f"the camera gave no new frame for {SILENCE_S:g} s. {remedy}")
-            if not shots:
+            if not images:
                 yield None
 
     def close(self) -> None:
@@ -144,7 +144,7 @@ class Camera:
         near = not comparable or abs(colour.timestamp - depth.timestamp) / 1000 <= limit_s
         return bool(near and depth.frame_number != self._depth_number)
 
-    def _shot(self, frames: Any, arrived_s: float, *, paired: bool) -> RgbdFrame:
+    def _rgbd_frame(self, frames: Any, arrived_s: float, *, paired: bool) -> RgbdFrame:
         colour, depth = frames.get_color_frame(), self._align.process(frames).get_depth_frame()
         if self._colour_number is not None:
             self.dropped += max(colour.frame_number - self._colour_number - 1, 0)

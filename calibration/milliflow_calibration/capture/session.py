@@ -70,13 +70,13 @@ class Session:
 
     def run(self, folder: Path) -> Manifest:
         """Nothing is written until both sensors have given a frame."""
-        shots = iter(self._camera)
-        first = next(filter(None, shots), None)
+        images = iter(self._camera)
+        first = next(filter(None, images), None)
         if first is None:
             raise InputError("the camera's recording has no colour image with depth")
         self._radar.wait_for_first()
         if self._camera.live:
-            first = next(filter(None, shots))
+            first = next(filter(None, images))
         zero_s, finished = time.monotonic(), False
         self._camera.dropped = 0
         with ExitStack() as stack:
@@ -85,7 +85,9 @@ class Session:
             views = stack.enter_context(closing(ViewWriter(folder / store.CAMERA)))
             stack.enter_context(closing(self._radar))
             self._radar.start(folder / store.RADAR, zero_s, first.camera_s, self._steps[-1].end_s)
-            timestamped = self._timestamped(itertools.chain([first], shots), zero_s, first.camera_s)
+            timestamped = self._timestamped(
+                itertools.chain([first], images), zero_s, first.camera_s
+            )
             self._follow_script(timestamped, views, folder)
             self._radar.finish()
             self._radar.check()
@@ -93,24 +95,24 @@ class Session:
         return self._manifest
 
     def _timestamped(
-        self, shots: Iterator[RgbdFrame | None], zero_s: float, camera_zero_s: float
+        self, images: Iterator[RgbdFrame | None], zero_s: float, camera_zero_s: float
     ) -> Iterator[tuple[float, RgbdFrame | None]]:
         now_s = 0.0
-        for shot in shots:
+        for image in images:
             if self._camera.live:
-                now_s = (shot.arrived_s if shot else time.monotonic()) - zero_s
-            elif shot is not None:
-                now_s = shot.camera_s - camera_zero_s
+                now_s = (image.arrived_s if image else time.monotonic()) - zero_s
+            elif image is not None:
+                now_s = image.camera_s - camera_zero_s
                 while self._timed and not self.stopped and time.monotonic() < zero_s + now_s:
                     time.sleep(0.005)
-            yield now_s, shot
+            yield now_s, image
 
     def _follow_script(
-        self, shots: Iterator[tuple[float, RgbdFrame | None]], views: ViewWriter, folder: Path
+        self, images: Iterator[tuple[float, RgbdFrame | None]], views: ViewWriter, folder: Path
     ) -> None:
         index, committed_s = 0, time.monotonic()
         with closing(Feedback(timed=self._timed)) as feedback:
-            for now_s, shot in shots:
+            for now_s, image in images:
                 while index < len(self._steps) and now_s > self._steps[index].end_s:
                     self._end_step(index, folder)
                     index += 1
@@ -118,8 +120,8 @@ class Session:
                 radar_ended = self._timed and not self._radar.running
                 if self.stopped or radar_ended or index == len(self._steps):
                     break
-                if shot is not None:
-                    views.write(self._process_image(now_s, shot, index, folder))
+                if image is not None:
+                    views.write(self._process_image(now_s, image, index, folder))
                 if time.monotonic() - committed_s > COMMIT_S:
                     views.commit()
                     committed_s = time.monotonic()
@@ -127,25 +129,25 @@ class Session:
                 feedback.show(now_s, self._steps[index], self.counts, problem)
         self._end_step(index, folder)
 
-    def _process_image(self, now_s: float, shot: RgbdFrame, index: int, folder: Path) -> View:
+    def _process_image(self, now_s: float, image: RgbdFrame, index: int, folder: Path) -> View:
         self._counts["frames"] += 1
-        self._last = shot
+        self._last = image
         if self._keep_images:
-            _save_images(folder / store.IMAGES, self._counts["frames"] - 1, shot)
+            _save_images(folder / store.IMAGES, self._counts["frames"] - 1, image)
         poses, joints = [], None
         if self._estimator is not None:
-            poses = self._estimator(shot.colour)
+            poses = self._estimator(image.colour)
             if len(poses) == 1:
-                joints = keypoints(poses[0], shot)
+                joints = keypoints(poses[0], image)
             else:
                 self._counts["several" if poses else "nobody"] += 1
-            self._problem = _problem(len(poses), joints) if shot.paired else "depth is out of step"
+            self._problem = _problem(len(poses), joints) if image.paired else "depth is out of step"
         elif now_s >= self._steps[index].start_s:
-            self._still.setdefault(index, StillDepth()).add(shot.depth_m)
+            self._still.setdefault(index, StillDepth()).add(image.depth_m)
         return View(
             time_s=now_s,
-            camera_s=shot.camera_s,
-            number=shot.number,
+            camera_s=image.camera_s,
+            number=image.number,
             people=len(poses),
             joints=joints,
         )
@@ -167,9 +169,9 @@ class Session:
         store.write_manifest(folder, self._manifest)
 
 
-def keypoints(pose: Pose, shot: RgbdFrame) -> list[Keypoint]:
-    depth_m = shot.depth_m if shot.paired else np.full_like(shot.depth_m, np.nan)
-    xyz, outside = lift(pose.pixels, depth_m, shot.intrinsics.fx, shot.deproject)
+def keypoints(pose: Pose, image: RgbdFrame) -> list[Keypoint]:
+    depth_m = image.depth_m if image.paired else np.full_like(image.depth_m, np.nan)
+    xyz, outside = lift(pose.pixels, depth_m, image.intrinsics.fx, image.deproject)
     return [
         Keypoint(
             pixel=pose.pixels[joint].round(1).tolist(),
@@ -190,9 +192,9 @@ def _problem(people: int, joints: list[Keypoint] | None) -> str:
     return f"only {good} joints seen: face the camera" * (good < 10)
 
 
-def _save_images(folder: Path, index: int, shot: RgbdFrame) -> None:
-    millimetres = np.nan_to_num(shot.depth_m * 1000).round().clip(0, 65_535).astype(np.uint16)
+def _save_images(folder: Path, index: int, image: RgbdFrame) -> None:
+    millimetres = np.nan_to_num(image.depth_m * 1000).round().clip(0, 65_535).astype(np.uint16)
     with atomic_file(folder / f"{index:06d}.jpg") as file:
-        Image.fromarray(shot.colour).save(file, "JPEG", quality=90)
+        Image.fromarray(image.colour).save(file, "JPEG", quality=90)
     with atomic_file(folder / f"{index:06d}.png") as file:
         Image.fromarray(millimetres).save(file, "PNG", compress_level=1)

@@ -44,7 +44,7 @@ class Bridge(ConfigOptions):
                     pass
                 if reading is not None:
                     server.publish(reading)
-            # Readers outlast a bridge that is stopped, but not a file that has ended.
+            # Readers exit when a file ends. If the bridge is stopped, they try to reconnect.
             server.finished = not feed.stopped
         logger.info("%d frames served", feed.frames)
         return conclude(feed)

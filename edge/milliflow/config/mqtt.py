@@ -1,4 +1,4 @@
-"""Which broker hears about the room, and under what names."""
+"""The MQTT broker, its login, and the names under which the room is published."""
 
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -86,7 +86,7 @@ class MqttSettings(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _has_no_borrowed_key(cls, values: Any) -> Any:
+    def _explain_unsupported_keys(cls, values: Any) -> Any:
         if isinstance(values, dict) and "password" in values:
             raise ValueError("put the password in a file, and name that as password_file")
         if isinstance(values, dict) and values.keys() & {"host", "port"}:

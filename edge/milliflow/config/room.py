@@ -139,8 +139,8 @@ class Room(Strict):
 
     @field_validator("max_people", "hold_s", mode="before")
     @classmethod
-    def _is_no_switch(cls, value: Any) -> Any:
-        if isinstance(value, bool):  # It would pass for 1.
+    def _refuse_booleans(cls, value: Any) -> Any:
+        if isinstance(value, bool):  # pydantic would take true as 1.
             raise ValueError("give a number")
         return value
 

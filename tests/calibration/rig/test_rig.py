@@ -69,9 +69,12 @@ def test_one_spot_is_stated_to_fix_the_rotation_less_well(rig_file):
 
 
 def test_motion_too_poor_is_refused_with_what_to_do(trial):
-    rng, take = np.random.default_rng(0), SimulatedRecording.scripted(1001, ["wave"], 12, RADAR_HZ)
-    swaying = take.joints[0] + rng.normal(0, 0.001, (len(take.joints), 1, 3))
-    still = Trial.of(replace(take, joints=swaying), random_rig(rng), rng)
+    rng, recording = (
+        np.random.default_rng(0),
+        SimulatedRecording.scripted(1001, ["wave"], 12, RADAR_HZ),
+    )
+    swaying = recording.joints[0] + rng.normal(0, 0.001, (len(recording.joints), 1, 3))
+    still = Trial.of(replace(recording, joints=swaying), random_rig(rng), rng)
     late = replace(trial, views=replace(trial.views, time_s=trial.views.time_s + 5))
     brief = replace(trial, frames=trial.frames[:70])
     for poor in (still, late, brief):

@@ -71,11 +71,11 @@ def test_a_limb_glints_only_while_it_is_square_to_the_radar():
 
 @given(st.integers(0, 10**6), st.permutations(MOTIONS[:-1]), st.floats(1, 6), st.floats(4, 30))
 def test_any_routine_is_one_whole_body_on_the_floor(person, motions, seconds, rate):
-    take = SimulatedRecording.scripted(person, motions[:3], seconds, rate)
-    joints = take.joints
-    assert len(joints) == len(take.activities) == 3 * round(seconds * rate)
+    recording = SimulatedRecording.scripted(person, motions[:3], seconds, rate)
+    joints = recording.joints
+    assert len(joints) == len(recording.activities) == 3 * round(seconds * rate)
     assert np.ptp(bone_lengths(joints), axis=0).max() < 0.02
-    lowest = joints[..., 2].min(axis=1) + take.room.radar_height_m
+    lowest = joints[..., 2].min(axis=1) + recording.room.radar_height_m
     assert ((lowest > 0) & (lowest < 0.1)).all()
     joins = np.arange(1, 3) * len(joints) // 3
     assert abs(joints[joins] - joints[joins - 1]).max() < 0.08
@@ -117,23 +117,25 @@ def test_a_walker_faces_the_way_they_go_with_their_left_on_the_left():
 
 
 def test_a_number_fixes_a_person_and_their_sweeps():
-    def first_sweep(take):
-        return next(take.sweeps(PAPER)).iq
+    def first_sweep(recording):
+        return next(recording.sweeps(PAPER)).iq
 
     one, again, bowing, other = (
         SimulatedRecording.scripted(person, [motion], 1, 4)
         for person, motion in ((1, "wave"), (1, "wave"), (1, "bow"), (2, "wave"))
     )
     np.testing.assert_array_equal(first_sweep(one), first_sweep(again))
-    lengths = [bone_lengths(take.joints)[0] for take in (one, bowing, other)]
+    lengths = [bone_lengths(recording.joints)[0] for recording in (one, bowing, other)]
     assert abs(lengths[0] - lengths[1]).max() < 0.01 < abs(lengths[0] - lengths[2]).max()
 
 
 @pytest.mark.parametrize("rate", [4, 13.2])
 def test_a_body_gives_about_a_hundred_points_on_it_and_some_ghosts(rate):
     preprocessor = Preprocessor(PAPER, RadarSettings())
-    takes = [SimulatedRecording.scripted(person, ["arm_leg_swing"], 2, rate) for person in range(6)]
-    sequences = [as_sequence("a", take, preprocessor) for take in takes]
+    recordings = [
+        SimulatedRecording.scripted(person, ["arm_leg_swing"], 2, rate) for person in range(6)
+    ]
+    sequences = [as_sequence("a", recording, preprocessor) for recording in recordings]
     assert 70 < np.median([len(sequence.xyz) / len(sequence) for sequence in sequences]) < 160
     parts = np.concatenate([sequence.part for sequence in sequences])
     assert 0.005 < np.mean(parts < 0) < 0.2
@@ -141,9 +143,11 @@ def test_a_body_gives_about_a_hundred_points_on_it_and_some_ghosts(rate):
 
 
 def test_the_empty_room_has_echoes_but_no_points():
-    take = SimulatedRecording.scripted(0, ["empty"], 3, 13.2)
-    assert len(as_sequence("a", take, Preprocessor(PAPER, RadarSettings())).xyz) == 0
-    assert len(as_sequence("a", take, Preprocessor(PAPER, RadarSettings(clutter="off"))).xyz) > 0
+    recording = SimulatedRecording.scripted(0, ["empty"], 3, 13.2)
+    assert len(as_sequence("a", recording, Preprocessor(PAPER, RadarSettings())).xyz) == 0
+    assert (
+        len(as_sequence("a", recording, Preprocessor(PAPER, RadarSettings(clutter="off"))).xyz) > 0
+    )
 
 
 def recorded(numbers):

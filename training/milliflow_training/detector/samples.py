@@ -17,7 +17,7 @@ OWNER = votes.DEVIATION
 """Targets have the columns of the network's output, but with the owner's index in this one."""
 MAX_OWNERS = 12
 
-_REACH_M = 1.0  # A cell that its person has left this far behind has no share of them.
+_REACH_M = 1.0  # A cell that its person has left this far behind is no longer labelled as theirs.
 
 
 class Samples(NamedTuple):
@@ -69,7 +69,7 @@ def _filtered(stream: LabelledStream, region: Region) -> tuple[Floats, Ints]:
     point_filter, clouds, kept = PointFilter(stream.mount, region), [], []
     for start in range(0, len(stream.cloud) + 1, MAX_POINTS):
         part = stream.cloud[start : start + MAX_POINTS]
-        # The index rides through the filter in the place of intensity.
+        # The index passes through the filter in the intensity column.
         cloud, _ = point_filter(
             Frame(None, part[:, :3], np.arange(len(part), dtype=np.float32), part[:, 3])
         )

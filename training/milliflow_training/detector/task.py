@@ -19,6 +19,7 @@ from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.optimizer import muon
 from milliflow_training.train.precision import autocast
 from milliflow_training.train.pretrained import Parent
+from milliflow_training.train.schedule import trapezoid, update_average
 from milliflow_training.train.task import Figures, TrainingData
 
 _VALIDATION_FRAMES = 6000
@@ -59,13 +60,9 @@ class DetectorTask:
     @torch.no_grad()
     def update(self, step: int) -> None:
         nn.utils.clip_grad_norm_(self._network.parameters(), 2.0)
-        done = (step - 0.5) / self.steps
-        # Warm up, hold, then fall in a straight line.
-        self.optimizer.step(
-            self._recipe.schedule.learning_rate * min(done / 0.01, 1.0, (1 - done) / 0.6)
-        )
-        for mean, now in zip(self.eval_model.parameters(), self._network.parameters(), strict=True):
-            mean.lerp_(now, max(0.002, 10 / (step + 9)))
+        factor = trapezoid((step - 0.5) / self.steps, warm_up=0.01, decay=0.6)
+        self.optimizer.step(self._recipe.schedule.learning_rate * factor)
+        update_average(self.eval_model, self._network, step, min_weight=0.002)
 
     def validate(self) -> Figures:
         if self._validation is None:

@@ -156,7 +156,7 @@ class MotionNetwork(nn.Module):
         rigid = config.head == "rigid"
         self.flow_head = nn.Linear(widths[0], 4 if rigid else 3)
         if rigid:
-            self.register_buffer("lever", _levers(config), persistent=False)
+            self.register_buffer("yaw_jacobian", _yaw_jacobian(config), persistent=False)
         else:
             self.voxel_head = nn.Parameter(torch.zeros(config.voxels, 3, widths[0]))
 
@@ -175,8 +175,8 @@ class MotionNetwork(nn.Module):
         mean = (pixels * observed).sum(1) / observed.sum(1).clamp(min=1)
         scale = _FLOW_UNIT_M * stretch[:, None, None]
         if self.config.head == "rigid":
-            motion, lever = self.flow_head(mean)[:, None, None], self.get_buffer("lever")
-            flow = motion[..., :3] + motion[..., 3:] * (lever if at is None else lever[at])
+            motion, jacobian = self.flow_head(mean)[:, None, None], self.get_buffer("yaw_jacobian")
+            flow = motion[..., :3] + motion[..., 3:] * (jacobian if at is None else jacobian[at])
         else:
             if at is not None:
                 pixels = pixels.take_along_dim(at[..., None], 1)
@@ -208,11 +208,11 @@ class SmoreNetwork(Stepper):
         return logit.sigmoid()[:, None], flow.reshape(-1, x, y, z, 3) * occupancy[:, 0, ..., None]
 
 
-def _levers(config: SmoreConfig) -> Tensor:
+def _yaw_jacobian(config: SmoreConfig) -> Tensor:
     """(pixels, voxels, 3): where a small turn about the grid's centre takes each voxel."""
     grid = config.grid
     voxels = torch.cartesian_prod(*map(torch.arange, grid.cells))
     x, y, _ = (((voxels + 0.5) / torch.tensor(grid.cells) - 0.5) * torch.tensor(grid.extent_m)).T
-    levers = torch.zeros(len(voxels) // config.voxels, config.voxels, 3)
-    levers[config.locate(voxels)] = torch.stack([-y, x, 0 * x], 1) / grid.extent_m[0]
-    return levers
+    jacobian = torch.zeros(len(voxels) // config.voxels, config.voxels, 3)
+    jacobian[config.locate(voxels)] = torch.stack([-y, x, 0 * x], 1) / grid.extent_m[0]
+    return jacobian

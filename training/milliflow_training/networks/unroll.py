@@ -17,7 +17,7 @@ _SHUT = 30.0  # Added to the logit of the GRU's update gate, this keeps the old 
 
 
 class Prediction(NamedTuple):
-    """Outputs for the step from each frame to the next. Those of a clip's last frame are junk."""
+    """Outputs from each frame to the next. Those of a clip's last frame are invalid."""
 
     flow: Tensor
     """(points, 3)."""

@@ -25,7 +25,7 @@ NOISE = (1.5, 5.0)
 
 @dataclass(frozen=True, eq=False)
 class SimulatedRecording:
-    """The same arguments always give the same take, and a person's number fixes their build."""
+    """The same arguments give the same recording. A person's number fixes their build."""
 
     person: int
     period_s: float

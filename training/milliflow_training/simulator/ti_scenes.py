@@ -33,13 +33,17 @@ def sequences_of(
     """One person through a radar of their own: each motion, then a clip of each repertoire."""
     profile = Profile.random(generator(person, "profile"))
     for index, motion in enumerate(motions):
-        take = SimulatedRecording.scripted(
+        recording = SimulatedRecording.scripted(
             person, [motion], seconds, POSE_HZ, workout=True, repeat=index
         )
-        yield _observe(f"person{person}-{index}-{motion}", take, profile)
+        yield _observe(f"person{person}-{index}-{motion}", recording, profile)
     for clip, (activity, repertoire) in enumerate(repertoires.items()):
-        take = SimulatedRecording.replayed(person, repertoire, clip, seconds, POSE_HZ, workout=True)
-        yield _observe(f"person{person}-clip{clip}", replace(take, activities=(activity,)), profile)
+        recording = SimulatedRecording.replayed(
+            person, repertoire, clip, seconds, POSE_HZ, workout=True
+        )
+        yield _observe(
+            f"person{person}-clip{clip}", replace(recording, activities=(activity,)), profile
+        )
 
 
 def body_echoes(
@@ -80,17 +84,17 @@ def _ghost(real: Echoes, velocity: Floats, axis: int, at: float, reflection: flo
     return Echoes(seen_at, reflection * real.amplitudes, radial_mps)
 
 
-def _observe(name: str, take: SimulatedRecording, profile: Profile) -> Sequence:
-    rng, every = np.random.default_rng(take.seed), round(POSE_HZ / profile.rate_hz)
+def _observe(name: str, recording: SimulatedRecording, profile: Profile) -> Sequence:
+    rng, every = np.random.default_rng(recording.seed), round(POSE_HZ / profile.rate_hz)
     # A script is smoother than any body, and a radar that drops static echoes would show it.
-    tempo = Tempo(np.arange(len(take.joints)) / POSE_HZ, 1.0, rng)
+    tempo = Tempo(np.arange(len(recording.joints)) / POSE_HZ, 1.0, rng)
     size_m = rng.uniform(0, _TREMOR_M)
-    tremor = np.column_stack([tempo.drift(size_m, 1.5) for _ in range(take.joints[0].size)])
-    take = replace(take, joints=take.joints + tremor.reshape(take.joints.shape))
-    joints = take.joints[::every]
+    tremor = np.column_stack([tempo.drift(size_m, 1.5) for _ in range(recording.joints[0].size)])
+    recording = replace(recording, joints=recording.joints + tremor.reshape(recording.joints.shape))
+    joints = recording.joints[::every]
     body: Iterable[Echoes] = [_SILENCE] * len(joints)
     if np.isfinite(joints).all():
-        body = body_echoes(build_of(take.person), take.joints, take.room, every, rng)
-    frames = detect(profile, body, room_echoes(take.room, len(joints), rng), rng)
-    info = info_of(name, replace(take, period_s=1 / profile.rate_hz))
+        body = body_echoes(build_of(recording.person), recording.joints, recording.room, every, rng)
+    frames = detect(profile, body, room_echoes(recording.room, len(joints), rng), rng)
+    info = info_of(name, replace(recording, period_s=1 / profile.rate_hz))
     return Sequence.labelled(info, frames, joints)

@@ -1,4 +1,4 @@
-"""Keeping takes: as labelled points in a dataset, or as raw sweeps."""
+"""Writing simulated recordings: as labelled points in a dataset, or as raw sweeps."""
 
 import zipfile
 from collections.abc import Iterable
@@ -25,36 +25,36 @@ def describe(replayed: About | None, sensor: str) -> About:
     return About(name="simulated", sensor=sensor, simulated=True, credit=credit, replayed=people)
 
 
-def info_of(name: str, take: SimulatedRecording) -> SequenceInfo:
+def info_of(name: str, recording: SimulatedRecording) -> SequenceInfo:
     return SequenceInfo(
         name=name,
-        subject=str(take.person),
-        activity=take.activities[0],
-        period_s=take.period_s,
-        labels=f"the simulator's true skeletons, with motion from {take.origin}",
+        subject=str(recording.person),
+        activity=recording.activities[0],
+        period_s=recording.period_s,
+        labels=f"the simulator's true skeletons, with motion from {recording.origin}",
         reach_m=REACH_M,
     )
 
 
-def as_sequence(name: str, take: SimulatedRecording, preprocessor: Preprocessor) -> Sequence:
-    """Run a take of one activity through the preprocessor, and label its points."""
+def as_sequence(name: str, recording: SimulatedRecording, preprocessor: Preprocessor) -> Sequence:
+    """Run a recording of one activity through the preprocessor, and label its points."""
     preprocessor.reset()
-    frames = map(preprocessor.process, take.sweeps(preprocessor.layout))
-    return Sequence.labelled(info_of(name, take), frames, take.joints)
+    frames = map(preprocessor.process, recording.sweeps(preprocessor.layout))
+    return Sequence.labelled(info_of(name, recording), frames, recording.joints)
 
 
 def write_sweeps(
-    path: Path, take: SimulatedRecording, layout: SweepLayout, sweeps: Iterable[Sweep]
+    path: Path, recording: SimulatedRecording, layout: SweepLayout, sweeps: Iterable[Sweep]
 ) -> None:
     """Write a sweep file with the truth in it, holding one sweep in memory at a time."""
-    frames = len(take.joints)
+    frames = len(recording.joints)
     arrays = {
         "freqs_hz": layout.freqs_hz,
         "tx_xyz_m": layout.tx_xyz_m,
         "rx_xyz_m": layout.rx_xyz_m,
-        "time_s": np.arange(frames) * take.period_s,
-        "joints": take.joints.astype(np.float32),
-        "activity": np.array([name or "" for name in take.activities]),
+        "time_s": np.arange(frames) * recording.period_s,
+        "joints": recording.joints.astype(np.float32),
+        "activity": np.array([name or "" for name in recording.activities]),
     }
     shape = (frames, len(layout.tx_xyz_m), len(layout.rx_xyz_m), len(layout.freqs_hz))
     with atomic_file(path) as out, zipfile.ZipFile(out, "w") as archive:

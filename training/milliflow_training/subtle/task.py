@@ -16,6 +16,7 @@ from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.optimizer import muon
 from milliflow_training.train.precision import autocast, has_bfloat16
 from milliflow_training.train.pretrained import Parent
+from milliflow_training.train.schedule import trapezoid
 from milliflow_training.train.task import Figures, TrainingData
 
 _MAX_VALIDATION = 400
@@ -63,8 +64,7 @@ class SmoreTask:
         nn.utils.clip_grad_norm_(self.eval_model.parameters(), 1.0)
         first = self._first_steps
         start, end = (0, first) if step <= first else (first, self.steps)
-        done = (step - start - 0.5) / (end - start)
-        factor = min(done / 0.03, 1.0, (1 - done) / 0.7)
+        factor = trapezoid((step - start - 0.5) / (end - start), warm_up=0.03, decay=0.7)
         self.optimizer.step(self._recipe.schedule.learning_rate * factor)
 
     def validate(self) -> Figures:

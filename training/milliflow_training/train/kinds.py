@@ -98,15 +98,15 @@ def read_recipe(
 
 
 def _fine_tuning(bundle: Bundle, data: Path) -> dict[str, Any]:
-    """The model's own recipe, made short and gentle."""
+    """The model's own recipe, with fewer steps and a lower learning rate."""
     manifest = bundle.manifest
     values: dict[str, Any] = manifest.training["recipe"] | {
         "name": f"{manifest.name[:94]}-tuned",
         "data": [{"path": str(data)}],
     }
     values.pop("period_s", None)
-    if "absent_classes" in values.get("loss", {}):  # It would let the old classes outbid the new.
+    if "absent_classes" in values.get("loss", {}):  # It would favour the old classes over the new.
         values["loss"] = values["loss"] | {"absent_classes": 0}
     schedule = values["schedule"]
-    gentle = {"steps": 1500, "learning_rate": schedule["learning_rate"] / 2}
-    return values | {"schedule": schedule | gentle}
+    shorter = {"steps": 1500, "learning_rate": schedule["learning_rate"] / 2}
+    return values | {"schedule": schedule | shorter}

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 RETRY_S = 1.0
 GRACE_S = 4.0
-"""How long after the sensor's own limit on silence the latest result still stands."""
+"""How long after the sensor's own limit on silence the latest result is still current."""
 
 _CLOSING_S = 2.0
 _STEADY_S = 5.0

@@ -47,7 +47,7 @@ class Episode(NamedTuple):
 def make_episode(clip: Clip, track: Track, frames: int, slots: int, rng: Generator) -> Episode:
     """Exactly `frames` frames from the track's start, with at most `slots` points in each.
 
-    A shorter clip is followed by empty, unlabelled frames. The clip is used up.
+    A shorter clip is followed by empty, unlabelled frames. The clip is changed in place.
     """
     clip.keep_points(_sample(track.members, clip.offsets, slots, rng.random(len(clip.cloud))))
     chosen = (np.arange(len(clip)) >= track.start) & (np.arange(len(clip)) < track.start + frames)

@@ -74,15 +74,15 @@ class Recording:
         return clip
 
     def draw(self, length: int, stride: float, rng: Generator) -> Clip:
-        """A random stretch. One with skeletons, or else with more points, teaches more."""
+        """A random stretch. It prefers one with skeletons, or else with more points."""
         sequence, span = self.sequence, round(length * stride)
 
-        def worth(start: int) -> tuple[bool, bool]:
+        def preference(start: int) -> tuple[bool, bool]:
             points = sequence.offsets[min(start + span, len(sequence))] - sequence.offsets[start]
             return bool(np.isfinite(sequence.joints[start]).any()), bool(points > span)
 
         starts = rng.integers(max(len(sequence) - span, 0) + 1, size=3).tolist()
-        return self.cut(max(starts, key=worth), length, stride)
+        return self.cut(max(starts, key=preference), length, stride)
 
     @cached_property
     def _centre(self) -> Floats:

@@ -48,7 +48,7 @@ class EpisodeSources:
             ]
             for groups in (corpus.groups, corpus.validation_groups)
         )
-        # A parent's other classes count as absent too, which spares what it knows of them.
+        # A parent's other classes count as absent too, so training does not suppress them.
         absent = [
             [not data.activities and name not in names for name in classes] or [False]
             for data, names in zip(recipe.data, named, strict=True)

@@ -30,6 +30,7 @@ from milliflow_training.train.edge.sources import EpisodeSources
 from milliflow_training.train.optimizer import muon
 from milliflow_training.train.precision import autocast
 from milliflow_training.train.pretrained import Parent
+from milliflow_training.train.schedule import trapezoid, update_average
 from milliflow_training.train.task import Figures
 
 _INTERLEAVED_BATCHES = 4
@@ -100,13 +101,10 @@ class EdgeTask:
     @torch.no_grad()
     def update(self, step: int) -> None:
         nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)
-        # Warm up, hold, then fall in a straight line over the second half.
-        rising = (step - 0.5) / min(0.02 * self.steps, _WARM_UP_STEPS)
-        falling = 2 * (1 - (step - 0.5) / self.steps)
-        rate = self._recipe.schedule.learning_rate * min(rising, 1.0, falling)
-        self.optimizer.step(rate)
-        for mean, now in zip(self.eval_model.parameters(), self._network.parameters(), strict=True):
-            mean.lerp_(now, max(0.005, 10 / (step + 9)))
+        warm_up = min(0.02, _WARM_UP_STEPS / self.steps)
+        factor = trapezoid((step - 0.5) / self.steps, warm_up=warm_up, decay=0.5)
+        self.optimizer.step(self._recipe.schedule.learning_rate * factor)
+        update_average(self.eval_model, self._network, step, min_weight=0.005)
 
     def validate(self) -> Figures:
         """Score the running average of the weights, and fit its activity calibration."""
