@@ -26,6 +26,8 @@ def show(result: milliflow.Result) -> None:
         )
 
 
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
 source, model = sys.argv[1:]
 with milliflow.Pipeline.load(model) as pipeline:
     for frame in milliflow.read(source):

@@ -27,6 +27,8 @@ def frames() -> Iterator[milliflow.Frame]:
         )
 
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
 # Any key of docs/configuration.md. `milliflow.load_config("room.toml")` reads them from a file.
 config = milliflow.Config.model_validate({"region": {"y_m": [0.4, 6.0]}})
 state = None

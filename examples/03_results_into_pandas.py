@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
 with Path(sys.argv[1]).open(encoding="utf-8") as file:
     results = [json.loads(line) for line in file]
 

@@ -39,6 +39,8 @@ class EventDatabase:
         self._database.close()
 
 
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
 source, path = sys.argv[1:]
 with Session(source) as session, closing(EventDatabase(path)) as database:
     session.outputs.append(database)
