@@ -21,8 +21,8 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 GOLDEN = "golden.npz"
 SHIPPED = Path(__file__).parent / "models"
-SMALL_SLOTS = 32
-"""The point slots of a bundle's small graphs, which are optional, and in single precision."""
+SMALL_SLOTS = {1: (32, 64), 4: (32,)}
+"""By batch size, the point slots of the small graphs, which are optional and `fp32`."""
 
 
 def _plain(name: str) -> str:
@@ -74,8 +74,8 @@ def graph_name(precision: Precision, batch: int) -> str:
     return f"{precision}-batch{batch}.onnx"
 
 
-def small_graph_name(batch: int) -> str:
-    return f"fp32-batch{batch}-slots{SMALL_SLOTS}.onnx"
+def small_graph_name(batch: int, slots: int) -> str:
+    return f"fp32-batch{batch}-slots{slots}.onnx"
 
 
 def shipped_models(role: Role = PERSON_MODEL) -> list[str]:
@@ -128,10 +128,11 @@ class Bundle:
         """The self-contained ONNX file for a precision and a batch size."""
         return self.folder / graph_name(precision, batch)
 
-    def small_graph(self, batch: int) -> Path | None:
-        """The `fp32` graph with `SMALL_SLOTS` slots, if the bundle has one."""
-        name = small_graph_name(batch)
-        return self.folder / name if name in self.manifest.sha256 else None
+    def small_graphs(self, batch: int) -> dict[int, Path]:
+        """Those that the bundle has for a batch size, by their slots, fewest first."""
+        names = {slots: small_graph_name(batch, slots) for slots in SMALL_SLOTS.get(batch, ())}
+        held = self.manifest.sha256
+        return {slots: self.folder / name for slots, name in names.items() if name in held}
 
     @property
     def golden(self) -> Path:

@@ -20,8 +20,8 @@ def open_engine(
     """Load one of a bundle's graphs.
 
     `auto` is TensorRT on a Jetson and ONNX Runtime elsewhere. An engine that does not work is an
-    error: the other one never takes its place. ONNX Runtime also loads the graph's small form,
-    if there is one. TensorRT does not, since each engine takes minutes to build.
+    error: the other one never takes its place. ONNX Runtime also loads the bundle's small
+    graphs. TensorRT does not, since each engine takes minutes to build.
     """
     if name == "tensorrt" or (name == "auto" and detect_jetson()):
         from milliflow.engines.tensor_rt import open_tensorrt
@@ -31,6 +31,6 @@ def open_engine(
     from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
 
     engine = OnnxRuntimeEngine(bundle.graph(precision, batch))
-    if precision == "fp32" and (small := bundle.small_graph(batch)):
-        return SwitchingEngine(engine, OnnxRuntimeEngine(small))
+    if precision == "fp32" and (small := bundle.small_graphs(batch)):
+        return SwitchingEngine([*map(OnnxRuntimeEngine, small.values()), engine])
     return engine

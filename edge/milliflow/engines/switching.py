@@ -1,6 +1,6 @@
 """Running a graph with fewer point slots whenever the points fit in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,70 +9,74 @@ from milliflow.engines.engine import Engine
 
 
 class SwitchingEngine:
-    """Two engines of one network, which differ in their slots, behind the larger one's buffers.
+    """Engines of one network that differ in their slots, behind the largest one's buffers.
 
-    Padding never changes a result, so either may take a step whose two frames fit in it.
+    Padding never changes a result, so a step runs on the smallest that holds both of its frames.
     """
 
-    def __init__(self, large: Engine, small: Engine) -> None:
+    def __init__(self, engines: Sequence[Engine]) -> None:
+        """`engines` are in order of slots, fewest first."""
+        *small, large = self._engines = engines
         self.name, self.uses_cuda_graph = large.name, large.uses_cuda_graph
         self.inputs = large.inputs
-        self._large, self._small = large, small
-        self._slots = small.inputs["mask"].shape[1]
-        self._overflow = large.inputs["mask"][:, self._slots :]
-        self._input_pairs = [
-            (buffer, leading(large.inputs[name], buffer)) for name, buffer in small.inputs.items()
-        ]
+        self._slots = [engine.inputs["mask"].shape[1] for engine in small]
         self._outputs = {name: np.zeros_like(values) for name, values in large.run().items()}
-        self._output_views = {
-            name: leading(self._outputs[name], values) for name, values in small.run().items()
-        }
+        self._input_views = [leading(self.inputs, engine.inputs) for engine in small]
+        self._output_views = [leading(self._outputs, engine.run()) for engine in small]
+        self._states = [engine.state() for engine in engines]
+        """Room for each engine's state as it moves there."""
         self.reset()
 
     def run(self) -> Mapping[str, Floats]:
-        fits = not np.count_nonzero(self._overflow)
-        engine = self._small if fits and self._state_fits else self._large
-        if engine is not self._current:
-            self._move_state(self._current.state(), engine)
-        self._state_fits = fits
-        if engine is self._large:
+        needed = self._smallest_for(self.inputs["mask"])
+        index, self._state_needs = max(needed, self._state_needs), needed
+        engine = self._switch_to(index)
+        if index == len(self._slots):
             return engine.run()
-        for buffer, values in self._input_pairs:
-            buffer[...] = values
+        for name, values in self._input_views[index].items():
+            engine.inputs[name][...] = values
+        outputs = self._output_views[index]
         for name, values in engine.run().items():
-            self._output_views[name][...] = values
+            outputs[name][...] = values
         return self._outputs
 
     def reset(self) -> None:
-        self._small.reset()
-        self._current, self._state_fits = self._small, True
+        self._engines[-1].reset()
+        self._current, self._state_needs = len(self._slots), 0
 
     def state(self) -> Mapping[str, Floats]:
-        if self._current is self._small:
-            self._move_state(self._small.state(), self._large)
-        return self._large.state()
+        return self._switch_to(len(self._slots)).state()
 
     def set_state(self, state: Mapping[str, Floats]) -> None:
-        self._large.set_state(state)
-        self._current = self._large
-        self._state_fits = not np.count_nonzero(state["mask"][:, self._slots :])
+        self._engines[-1].set_state(state)
+        self._current, self._state_needs = len(self._slots), self._smallest_for(state["mask"])
 
     def close(self) -> None:
-        self._small.close()
-        self._large.close()
+        for engine in self._engines:
+            engine.close()
 
-    def _move_state(self, state: Mapping[str, Floats], engine: Engine) -> None:
-        moved = engine.state()
-        for name, values in moved.items():
-            if engine is self._small:
-                values[...] = leading(state[name], values)
+    def _smallest_for(self, mask: Floats) -> int:
+        for index, slots in enumerate(self._slots):
+            if not np.count_nonzero(mask[:, slots:]):
+                return index
+        return len(self._slots)
+
+    def _switch_to(self, index: int) -> Engine:
+        if index != self._current:
+            state, moved = self._engines[self._current].state(), self._states[index]
+            if index < self._current:
+                moved = leading(state, moved)
+                for values in self._outputs.values():
+                    values.fill(0)
             else:
-                values.fill(0)
-                leading(values, state[name])[...] = state[name]
-        engine.set_state(moved)
-        self._current = engine
+                for name, view in leading(moved, state).items():
+                    moved[name].fill(0)
+                    view[...] = state[name]
+            self._engines[index].set_state(moved)
+            self._current = index
+        return self._engines[index]
 
 
-def leading(large: Floats, small: Floats) -> Floats:
-    """A view of the start of `large` that has the shape of `small`."""
-    return large[tuple(map(slice, small.shape))]
+def leading(large: Mapping[str, Floats], small: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Views of the start of each array in `large`, with the shapes of those in `small`."""
+    return {name: large[name][tuple(map(slice, array.shape))] for name, array in small.items()}

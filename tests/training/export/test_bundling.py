@@ -21,7 +21,7 @@ from tests.training import exercise
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     recipe = exercise.write(folder, steps=2)
-    recipe.write_text(recipe.read_text().replace("points = 24", "points = 40"))
+    recipe.write_text(recipe.read_text().replace("points = 24", "points = 72"))
     train(read_recipe(recipe), folder / "run", Distributed())
     return folder
 
@@ -61,7 +61,7 @@ def test_small_graphs_take_the_steps_that_fit_and_change_no_output(folder, monke
                 "run",
                 lambda one: slots.append(one.inputs["mask"].shape[1]) or run(one),
             )
-            for step, count in enumerate([5, 32, 33, 32, 0, 9, 40, 3, 20, 20]):
+            for step, count in enumerate([5, 32, 33, 32, 0, 9, 70, 3, 64, 20, 20, 65]):
                 given = large.inputs
                 given["points"][:] = rng.normal(0, 0.3, given["points"].shape)
                 given["mask"][-1] = np.arange(given["mask"].shape[1]) < count
@@ -73,8 +73,8 @@ def test_small_graphs_take_the_steps_that_fit_and_change_no_output(folder, monke
                 outputs = engine.run()
                 for name, expected in run(large).items():
                     np.testing.assert_allclose(outputs[name], expected, atol=1e-5)
-    fitted = [True, True, False, False, True, True, False, False, True, True]
-    assert [count == 32 for count in slots] == fitted * 2
+    single = [32, 32, 64, 64, 32, 32, 72, 72, 64, 64, 32, 72]
+    assert slots == single + [32 if count == 32 else 72 for count in single]
 
 
 def test_a_graph_whose_state_is_wrong_writes_no_bundle(cli, folder, tmp_path, monkeypatch):

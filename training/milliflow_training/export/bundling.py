@@ -65,9 +65,12 @@ def _write_graphs(
             path.write_bytes(graphs.finish(traced, precision))
             errors[path.name] = parity.largest_error(path, inputs, outputs) + rounding[precision]
             parity.require_agreement(path, errors[path.name], precision)
-        if model.small_stepper is not None:
-            path, large = folder / bundle.small_graph_name(batch), bundle.graph_name("fp32", batch)
-            path.write_bytes(graphs.finish(graphs.trace(model.small_stepper, batch), "fp32"))
-            errors[path.name] = errors[large] + parity.small_error(path, folder / large, inputs)
+        for slots in bundle.SMALL_SLOTS[batch]:
+            if model.with_slots is None or slots >= stepper.input_shapes["mask"][0]:
+                break
+            path = folder / bundle.small_graph_name(batch, slots)
+            path.write_bytes(graphs.finish(graphs.trace(model.with_slots(slots), batch), "fp32"))
+            large = folder / bundle.graph_name("fp32", batch)
+            errors[path.name] = errors[large.name] + parity.small_error(path, large, inputs)
             parity.require_agreement(path, errors[path.name], "fp32")
     return errors

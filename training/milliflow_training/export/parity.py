@@ -73,14 +73,14 @@ def small_error(small_graph: Path, large_graph: Path, inputs: Steps) -> float:
     """How far the two graphs differ on the points that both have slots for. NaN if any is."""
     small, large = OnnxRuntimeEngine(small_graph), OnnxRuntimeEngine(large_graph)
     steps, batch = len(inputs["mask"]), len(small.inputs["mask"])
-    errors = []
+    shared, errors = leading(large.inputs, small.inputs), []
     for step in range(steps):
-        for name, buffer in small.inputs.items():
-            buffer[:] = leading(inputs[name][(step - np.arange(batch)) % steps], buffer)
-            leading(large.inputs[name], buffer)[:] = buffer
-        expected = large.run()
-        for name, values in small.run().items():
-            errors.append(np.abs(values - leading(expected[name], values)).max())
+        rows = {name: values[(step - np.arange(batch)) % steps] for name, values in inputs.items()}
+        for name, values in leading(rows, small.inputs).items():
+            small.inputs[name][:] = shared[name][:] = values
+        outputs = small.run()
+        for name, expected in leading(large.run(), outputs).items():
+            errors.append(np.abs(outputs[name] - expected).max())
     return float(np.max(errors))
 
 

@@ -1,5 +1,6 @@
 """A network one frame at a time, with explicit state: the form that is exported."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,8 +43,8 @@ class Exportable:
     """How many of those steps the bundle keeps, for checking an engine."""
     manifest: dict[str, Any] = field(default_factory=dict)
     """The manifest's keys that only this kind of network has."""
-    small_stepper: Stepper | None = None
-    """The same network with `milliflow.bundle.SMALL_SLOTS` slots."""
+    with_slots: Callable[[int], Stepper] | None = None
+    """The same network with fewer point slots, for a bundle's small graphs."""
 
 
 class EdgeStepper(Stepper):

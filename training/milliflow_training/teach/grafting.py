@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import safetensors.torch
 
-from milliflow.bundle import FORMAT_VERSION, GOLDEN, MANIFEST, SMALL_SLOTS, Bundle, Manifest
+from milliflow.bundle import FORMAT_VERSION, GOLDEN, MANIFEST, Bundle, Manifest
 from milliflow.engines.engine import STATE_IN, STATE_OUT
 from milliflow.engines.golden import check_golden
 from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
@@ -34,8 +34,6 @@ def write_bundle(
     inputs = {key.removeprefix("in."): golden[key] for key in golden if key.startswith("in.")}
     shapes = {name: values.shape[1:] for name, values in inputs.items()}
     stepper = ClassifierStepper(classifier, shapes, tag).eval().requires_grad_(False)
-    shapes |= {name: (SMALL_SLOTS, *shapes[name][1:]) for name in ("points", "mask")}
-    small_stepper = ClassifierStepper(classifier, shapes, tag).eval().requires_grad_(False)
     inputs[OWN_ACTIVITY] = golden[f"out.{_ACTIVITY}"]
     golden[f"out.{_ACTIVITY}"] = parity.reference_outputs(stepper, inputs)[_ACTIVITY]
 
@@ -48,8 +46,10 @@ def write_bundle(
         for batch in base.role.batch_sizes:
             large = [base.graph(precision, batch) for precision in base.role.precisions]
             _write_graphs(large, stepper, batch, tag, draft)
-            if small := base.small_graph(batch):
-                _write_graphs([small], small_stepper, batch, tag, draft)
+            for slots, path in base.small_graphs(batch).items():
+                cut = shapes | {name: (slots, *shapes[name][1:]) for name in ("points", "mask")}
+                small = ClassifierStepper(classifier, cut, tag).eval().requires_grad_(False)
+                _write_graphs([path], small, batch, tag, draft)
         hashes = {path.name: sha256(path) for path in sorted(draft.iterdir())}
         values = base.manifest.model_dump() | changes
         values |= {"format_version": FORMAT_VERSION, "sha256": hashes}
@@ -99,6 +99,6 @@ def _check(bundle: Bundle, inputs: parity.Steps) -> None:
             engine = OnnxRuntimeEngine(bundle.graph(precision, batch))
             check_golden(engine, bundle, precision)
             engine.close()
-        if small := bundle.small_graph(batch):
+        for small in bundle.small_graphs(batch).values():
             error = parity.small_error(small, bundle.graph("fp32", batch), inputs)
             parity.require_agreement(small, error, "fp32")

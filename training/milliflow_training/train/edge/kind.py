@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from milliflow.bundle import SMALL_SLOTS, ActivityCalibration
+from milliflow.bundle import ActivityCalibration
 from milliflow_training.networks.edge import EdgeNetwork
 from milliflow_training.networks.stepper import EdgeStepper, Exportable
 from milliflow_training.train import probes
@@ -29,7 +29,6 @@ class EdgeKind:
         network = EdgeNetwork(recipe.network, len(data.classes))
         network.load_state_dict(weights)
         stepper = EdgeStepper(network).eval().requires_grad_(False)
-        small = EdgeStepper(network, SMALL_SLOTS).eval().requires_grad_(False)
         return Exportable(
             stepper,
             weights,
@@ -39,5 +38,5 @@ class EdgeKind:
                 "naming": calibration,
                 "whole_scene": recipe.whole_scene,
             },
-            small_stepper=small if recipe.network.points > SMALL_SLOTS else None,
+            with_slots=lambda slots: EdgeStepper(network, slots).eval().requires_grad_(False),
         )
