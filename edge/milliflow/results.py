@@ -1,5 +1,6 @@
 """What the pipeline says about one frame."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal, get_args
 
@@ -24,6 +25,8 @@ Posture = Literal["standing", "sitting", "crouching", "bending", "lying", "unkno
 POSTURES: tuple[Posture, ...] = get_args(Posture)
 """A network's posture output has all but the last, in this order."""
 UNKNOWN_ACTIVITY = "unknown"
+
+_NOT_FINITE = "a result holds NaN or infinity, which JSON does not have"
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Event:
     def as_json(self) -> dict[str, Any]:
         """The fields that apply to this type of event."""
         plain = asdict(self) | {
-            "time_s": round(self.time_s, 6),
+            "time_s": _brief(self.time_s, 6),
             "confidence": _brief(self.confidence),
         }
         return {key: value for key, value in plain.items() if value is not None}
@@ -114,23 +117,28 @@ class Result:
         points, labels = np.empty((0, 3), np.float32), np.empty(0, object)
         return cls(None, time_s, None, "fault", points, points, labels, labels, (), cause=cause)
 
-    def as_json(self) -> dict[str, Any]:
-        """The result as plain values, with lengths rounded to 0.1 mm."""
-        absent = np.isnan(self.flow[:, 0]).tolist()
-        flow = _rounded(self.flow)
+    def as_json(self, *, points: bool = True) -> dict[str, Any]:
+        """The result as plain values, with lengths rounded to 0.1 mm.
+
+        Without `points`, the four per-point keys are left out. A number that is NaN or infinite,
+        which JSON does not have, raises `ValueError`.
+        """
         plain: dict[str, Any] = {
             "schema": self.schema,
             "frame": self.frame,
-            "time_s": round(self.time_s, 6),
-            "dt_s": None if self.dt_s is None else round(self.dt_s, 6),
+            "time_s": _brief(self.time_s, 6),
+            "dt_s": _brief(self.dt_s, 6),
             "state": self.state,
-            "points": _rounded(self.points),
-            "flow": [None if gone else row for gone, row in zip(absent, flow, strict=True)],
-            "part": self.part.tolist(),
-            "person": self.person.tolist(),
-            "people": [_person_json(person) for person in self.people],
-            "events": [event.as_json() for event in self.events],
         }
+        if points:
+            absent = np.isnan(self.flow[:, 0])
+            rows = _rounded(np.concatenate([self.points, self.flow.compress(~absent, 0)]))
+            flow = iter(rows[len(self.points) :])
+            plain["points"] = rows[: len(self.points)]
+            plain["flow"] = [None if gone else next(flow) for gone in absent.tolist()]
+            plain["part"], plain["person"] = self.part.tolist(), self.person.tolist()
+        plain["people"] = [_person_json(person) for person in self.people]
+        plain["events"] = [event.as_json() for event in self.events]
         if self.rate_assumed:
             plain["rate_assumed"] = True
         if self.crowded:
@@ -142,19 +150,27 @@ class Result:
         return plain
 
 
-def _rounded(values: Floats | Position) -> Any:
-    return (np.asarray(values, dtype=np.float64).round(4) + 0.0).tolist()  # + 0.0 clears -0.0
+def _rounded(values: Floats) -> Any:
+    rounded = np.rint(values.astype(np.float64) * 1e4) / 1e4 + 0.0  # + 0.0 clears -0.0
+    if np.count_nonzero(np.isfinite(rounded)) < rounded.size:
+        raise ValueError(_NOT_FINITE)
+    return rounded.tolist()
+
+
+def _place(position: Position) -> list[float]:
+    """`_rounded` of one row, for which NumPy is slow."""
+    x, y, z = position
+    if not math.isfinite(x + y + z):
+        raise ValueError(_NOT_FINITE)
+    return [round(x * 1e4) / 1e4, round(y * 1e4) / 1e4, round(z * 1e4) / 1e4]
 
 
 def _person_json(person: Person) -> dict[str, Any]:
-    joints = None
-    if person.joints is not None:
-        rows = _rounded(np.array(list(person.joints.values())))
-        joints = dict(zip(person.joints, rows, strict=True))
+    joints = person.joints and {name: _place(joint) for name, joint in person.joints.items()}
     parts = person.part_speed_mps
     return {
         "id": person.id,
-        "position": _rounded(person.position),
+        "position": _place(person.position),
         "activity": person.activity,
         "confidence": _brief(person.confidence),
         "joints": joints,
@@ -168,5 +184,9 @@ def _person_json(person: Person) -> dict[str, Any]:
     }
 
 
-def _brief(value: float | None) -> float | None:
-    return None if value is None else round(value, 3)
+def _brief(value: float | None, digits: int = 3) -> float | None:
+    if value is None:
+        return None
+    if not math.isfinite(value):
+        raise ValueError(_NOT_FINITE)
+    return round(float(value), digits)

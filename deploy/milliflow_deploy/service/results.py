@@ -4,12 +4,10 @@ import logging
 from pathlib import Path
 
 from milliflow.frames import Reading
-from milliflow.outputs.jsonl import LineFile, encode_line
+from milliflow.outputs.jsonl import LineFile, encode_result
 from milliflow.results import Result
 
 log = logging.getLogger(__name__)
-
-_PER_POINT = ("points", "flow", "part", "person")
 
 
 class ResultLog:
@@ -22,16 +20,15 @@ class ResultLog:
         self.unwritten = 0
         self.failure: str | None = None
         self._path, self._limit_bytes = path, limit_bytes
-        self._left_out = () if points else _PER_POINT
+        self._points = points
         self._file: LineFile | None = None
 
     def write_reading(self, reading: Reading) -> None:
         pass
 
     def write_result(self, result: Result) -> None:
-        plain = {key: value for key, value in result.as_json().items() if key not in self._left_out}
         try:
-            self._append(encode_line(plain))
+            self._append(encode_result(result, points=self._points))
             self.failure = None
         except (OSError, ValueError) as error:
             self.close()

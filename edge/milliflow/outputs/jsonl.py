@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import sys
 from collections.abc import Iterable
@@ -12,9 +11,8 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
+import orjson
 
-from milliflow.arrays import Floats
 from milliflow.frames import Frame, Reading
 from milliflow.results import Result
 
@@ -24,6 +22,16 @@ logger = logging.getLogger(__name__)
 def encode_line(values: dict[str, Any]) -> bytes:
     """One line of JSON. NaN and infinity, which JSON does not have, raise `ValueError`."""
     return json.dumps(values, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+def encode_result(result: Result, *, points: bool = True) -> bytes:
+    """`encode_line` of `Result.as_json`, several times faster."""
+    plain = result.as_json(points=points)  # It refuses NaN, which orjson would write as null.
+    with suppress(orjson.JSONEncodeError):  # It takes no integer over 64 bits, nor a surrogate.
+        line = orjson.dumps(plain, option=orjson.OPT_APPEND_NEWLINE)
+        if line.isascii():  # Otherwise text is escaped, so that a reader's locale plays no part.
+            return line
+    return encode_line(plain)
 
 
 class LineFile:
@@ -98,7 +106,7 @@ class ResultLines:
     def write_result(self, result: Result) -> None:
         if self.failure is not None:
             return
-        line = encode_line(result.as_json())
+        line = encode_result(result)
         if self._path is None:
             _print(line)
             return
@@ -132,20 +140,12 @@ def _print(line: bytes) -> None:
 def write_frames(frames: Iterable[Frame], file: BinaryIO) -> None:
     """One line per frame, empty ones too. Anything absent or not finite is null."""
     for count, frame in enumerate(frames):
-        plain = {
+        values = {
             "frame": count if frame.number is None else frame.number,
-            "time_s": frame.time_s if math.isfinite(frame.time_s or 0) else None,
-            "points": _plain(frame.xyz),
-            "doppler": _plain(frame.doppler),
-            "intensity": _plain(frame.intensity),
+            "time_s": frame.time_s,
+            "points": frame.xyz,
+            "doppler": frame.doppler,
+            "intensity": frame.intensity,
         }
-        file.write(encode_line(plain))
-
-
-def _plain(values: Floats | None) -> Any:
-    if values is None:
-        return None
-    # By way of text, so that 0.1 is written as 0.1 rather than as float32's nearest to it.
-    shortest = values.astype(str).astype(np.float64).astype(object)
-    shortest[~np.isfinite(values)] = None
-    return shortest.tolist()
+        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+        file.write(orjson.dumps(values, option=options))
