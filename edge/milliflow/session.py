@@ -13,6 +13,7 @@ from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading, Sweep
 from milliflow.inference.features import MAX_STEP_S
+from milliflow.jit import BackgroundCompiler
 from milliflow.outputs.output import Output, plan_outputs
 from milliflow.outputs.status import Counts
 from milliflow.outputs.stopwatch import Stopwatch
@@ -79,6 +80,7 @@ class Session:
         self._stalls = StallCorrector()
         self._ended_outputs: list[Output] = []
         with ExitStack() as stack:
+            self._compiler = stack.enter_context(closing(BackgroundCompiler()))
             self.feed = stack.enter_context(
                 closing(Feed(source, config or Config(), wait=wait, paced=paced))
             )
@@ -104,6 +106,8 @@ class Session:
         for frame in self._stalls.flush():
             yield from self._write_results(self._step(frame))
         yield from self._write_results(self._flush())
+        if not self.feed.stopped:
+            self._compiler.finish()
 
     def stop(self) -> None:
         """End after the frames already queued. Safe in a signal handler or on another thread."""
@@ -209,7 +213,7 @@ class Session:
             self._refused += 1
             return []
         try:
-            result = loaded.step(frame)
+            result = self._compiler.call(loaded.step, frame)
         except InputError as error:
             if not self.feed.source.unbroken or frame.time_s is None:
                 raise
@@ -245,7 +249,7 @@ class Session:
         return [self.pipeline.fault(latest.time_s, latest.cause)]
 
     def _flush(self) -> list[Result]:
-        result = self.pipeline.flush() if self.pipeline else None
+        result = self._compiler.call(Pipeline.flush, self.pipeline) if self.pipeline else None
         return [result] if result else []
 
     def _write_results(self, results: Sequence[Result]) -> Sequence[Result]:

@@ -51,7 +51,7 @@ class Bodies:
         flow = np.full((count, 3), np.nan, np.float32)
         outputs = BodyOutputs(flow, np.empty(count, object), np.empty(count, object), [])
         before, self._state_from_id = self._state_from_id, {}
-        for tracked, _, rows in frame.people:
+        for tracked, cloud, rows in frame.people:
             estimate, own_flow, own_part = estimates[tracked.id], None, None
             if estimate.flow is not None:
                 own_flow = estimate.flow[: len(rows)]
@@ -64,8 +64,8 @@ class Bodies:
             outputs.person[rows] = tracked.id
             state = before.get(tracked.id) or PersonState(self._manifest, tracked.idle_s)
             self._state_from_id[tracked.id] = state
-            points, body = frame.points.take(rows, 0), estimate if frame.has_elevation else None
-            outputs.people.append(state.update(tracked, points, own_flow, own_part, body, step_s))
+            body = estimate if frame.has_elevation else None
+            outputs.people.append(state.update(tracked, cloud, own_flow, own_part, body, step_s))
             if len(rows) and not self._warned:
                 self._warn_if_blind_to_falls(estimate, has_elevation=frame.has_elevation)
         self.falls.update({id_: state.fall_evidence for id_, state in self._state_from_id.items()})

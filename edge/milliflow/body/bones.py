@@ -29,12 +29,11 @@ class SkeletonFilter:
     def update(
         self, predicted: Floats, points: Floats, flow: Floats | None, step_s: float
     ) -> Floats:
-        """This frame's joints, (14, 3), from the network's. `points` and `flow` are (points, 3)."""
+        """This frame's joints, (14, 3), from the network's, and the points with their flow."""
         self._frames = min(self._frames + 1, _LENGTH_MEMORY_FRAMES)
         expected = predicted if self._expected is None else self._expected
         weight = 1 - math.exp(-step_s / _CORRECTION_S)
-        joints = expected + weight * (predicted - expected)
-        _enforce_lengths(joints, predicted, self._lengths, self._frames)
+        joints = _corrected(expected, predicted, weight, self._lengths, self._frames)
         self._expected = (
             None if flow is None else propagate_joints(joints, points, flow, _STIFFNESS_M)
         )
@@ -70,7 +69,7 @@ def propagate_joints(joints: Floats, points: Floats, flow: Floats, stiffness_m: 
             moves[_NECK, k] /= votes[_NECK]
         else:
             for i in range(len(flow)):
-                moves[_NECK, k] += flow[i, k] / len(flow)
+                moves[_NECK, k] += np.float64(flow[i, k]) / len(flow)
         for bone in range(len(BONES)):
             parent, joint = BONES[bone, 0], BONES[bone, 1]
             moves[joint, k] = moves[joint, k] / votes[joint] if votes[joint] else moves[parent, k]
@@ -103,8 +102,14 @@ def nearest_bones(points: Floats, joints: Floats, reach_m: float) -> Ints:
 
 
 @kernel()
-def _enforce_lengths(joints: Floats, predicted: Floats, lengths: Floats, frames: int) -> None:
-    """Update `lengths`, a running mean of `predicted`'s bones, and impose them on `joints`."""
+def _corrected(
+    expected: Floats, predicted: Floats, weight: float, lengths: Floats, frames: int
+) -> Floats:
+    """Blend two skeletons and impose `lengths`, a running mean of `predicted`'s bones, updated."""
+    joints = expected.copy()
+    for joint in range(len(joints)):
+        for k in range(3):
+            joints[joint, k] += weight * (predicted[joint, k] - expected[joint, k])
     for bone in range(len(BONES)):
         lengths[bone] += (_length(predicted, bone) - lengths[bone]) / frames
     # The first passes share each correction between the bone's ends. The last makes it exact.
@@ -116,6 +121,7 @@ def _enforce_lengths(joints: Floats, predicted: Floats, lengths: Floats, frames:
                 correction = excess * (joints[end, k] - joints[start, k])
                 joints[start, k] += share * correction
                 joints[end, k] -= (1 - share) * correction
+    return joints
 
 
 @kernel()

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from milliflow.arrays import Floats
 from milliflow.body.skeleton import PARTS
 from milliflow.jit import kernel
@@ -44,7 +46,7 @@ def upper_body_rise(flow: Floats, part: Floats) -> float:
     """The mean z of `flow` (points, 3), weighted to the head and torso by `part` (points, 6)."""
     rise = total = 0.0
     for point in range(len(flow)):
-        weight = _LIMB_WEIGHT + part[point, _HEAD] + part[point, _TORSO]
+        weight = _LIMB_WEIGHT + np.float64(part[point, _HEAD]) + part[point, _TORSO]
         rise += weight * flow[point, 2]
         total += weight
     return rise / total

@@ -61,7 +61,8 @@ def _measure(
     part_flow[:] = 0
     for i in range(len(flow)):
         counts[part[i]] += 1
-        lengths[part[i]] += math.sqrt(flow[i, 0] ** 2 + flow[i, 1] ** 2 + flow[i, 2] ** 2)
+        x, y, z = flow[i, 0], flow[i, 1], flow[i, 2]
+        lengths[part[i]] += np.sqrt(x * x + y * y + z * z)
         for k in range(3):
             part_flow[part[i], k] += flow[i, k]
     dx, dy, weight = 0.0, 0.0, 1e-12

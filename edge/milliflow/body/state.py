@@ -38,7 +38,10 @@ class PersonState:
         estimate: Estimate | None,
         step_s: float,
     ) -> Person:
-        """There is no `estimate` of the body from a source with no elevation."""
+        """Rows of `points` start with x, y and z.
+
+        There is no `estimate` of the body from a source with no elevation.
+        """
         x, y, z = tracked.position.tolist()
         motion = self._motion
         if flow is not None:

@@ -83,7 +83,7 @@ def write_points(
         for k in range(3):
             features[i, k] = cloud[i, k] - origin[k]
         if not math.isnan(cloud[i, DOPPLER]):
-            speed = min(max(cloud[i, DOPPLER], -MAX_SPEED_MPS), MAX_SPEED_MPS)
+            speed = min(max(np.float64(cloud[i, DOPPLER]), -MAX_SPEED_MPS), MAX_SPEED_MPS)
             x, y, z = cloud[i, 0] - sensor[0], cloud[i, 1] - sensor[1], cloud[i, 2] - sensor[2]
             scale = speed / (math.sqrt(x * x + y * y + z * z) + 1e-6)
             features[i, 3], features[i, 4], features[i, 5] = x * scale, y * scale, z * scale

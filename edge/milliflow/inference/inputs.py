@@ -40,6 +40,14 @@ def select_points(
 ) -> TrackedFrame:
     """Subsample each person's points to `slots`, and the rest to `MAX_OTHER_POINTS`."""
     cloud, people = merged.cloud, tracking.people
+    if len(cloud) <= MAX_OTHER_POINTS:
+        rows = [person.members.nonzero()[0] for person in people]
+        if all(len(own) <= slots for own in rows):
+            inputs = [
+                PersonInput(person, cloud.take(own, 0), own)
+                for person, own in zip(people, rows, strict=True)
+            ]
+            return TrackedFrame(merged, tracking, cloud[:, :3].copy(), inputs, has_elevation)
     unassigned, chosen = np.ones(len(cloud), np.bool_), []
     for person in people:
         unassigned ^= person.members

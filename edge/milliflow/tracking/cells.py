@@ -204,8 +204,9 @@ def _add(
     range_m = math.sqrt(x * x + y * y + z * z) + 1e-6
     ahead = (x * sensor[3] + y * sensor[4] + z * sensor[5]) / range_m
     z *= has_elevation
-    radial_mps = 0.0 if math.isnan(point[DOPPLER]) else min(max(point[DOPPLER], -4.0), 4.0)
-    stream[_HAS_DOPPLER] = not math.isnan(point[DOPPLER])
+    doppler = np.float64(point[DOPPLER])
+    radial_mps = 0.0 if math.isnan(doppler) else min(max(doppler, -4.0), 4.0)
+    stream[_HAS_DOPPLER] = not math.isnan(doppler)
     values = (
         1.0, 1.0 * (abs(radial_mps) > MOVING_MPS), 1.0 * first, x, y, z, z * z,
         range_m, range_m**2, radial_mps, radial_mps**2, abs(radial_mps), rank, ahead,
@@ -235,11 +236,9 @@ def _describe(features: Floats, geometry: Floats, sums: Floats, frame_counts: Fl
     fast = sums[_FAST]
     for column, total in enumerate((_X, _Y, _Z, _R, _V)):
         geometry[column] = fast[total] / fast[_COUNT]
-    floor_range_m = math.hypot(geometry[X], geometry[Y]) + 1e-6
-    geometry[BEARING_X], geometry[BEARING_Y] = (
-        geometry[X] / floor_range_m,
-        geometry[Y] / floor_range_m,
-    )
+    x, y = np.float64(geometry[X]), np.float64(geometry[Y])
+    floor_range_m = math.hypot(x, y) + 1e-6
+    geometry[BEARING_X], geometry[BEARING_Y] = x / floor_range_m, y / floor_range_m
     for scale in range(len(TIME_CONSTANTS_S)):
         own, row = sums[scale], features[scale * _PER_TIME_CONSTANT :]
         if own[_COUNT] <= 0:
