@@ -7,6 +7,7 @@ such faults must outlive them. It is also how root acts as the service's user.
 import json
 import logging
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -96,6 +97,8 @@ def _service_identity() -> dict[str, Any]:
         "PYTHONPYCACHEPREFIX": SYSTEM.cache / "code/python",
         "PATH": os.defpath,
     }
+    if platform.machine() == "aarch64":
+        environment["NUMBA_CPU_NAME"] = "generic"
     return {
         "user": user.pw_uid,
         "group": user.pw_gid,

@@ -7,10 +7,12 @@ from pathlib import Path
 from milliflow.bundle import Bundle
 from milliflow.config import load_config, paths_in
 from milliflow.errors import MilliflowError
+from milliflow_deploy import isolation
 from milliflow_deploy.image.payload import is_secret
 from milliflow_deploy.places import SYSTEM, USER
 from milliflow_deploy.service.plan import Plan, sensor_kind
 from milliflow_deploy.store import ModelStore
+from milliflow_deploy.warmup import try_model
 
 
 def finish(stage: Path) -> None:
@@ -33,6 +35,16 @@ def finish(stage: Path) -> None:
         shutil.copyfile(file, target)
         shutil.chown(target, "root", USER)
         target.chmod(0o640 if file in secrets else 0o644)
+    _compile_ahead(sweeps=plan.sensor != "ti")
+
+
+def _compile_ahead(*, sweeps: bool) -> None:
+    """Fill the service's cache of bytecode and kernels, which no model or engine changes."""
+    print("Compiling, so that the device need not. Under QEMU this takes minutes", file=sys.stderr)
+    try:
+        isolation.call(try_model, "ti", {"engine": "onnxruntime"}, sweeps, as_service=True)
+    except MilliflowError as error:  # An emulator may not run all that the device does.
+        print(f"The device will compile at its first boot instead: {error}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -153,7 +153,8 @@ def test_an_image_has_the_settings_and_the_model_but_no_identity(image, root):
     assert [path.name for path in root.glob("etc/ssh/*")] == ["ssh_host_own_key"]
     assert not (root / "usr/sbin/policy-rc.d").is_symlink()
     assert list(root.glob("opt/nvidia/l4t-packages/.nv*")) == []
-    assert list((root / "var/cache/milliflow").iterdir()) == []
+    assert not (root / "var/cache/milliflow/engines").exists()
+    assert list((root / "var/cache/milliflow/code/numba").glob("tracking_*/*.nbc"))
 
 
 def test_it_boots_to_ready_as_its_own_user_and_waits_for_the_radar(machine):
