@@ -71,7 +71,7 @@ def from_recording(
     The labels come from the points: the person is where most of the motion is.
     """
     size = merge_size(PERIOD_S, sequence.info.period_s)
-    start = rng.integers(max(len(sequence) - frames * size, 0) + 1)
+    start = int(rng.integers(max(len(sequence) - frames * size, 0) + 1))
     part = sequence.cut(start, min(start + frames * size, len(sequence)))
     frame = np.repeat((part.number - part.number[0]) // size, np.diff(part.offsets))
     cloud, frame = part.cloud[frame < frames], frame[frame < frames]

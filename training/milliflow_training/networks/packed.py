@@ -28,14 +28,14 @@ class Packed:
         return torch.from_numpy(np.diff(self.spans)).float()
 
     def pool(self, features: Tensor) -> Tensor:
-        pooled: Tensor = _Pool.apply(features.float(), self.spans)
+        pooled: Tensor = _Pool.apply(features.float(), self.spans)  # type: ignore[no-untyped-call]
         return pooled
 
     def spread(self, values: Tensor) -> Tensor:
         return self.matmul(torch.ones(len(self.xyz), 1), values[:, None]).to(values.dtype)
 
     def matmul(self, rows: Tensor, matrices: Tensor) -> Tensor:
-        product: Tensor = _MatMul.apply(rows.float(), matrices.float(), self.spans)
+        product: Tensor = _MatMul.apply(rows.float(), matrices.float(), self.spans)  # type: ignore[no-untyped-call]
         return product
 
     def softmax(self, logits: Tensor) -> Tensor:
@@ -46,7 +46,7 @@ class Packed:
         self, query: Tensor, targets: "Packed", key_value: Tensor, sharpness: Tensor
     ) -> Tensor:
         geometry = (_array(self.xyz), self.spans, _array(targets.xyz), targets.spans)
-        found: Tensor = _Attend.apply(query.float(), key_value.float(), sharpness, geometry)
+        found: Tensor = _Attend.apply(query.float(), key_value.float(), sharpness, geometry)  # type: ignore[no-untyped-call]
         return found
 
 

@@ -53,7 +53,7 @@ class Observation:
     """(bodies, frames, 14, 3), in the room's axes."""
 
     def frames(self) -> Iterator[Frame]:
-        has_doppler, has_intensity = ~np.isnan(self.cloud[:, 3:]).all(0)
+        has_doppler, has_intensity = (not np.isnan(column).all() for column in self.cloud.T[3:])
         for number, cloud in enumerate(np.split(self.cloud, self.offsets[1:-1])):
             doppler = cloud[:, 3] if has_doppler else None
             intensity = cloud[:, 4] if has_intensity else None
@@ -174,7 +174,7 @@ def _observe(
         for body in range(bodies):
             if gains[body, frame] <= 0:
                 continue
-            pose, draw = ends[body, frame], rng.integers(0, 4096)
+            pose, draw = ends[body, frame], int(rng.integers(0, 4096))
             speed_mps = np.abs(velocities[body, frame, 1, 0]).sum()
             renewal = min((0.1 + 2 * speed_mps) / radar.rate_hz, 0.7)
             for n in range(fading.shape[1]):
@@ -262,7 +262,7 @@ def _noise(found: Floats, radar: Radar, clutter: Floats, rng: np.random.Generato
         if index < len(clutter):
             range_m, right, up, _, power, jitter_m = clutter[index]
             range_m += jitter_m * rng.normal()
-            steps = (1 - 2 * rng.integers(0, 2)) * radar.removes_static
+            steps = (1 - 2 * int(rng.integers(0, 2))) * radar.removes_static
         else:
             range_m, power = rng.uniform(0.2, radar.max_range_m), 1.0
             right, up = rng.uniform(-1, 1), rng.normal(0, 0.4)

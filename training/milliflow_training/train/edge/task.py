@@ -135,8 +135,8 @@ class EdgeTask:
         classes = self.data.classes
         for index, name in enumerate(classes):  # An exercise's two sides share one threshold.
             if mirrored(name) in classes:
-                pair = [index, classes.index(mirrored(name))]
-                fitted[pair] = fitted[pair].mean()
+                sides = [index, classes.index(mirrored(name))]
+                fitted[sides] = fitted[sides].mean()
         self.eval_model.get_buffer("naming").copy_(torch.from_numpy(fitted))
         figures: Figures = {"validation_loss": float(np.mean(losses))}
         return figures | {
