@@ -10,7 +10,6 @@ COASTING_S = 1.0
 """How long a track with no detection moves on at its last velocity, before it is dormant."""
 
 _MOST_LOG_ODDS = 5.0
-_FRESH = 0.1  # A detection with less of its weight from this frame's points is mostly memory.
 _HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
 _STATIC_MEMORY_S, _STATIC_POINTS = 3.0, 4.0  # One stray point is no sign of anybody.
 
@@ -27,9 +26,10 @@ class Track:
         self.filter = Kalman(first.x, first.y, first.vx, first.vy, *variances)
         self.z, self._height_frames = first.z, 0
         self.evidence = self.age_s = self.overlapped_s = 0.0
-        self.undetected_s = 0.0
         self.unseen_s = 0.0
-        """Since a detection last rested on new points."""
+        """Since its last detection."""
+        self.apart_s: dict[Track, float] = {}
+        """The tracks that may be the same person, and how long it has been seen apart from each."""
         self.silent_s = 0.0
         """Since any sign of the person, static points included."""
         self.idle_s = 0.0
@@ -46,7 +46,7 @@ class Track:
     def predict(self, step_s: float) -> None:
         self.age_s += step_s
         self.wait(step_s)
-        if self.undetected_s > COASTING_S:
+        if self.unseen_s > COASTING_S:
             self.filter.stop()
         else:
             noise = (
@@ -55,7 +55,6 @@ class Track:
             self.filter.predict(step_s, noise)
 
     def wait(self, elapsed_s: float) -> None:
-        self.undetected_s += elapsed_s
         self.unseen_s += elapsed_s
         self.silent_s += elapsed_s
         self.idle_s += elapsed_s
@@ -64,7 +63,7 @@ class Track:
         """The log likelihood, above a floor, that a detection is its own. 0 outside the gate."""
         state, parameters = self.filter, self._parameters
         squared = (detection.x - state.x) ** 2 + (detection.y - state.y) ** 2
-        if squared > parameters.gate_m**2 or detection.weight < parameters.least_weight:
+        if squared > (parameters.gate_m + parameters.gate_s * state.speed_mps) ** 2:
             return 0.0
         variance = state.position_variance + self._variance(detection)
         velocity_variance = state.velocity_variance + parameters.velocity_error_mps**2
@@ -81,24 +80,40 @@ class Track:
             detection.vy,
             parameters.velocity_error_mps**2 / min(detection.weight, 1.0),
         )
-        self.undetected_s, self.last_velocity = 0.0, (state.vx, state.vy)
-        if detection.fresh >= _FRESH:
-            self.unseen_s = self.silent_s = self.unwatched_s = 0.0
+        self.last_velocity = state.vx, state.vy
+        self.unseen_s = self.silent_s = self.unwatched_s = 0.0
 
     def weigh(self, detection: Detection | None, step_s: float, *, in_company: bool) -> None:
         """Add a frame's evidence. An established person loses none, however faint they become."""
         parameters, log_odds = self._parameters, 0.0
-        if detection is not None and detection.fresh >= _FRESH:
+        if detection is not None:
             chance = min(max(detection.probability, 0.02), 1 - 1e-6)
             wholeness = 2 * _MOST_LOG_ODDS * (detection.weight - parameters.whole_weight)
-            log_odds = min(math.log(chance / (1 - chance)), wholeness, _MOST_LOG_ODDS)
+            log_odds = min(
+                math.log(chance / (1 - chance)) - parameters.doubt, wholeness, _MOST_LOG_ODDS
+            )
             if self.id:  # The detector does not know that someone is here, so it doubts too much.
                 log_odds = max(log_odds, 0.0)
+        if log_odds > 0:
+            log_odds *= 1 + parameters.walking_gain * min(self.filter.speed_mps, 1.0)
         if in_company:
             log_odds = parameters.company_share * log_odds - parameters.company_doubt
         if self.evidence >= parameters.hold_evidence:
             log_odds = max(log_odds, 0.0)
         self.evidence += step_s * log_odds
+
+    def tell_apart(self, tracks: list["Track"], step_s: float) -> None:
+        """Two tracks are two people once both have been detected at once for long enough.
+
+        Time counts double while they are farther apart than one body can reach.
+        """
+        parameters = self._parameters
+        for other in list(self.apart_s):
+            if not self.unseen_s and not other.unseen_s:
+                far = self.distance_m(other) > parameters.return_m
+                self.apart_s[other] += step_s * (1 + far)
+            if other is self or other not in tracks or self.apart_s[other] > parameters.distinct_s:
+                del self.apart_s[other]
 
     def take_points(self, moving: float, mean_z: float, static: float, step_s: float) -> None:
         """Take the count and mean height of its moving points, and the count of static ones that

@@ -19,6 +19,8 @@ from milliflow.tracking.parameters import TrackerParameters
 from milliflow.tracking.track import COASTING_S, Track
 from milliflow.tracking.votes import MAX_DETECTIONS, Detection
 
+_FRESH = 0.1  # A detection with less of its weight from this frame's points is only memory.
+_BODY_DEPTH_M = 0.5
 _WALK_MPS = 1.0  # How fast someone is taken to go while nothing shows where they are.
 
 
@@ -103,6 +105,7 @@ class Tracker:
         if self._ego_motion.is_moving:
             self._people = [track for track in self._people if track.id in self._kept]
         self._follow(bodies, elapsed_s)
+        self._merge_copies(elapsed_s)
         timed_out = self._end_tracks(elapsed_s)
         crowded = self._confirm_tracks(timed_out)
 
@@ -134,6 +137,7 @@ class Tracker:
     def _follow(self, bodies: list[Detection], step_s: float) -> None:
         """Update each track from its detection, and start tentative ones from the others."""
         tracks, parameters = self._people + self._tentative, self._parameters
+        bodies = [b for b in bodies if b.weight >= parameters.least_weight and b.fresh >= _FRESH]
         for track in tracks:
             track.predict(step_s)
         scores = np.array([[track.association_score(body) for body in bodies] for track in tracks])
@@ -154,14 +158,47 @@ class Tracker:
             ):
                 track = Track(body, parameters)
                 track.weigh(body, step_s, in_company=self._in_company(track))
-                self._tentative += [track] * (track.evidence > 0)
+                if track.evidence > 0:
+                    track.apart_s = {
+                        o: 0.0 for o in self._people + self._tentative if self._may_be(o, track)
+                    }
+                    self._tentative.append(track)
+
+    def _merge_copies(self, step_s: float) -> None:
+        """Of two tracks that may be one person, drop the one that has gone unseen."""
+        tracks = self._people + self._tentative
+        for track in tracks:
+            track.tell_apart(tracks, step_s)
+        for pair in [(track, other) for track in self._people for other in track.apart_s]:
+            seen, stale = sorted(pair, key=lambda one: one.unseen_s)
+            if (
+                not seen.unseen_s
+                and stale.unseen_s > COASTING_S
+                and stale.id not in self._kept
+                and seen in self._people
+                and stale in self._people
+            ):
+                self._people.remove(stale)
+                seen.evidence += stale.evidence
+                if seen.id not in self._kept:
+                    seen.id = min(seen.id, stale.id)
+                    self._people.sort(key=lambda one: one.id)
 
     def _in_company(self, track: Track) -> bool:
-        """Whether someone who is better established is moving, and so may be causing a ghost."""
+        """Whether someone who is better established is moving, and may be causing it as a ghost.
+
+        An echo's path is no shorter by way of a wall, so a ghost is never nearer than its cause.
+        """
         return any(
-            other is not track and other.unseen_s < COASTING_S and other.evidence > track.evidence
+            other.unseen_s < COASTING_S
+            and other.evidence > track.evidence
+            and self._range_m(other) < self._range_m(track) + _BODY_DEPTH_M
             for other in self._people + self._tentative
         )
+
+    def _range_m(self, track: Track) -> float:
+        x, y, _ = self._mount.position_m
+        return math.hypot(track.filter.x - x, track.filter.y - y)
 
     def _end_tracks(self, step_s: float) -> list[int]:
         """Drop those who have gone, and give the ids of the ones that were not seen to leave."""
@@ -207,17 +244,18 @@ class Tracker:
         for track in list(self._tentative):
             if track.evidence < parameters.confirm_evidence:
                 continue
-            unseen = [
-                other
-                for other in self._people
-                if other.unseen_s >= min(track.age_s, COASTING_S) > 0
-            ]
+            unseen = [o for o in self._people if o.unseen_s > min(track.age_s, COASTING_S)]
             same = min(
-                (o for o in unseen if self._may_be(o, track)), key=track.distance_m, default=None
+                (o for o in unseen if o in track.apart_s or self._may_be(o, track)),
+                key=track.distance_m,
+                default=None,
             )
             if same is not None:
                 track.id, track.evidence = same.id, track.evidence + same.evidence
                 self._people.remove(same)
+                track.apart_s = same.apart_s
+            elif any(o.id and s < parameters.apart_s for o, s in track.apart_s.items()):
+                continue
             elif len(self._people) >= self._room.max_people:
                 dormant = [
                     o
