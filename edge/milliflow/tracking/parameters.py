@@ -50,7 +50,7 @@ class TrackerParameters:
     """So is a track that goes undetected this near a detected one, for this long."""
 
     # From confirmed to dormant.
-    walking_mps: float = 0.3
+    walking_mps: float = 0.35
     """Someone who fades out faster than this is walking away, and does not become dormant."""
     leaving_s: float = 3.0
     """How long they stay present, in case they are only hidden."""
