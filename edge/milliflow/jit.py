@@ -3,15 +3,17 @@
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar, cast
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Given, _Returned = TypeVar("_Given"), TypeVar("_Returned")
+_Given = ParamSpec("_Given")
+_Returned = TypeVar("_Returned")
 
 _COMPILE_EVENT = "numba:compile"  # Numba sends it only for a kernel that is not in the cache.
 
@@ -19,6 +21,10 @@ _COMPILE_EVENT = "numba:compile"  # Numba sends it only for a kernel that is not
 class _ThreadState(threading.local):
     compiler: "BackgroundCompiler | None" = None
     interpreting = False
+
+
+class _NotCachedError(Exception):
+    """Stops Numba from compiling on a thread that must not wait."""
 
 
 _thread = _ThreadState()
@@ -54,14 +60,15 @@ class BackgroundCompiler(event.Listener):
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(1, "milliflow-compiler")
         self._jobs: dict[tuple[Any, ...], Future[Any]] = {}
-        self._cache_missed: Future[None] = Future()
         event.register(_COMPILE_EVENT, self)
 
-    def call(self, function: Callable[[_Given], _Returned], argument: _Given) -> _Returned:
+    def call(
+        self, function: Callable[_Given, _Returned], *args: _Given.args, **kwargs: _Given.kwargs
+    ) -> _Returned:
         """Only the kernels that are reached through this are compiled in the background."""
         _thread.compiler = self
         try:
-            return function(argument)
+            return function(*args, **kwargs)
         finally:
             _thread.compiler = None
 
@@ -78,15 +85,17 @@ class BackgroundCompiler(event.Listener):
     def code_for(self, dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
         """The compiled kernel if it is ready or cached, and else the same in Python."""
         types = tuple(map(dispatcher.typeof_pyval, arguments))
+        if not self._jobs:  # After that, Numba's lock may be held for seconds.
+            with suppress(_NotCachedError):
+                return dispatcher.compile(types)
         if (dispatcher, types) not in self._jobs:
             self._jobs[dispatcher, types] = self._pool.submit(dispatcher.compile, types)
         job = self._jobs[dispatcher, types]
-        wait([job, self._cache_missed], return_when=FIRST_COMPLETED)
         return job.result() if job.done() else functools.partial(_interpret, dispatcher.py_func)
 
     def on_start(self, event: Any) -> None:
-        if not self._cache_missed.done():
-            self._cache_missed.set_result(None)
+        if _thread.compiler is self:
+            raise _NotCachedError
 
     def on_end(self, event: Any) -> None:
         pass

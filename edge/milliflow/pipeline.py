@@ -70,12 +70,12 @@ class Pipeline:
         config = config or Config()
         bundle = Bundle.open(model)
         with ExitStack() as stack:
-            engines = [
-                stack.enter_context(
-                    closing(open_engine(bundle, config.engine, config.precision, batch))
+            engines = []
+            for batch in engine_batches(bundle, config.room.max_people):
+                engine = open_engine(
+                    bundle, config.engine, config.precision, batch, defer=batch > 1
                 )
-                for batch in engine_batches(bundle, config.room.max_people)
-            ]
+                engines.append(stack.enter_context(closing(engine)))
             detector = DetectorModel.load(config)
             stack.callback(detector.engine.close)
             pipeline = cls(bundle, engines, detector, config)

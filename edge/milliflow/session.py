@@ -183,7 +183,7 @@ class Session:
 
     def _load(self) -> Pipeline:
         model = self.feed.config.model or self.feed.source.sensor or _DEFAULT_MODEL
-        self.pipeline = Pipeline.load(model, self.feed.config)
+        self.pipeline = self._compiler.call(Pipeline.load, model, self.feed.config)
         self.pipeline.on_stage = self.stopwatch.lap
         self.stopwatch.skip()
         return self.pipeline

@@ -25,7 +25,10 @@ def kernels():
 def test_a_kernel_gives_results_while_it_is_compiled(monkeypatch):
     (outer, inner), release = kernels(), threading.Event()
     with closing(BackgroundCompiler()) as compiler:
-        monkeypatch.setattr(compiler, "on_end", lambda _: release.wait(200))
+        caller = threading.current_thread()
+        monkeypatch.setattr(
+            compiler, "on_end", lambda _: threading.current_thread() is caller or release.wait(200)
+        )
         try:
             assert compiler.call(outer, np.array([3.0])) == 1.5
             assert not outer.signatures

@@ -2,6 +2,7 @@
 
 from milliflow.bundle import Bundle
 from milliflow.config import EngineName, Precision
+from milliflow.engines.deferred import DeferredEngine
 from milliflow.engines.engine import Engine
 from milliflow.engines.switching import SwitchingEngine
 from milliflow.jetson import detect_jetson
@@ -16,12 +17,14 @@ def open_engine(
     batch: int = 1,
     *,
     cuda_graph: bool = True,
+    defer: bool = False,
 ) -> Engine:
     """Load one of a bundle's graphs.
 
     `auto` is TensorRT on a Jetson and ONNX Runtime elsewhere. An engine that does not work is an
     error: the other one never takes its place. ONNX Runtime also loads the bundle's small
-    graphs. TensorRT does not, since each engine takes minutes to build.
+    graphs and, with `defer`, waits for their first use. TensorRT does neither, since each engine
+    takes minutes to build.
     """
     if name == "tensorrt" or (name == "auto" and detect_jetson()):
         from milliflow.engines.tensor_rt import open_tensorrt
@@ -30,7 +33,13 @@ def open_engine(
 
     from milliflow.engines.onnx_runtime import OnnxRuntimeEngine
 
-    engine = OnnxRuntimeEngine(bundle.graph(precision, batch))
-    if precision == "fp32" and (small := bundle.small_graphs(batch)):
-        return SwitchingEngine([*map(OnnxRuntimeEngine, small.values()), engine])
-    return engine
+    small = bundle.small_graphs(batch).values() if precision == "fp32" else ()
+    graphs = [*small, bundle.graph(precision, batch)]
+    # Deferred graphs are read now, since the bundle may be replaced while the pipeline runs.
+    contents = [graph.read_bytes() if defer else None for graph in graphs]
+
+    def load() -> Engine:
+        engines = list(map(OnnxRuntimeEngine, graphs, contents))
+        return SwitchingEngine(engines) if small else engines[0]
+
+    return DeferredEngine(load) if defer else load()

@@ -31,8 +31,9 @@ class OnnxRuntimeEngine:
     name = "onnxruntime"
     uses_cuda_graph = False
 
-    def __init__(self, graph: Path) -> None:
-        self._session = _open_session(graph)
+    def __init__(self, graph: Path, content: bytes | None = None) -> None:
+        """`content` is the file's, if it has been read already."""
+        self._session = _open_session(graph, content)
         signature = _signature(self._session)
         self.inputs = _zeros(signature.inputs)
         self._outputs = _zeros(signature.outputs)
@@ -79,7 +80,7 @@ class OnnxRuntimeEngine:
         return binding
 
 
-def _open_session(graph: Path) -> Any:
+def _open_session(graph: Path, content: bytes | None) -> Any:
     # Official builds report usage to Microsoft. The variable counts only before the first import.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     if "onnxruntime" not in sys.modules:
@@ -94,7 +95,7 @@ def _open_session(graph: Path) -> Any:
     options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     try:
         return onnxruntime.InferenceSession(
-            graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            content or graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
     except Exception as error:  # Its exceptions share no narrower base.
         raise EngineError(f"ONNX Runtime cannot load {graph}: {error}") from error

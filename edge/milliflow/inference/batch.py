@@ -38,11 +38,9 @@ class BatchedInference:
 
     def __init__(self, engines: Sequence[Engine], mount: Mount, manifest: Manifest) -> None:
         self._single = engines[0]
-        self._rows = [
-            (engine, index)
-            for engine in engines[1:] or engines
-            for index in range(len(engine.inputs["mask"]))
-        ]
+        batch = range(manifest.role.batch_sizes[-1])
+        self._rows = [(engine, index) for engine in engines[1:] for index in batch]
+        self._rows = self._rows or [(self._single, 0)]
         """Each row's batched engine, and its index there."""
         self.max_people = len(self._rows)
         self._networks = [
@@ -76,6 +74,7 @@ class BatchedInference:
         if used:
             self._choose_engine(used[0] if len(used) == 1 else None)
         for row in used:
+            self._networks[row].bind(*self._place_of(row))
             tracked, cloud, _ = now[row] or (None, _NO_CLOUD, None)
             self._networks[row].set_inputs(cloud, tracked, before[row], step_s, paired=paired)
         self._previous_row_from_id = {last.id: row for row, last in enumerate(before) if last}
@@ -115,13 +114,8 @@ class BatchedInference:
             for name, values in batched.items():
                 values[index] = single[name][0]
             engine.set_state(batched)
-            for network, place in zip(self._networks, self._rows, strict=True):
-                network.bind(*place)
-        else:
-            if self._single_row is None:
-                engine, index = self._rows[single_row]
-                batched = engine.state()
-                self._single.set_state({name: rows[[index]] for name, rows in batched.items()})
-                engine.inputs["mask"][index] = 0  # Points left there would rule out a small graph.
-            self._networks[single_row].bind(self._single, 0)
+        elif self._single_row is None:
+            engine, index = self._rows[single_row]
+            self._single.set_state({name: rows[[index]] for name, rows in engine.state().items()})
+            engine.inputs["mask"][index] = 0  # Points left there would rule out a small graph.
         self._single_row = single_row

@@ -45,7 +45,7 @@ class PersonNetwork:
     """
 
     def __init__(self, engine: Engine, mount: Mount) -> None:
-        self.bind(engine, 0)
+        self._use(engine, 0)
         self.slots = len(self._mask)
         self._sensor = np.array(mount.position_m)
         yaw = Mount(yaw_rad=mount.yaw_rad).room_from_sensor[:, :3].astype(np.float32)
@@ -53,10 +53,8 @@ class PersonNetwork:
 
     def bind(self, engine: Engine, row: int) -> None:
         """Use this row of this engine's batch."""
-        self._engine, self._row = engine, row
-        self._points, self._mask, self._context = (
-            engine.inputs[name][row] for name in ("points", "mask", "context")
-        )
+        if engine is not self._engine or row != self._row:
+            self._use(engine, row)
 
     def set_inputs(
         self,
@@ -91,6 +89,12 @@ class PersonNetwork:
             heading = None if heading is None else self._yaw[:2, :2] @ heading
         paired = self._context[features.PAIRED]
         return Estimate(flow if paired else None, part, joints, activity, posture, heading)
+
+    def _use(self, engine: Engine, row: int) -> None:
+        self._engine, self._row = engine, row
+        self._points, self._mask, self._context = (
+            engine.inputs[name][row] for name in ("points", "mask", "context")
+        )
 
     def _write_points(self, cloud: Floats, origin: Floats) -> None:
         features.write_points(self._points, self._mask, cloud, origin, self._sensor)

@@ -7,6 +7,7 @@ runtime both build its inputs here.
 """
 
 import math
+import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,10 @@ class CellGrid:
         self.reset()
 
     def reset(self) -> None:
-        self._sums = np.zeros((CELLS, len(TIME_CONSTANTS_S), _SUMS))
+        # Few cells are ever used, and NumPy would ask for huge pages, which makes most resident.
+        shape = (CELLS, len(TIME_CONSTANTS_S), _SUMS)
+        self._sums = np.frombuffer(mmap.mmap(-1, 8 * math.prod(shape), access=mmap.ACCESS_COPY))
+        self._sums = self._sums.reshape(shape)
         self._times = np.zeros((CELLS, 2))
         """When each cell last had a point, and when its sums were last decayed."""
         self._listed = np.empty(CELLS, np.int64)

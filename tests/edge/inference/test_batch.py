@@ -1,7 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from milliflow import Config, Pipeline
+from milliflow.bundle import SHIPPED
 from milliflow.inference.inputs import PersonInput
 from milliflow.tracking.tracker import TrackedPerson
 from tests.scenes import body
@@ -43,3 +46,9 @@ def test_company_that_comes_and_goes_changes_nothing_for_anyone(limit, seed):
         for one in visits:
             ((person_id, alone),) = outputs(pipeline.inference, [one]).items()
             np.testing.assert_allclose(together[person_id], alone, atol=1e-4)
+
+
+def test_company_arrives_after_the_bundle_has_gone(tmp_path):
+    with Pipeline.load(shutil.copytree(SHIPPED / "ti", tmp_path / "model")) as pipeline:
+        shutil.rmtree(tmp_path / "model")
+        assert len(outputs(pipeline.inference, [visit(1, 0, 9), visit(2, 3, 9)])) == 2
