@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from milliflow.errors import InputError
+from milliflow.sensors.table.cells import YEAR_FIRST
 
 MAX_FILES = 500_000
 
@@ -22,7 +23,7 @@ class Files(NamedTuple):
     path: Path
     parts: list[Path]
     numbers: list[str]
-    """Each part's number: the one in its name or, where several vary, its place in the order."""
+    """Each part's number: one from its name or, failing that, its place in the order."""
 
     @classmethod
     def single(cls, path: Path) -> "Files":
@@ -59,10 +60,20 @@ def numbered_files(folder: Path) -> Files:
             f"{', '.join(sorted(patterns)[:5])}. Name one file, or give each series its own folder"
         )
     series = sorted(names_from_pattern[patterns[0]], key=lambda item: list(map(Decimal, item[0])))
-    varying = [v for v in zip(*(numbers for numbers, _ in series), strict=True) if len(set(v)) > 1]
-    numbers = [str(place) for place in range(len(series))]
-    if len(varying) == 1 and all(
-        Decimal(a) < Decimal(b) for a, b in itertools.pairwise(varying[0])
-    ):
-        numbers = list(varying[0])
-    return Files(folder, [folder / name for _, name in series], numbers)
+    names = [name for _, name in series]
+    return Files(folder, [folder / name for name in names], _numbers(series))
+
+
+def _numbers(series: list[tuple[list[str], str]]) -> list[str]:
+    """Each file's date, or else the longest of its numbers that rises from file to file."""
+    dates = [found[0] for _, name in series if (found := YEAR_FIRST.search(name))]
+    dates = [date.rstrip("._-") for date in dates]
+    if len(set(dates)) == len(series) > 1:
+        return dates
+    rising = [
+        list(numbers)
+        for numbers in zip(*(numbers for numbers, _ in series), strict=True)
+        if len(numbers) > 1 and all(a < b for a, b in itertools.pairwise(map(Decimal, numbers)))
+    ]
+    places = [str(place) for place in range(len(series))]
+    return max(rising, key=lambda numbers: len(numbers[0]), default=places)

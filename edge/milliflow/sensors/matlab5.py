@@ -1,4 +1,4 @@
-"""The real arrays and cell arrays of a MATLAB 5 file, which is what `save` writes short of -v7.3.
+"""The real arrays, cells and structs of a MATLAB 5 file, as `save` writes short of -v7.3.
 
 The layout is that of MathWorks' "MAT-File Format", chapter 1. SciPy also reads it, but one damaged
 byte can crash its reader, and it would add 140 MB to a device.
@@ -22,19 +22,23 @@ _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15
 _DTYPE_FROM_TYPE = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8"}
 _DTYPE_FROM_TYPE |= {12: "i8", 13: "u8"}
-_CELL_CLASS, _NUMERIC_CLASSES = 1, range(6, 16)
+_CELL_CLASS, _STRUCT_CLASS, _NUMERIC_CLASSES = 1, 2, range(6, 16)
+_MAX_DEPTH = 3
 _COMPLEX_OR_LOGICAL = 0x0A00
 
 
 def read_variables(path: Path) -> dict[str, NDArray[Any]]:
-    """Variables of any other class are left out. Raises ValueError for a damaged file."""
+    """Each variable, and each field of a struct as `struct.field`. Raises ValueError for damage.
+
+    A field of an array of structs is given as a cell array. Other classes are left out.
+    """
     left = MAX_BYTES - path.stat().st_size
     _check_limit(left)
     content = memoryview(path.read_bytes())
     order = {b"IM": "<", b"MI": ">"}.get(bytes(content[_HEADER_BYTES - 2 : _HEADER_BYTES]))
     if order is None:
         raise ValueError("it has no MATLAB 5 header")
-    variables = {}
+    variables: dict[str, NDArray[Any]] = {}
     try:
         for kind, data in _elements(content[_HEADER_BYTES:], order):
             if kind == _COMPRESSED:
@@ -44,9 +48,8 @@ def read_variables(path: Path) -> dict[str, NDArray[Any]]:
                 if not inflater.eof:
                     raise ValueError("a compressed variable ends early")
                 kind, data = next(_elements(memoryview(unpacked), order))
-            name, array = _matrix(data, order, in_cell=False) if kind == _MATRIX else ("", None)
-            if name and array is not None:
-                variables[name] = array
+            if kind == _MATRIX:
+                variables |= {k: v for k, v in _matrix(data, order, depth=0).items() if k}
     except (struct.error, zlib.error, StopIteration, KeyError) as error:
         raise ValueError(f"a variable is malformed: {error!r}") from None
     return variables
@@ -75,21 +78,36 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
             offset += 8 + size + (0 if kind == _COMPRESSED else -size % 8)
 
 
-def _matrix(data: memoryview, order: str, *, in_cell: bool) -> tuple[str, NDArray[Any] | None]:
-    """A variable's name and value. The value is None for a class that cannot hold points."""
+def _matrix(data: memoryview, order: str, depth: int) -> dict[str, NDArray[Any]]:
+    """A variable's arrays, by name. What stands in a cell or a field has an empty name."""
     if not data:
-        return "", np.empty((0, 0))
+        return {"": np.empty((0, 0))}
     parts = _elements(data, order)
     (flags,) = struct.unpack_from(f"{order}I", next(parts)[1])
-    is_cell = flags & 0xFF == _CELL_CLASS and not in_cell
-    if not is_cell and (flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX_OR_LOGICAL):
-        return "", None
+    is_nested = flags & 0xFF in (_CELL_CLASS, _STRUCT_CLASS) and depth < _MAX_DEPTH
+    if not is_nested and (flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX_OR_LOGICAL):
+        return {}
     shape = np.frombuffer(next(parts)[1], f"{order}u4").tolist()
     name = bytes(next(parts)[1]).decode("ascii", "replace")
-    if not is_cell:
+    if not is_nested:
         kind, values = next(parts)
-        return name, np.frombuffer(values, order + _DTYPE_FROM_TYPE[kind]).reshape(shape, order="F")
-    cells = [_matrix(cell, order, in_cell=True)[1] for _, cell in parts]
-    if any(cell is None for cell in cells):
-        return name, None
-    return name, np.fromiter(cells, object).reshape(shape, order="F")
+        array = np.frombuffer(values, order + _DTYPE_FROM_TYPE[kind])
+        return {name: array.reshape(shape, order="F")}
+    suffixes = [""] if flags & 0xFF == _CELL_CLASS else _field_suffixes(parts, order)
+    items = [_matrix(item, order, depth + 1) for _, item in parts]
+    arrays = {}
+    for first, suffix in enumerate(suffixes):
+        entries = items[first :: len(suffixes)]
+        if suffix and len(entries) == 1:
+            arrays |= {name + suffix + inner: array for inner, array in entries[0].items()}
+        elif all("" in entry for entry in entries):
+            cells = np.fromiter((entry[""] for entry in entries), object)
+            arrays[name + suffix] = cells.reshape(shape, order="F")
+    return arrays
+
+
+def _field_suffixes(parts: Iterator[tuple[int, memoryview]], order: str) -> list[str]:
+    """`.name` for each field of a struct. The names are padded to one length, which comes first."""
+    (length,) = struct.unpack_from(f"{order}I", next(parts)[1])
+    names = bytes(next(parts)[1]).decode("ascii", "replace")
+    return [f".{names[i : i + length]}".rstrip("\0") for i in range(0, len(names), length or 1)]

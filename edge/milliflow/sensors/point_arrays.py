@@ -1,44 +1,45 @@
-"""Points in NumPy and MATLAB arrays. Nothing is ever unpickled."""
+"""Points in NumPy and MATLAB arrays."""
 
 import itertools
 import math
-import zipfile
+import re
+import string
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
+from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 from numpy.typing import NDArray
 
 from milliflow.arrays import Floats
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import MAX_POINTS, Frame
-from milliflow.sensors import matlab5, npy
+from milliflow.sensors import npy
+from milliflow.sensors.array_files import Array, open_named_arrays
 from milliflow.sensors.folders import Files
 from milliflow.sensors.source import Source
-from milliflow.sensors.table.columns import Columns, classify, find_columns
+from milliflow.sensors.table.columns import (
+    Columns,
+    classify,
+    columns_by_role,
+    find_columns,
+    is_not_a_point,
+    missing_axes,
+)
 from milliflow.sensors.table.frames import read_table
-from milliflow.sensors.table.rows import ORDINAL, Rows, blank_padding, replay, spread
+from milliflow.sensors.table.rows import ORDINAL, STAMP, Rows, blank_padding, replay, spread
 from milliflow.sensors.table.unnamed import MAX_COLUMNS, assume_names
 
 _BLOCK_ROWS = 12_000
+_LARGEST_GRID = 16
 _SHAPES = (
     f"Points are (frames, ..., columns) or (points, columns), with 3 to {MAX_COLUMNS} columns of "
     "real numbers"
 )
-
-
-class _Array(NamedTuple):
-    """An array of points, before any of it is read."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    entries: Iterable[NDArray[Any]]
-    """Along the first axis."""
 
 
 class _Piece(NamedTuple):
@@ -49,6 +50,8 @@ class _Piece(NamedTuple):
     """(points, columns)."""
     fields: tuple[str, ...] | None
     """The columns' names, in a structured array."""
+    time: float = math.nan
+    """The frame's, from an array beside the points, in any unit."""
 
 
 def open_arrays(files: Files, config: Config) -> Source:
@@ -58,11 +61,14 @@ def open_arrays(files: Files, config: Config) -> Source:
 def _frames(
     files: Files, names: Sequence[str] | None, *, mounted: bool
 ) -> Generator[Frame, None, None]:
-    with closing(_read_files(files)) as pieces:
+    with closing(_read_files(files)) as stored:
+        pieces: Iterator[_Piece] = stored
         head = _take(pieces, count_padding=False)
-        filled = [piece for piece in head if len(piece.points)]
-        if not filled:
+        if not any(len(piece.points) for piece in head):
             raise InputError(f"{files.path} holds no points")
+        if _has_columns_first(head):
+            head, pieces = list(map(_transposed, head)), map(_transposed, pieces)
+        filled = [piece for piece in head if len(piece.points)]
         width = filled[0].points.shape[1]
         if names is not None and len(names) > width:
             raise InputError(f"{files.path} has {width} columns, but --columns names {len(names)}")
@@ -71,10 +77,17 @@ def _frames(
         names = names or filled[0].fields or assume_names(sample, files.path, remedy)
         columns = find_columns(names, files.path)
         # Padding has no frame number of its own, so an axis of frames outranks a column.
-        if filled[0].frame and not (columns.frames and files.is_folder):
-            columns = replace(columns, frames=[ORDINAL], index=None)
+        if filled[0].frame:
+            numbers = columns.frames if files.is_folder else []
+            columns = replace(columns, frames=[*numbers, ORDINAL], index=None)
+        if math.isfinite(filled[0].time):
+            columns = replace(columns, times=[STAMP._replace(scale=None)])
         blocks = _blocks(replay(head, pieces), columns, width, files.path)
         yield from read_table(blocks, columns, files.path, mounted=mounted)
+
+
+def _transposed(piece: _Piece) -> _Piece:
+    return piece._replace(points=piece.points.T) if piece.points.size else piece
 
 
 def _take(pieces: Iterator[_Piece], *, count_padding: bool = True) -> list[_Piece]:
@@ -104,8 +117,9 @@ def _blocks(pieces: Iterator[_Piece], columns: Columns, width: int, origin: Path
         table = _stack(block, width, origin)
         values = spread(table[:, [c.position for c in columns.values if c]], columns)
         labels: dict[int, NDArray[Any]] = {c.position: table[:, c.position] for c in columns.labels}
-        frames = np.array([piece.frame for piece in block], object)
-        labels[ORDINAL.position] = np.repeat(frames, [max(len(p.points), 1) for p in block])
+        sizes = [max(len(piece.points), 1) for piece in block]
+        labels[ORDINAL.position] = np.repeat(np.array([p.frame for p in block], object), sizes)
+        labels[STAMP.position] = np.repeat([piece.time for piece in block], sizes)
         yield Rows(blank_padding(values), labels, first + np.arange(len(table)), f"{origin}, row")
         first += len(table)
 
@@ -115,38 +129,66 @@ def _read_files(files: Files) -> Generator[_Piece, None, None]:
     for path, file_number in zip(files.parts, files.numbers, strict=True):
         try:
             with ExitStack() as resources:
-                array = _open_array(path, resources)
-                yield from _pieces(array, file_number if files.is_folder else "", frame_numbers)
+                arrays = open_named_arrays(path, resources)
+                array = _choose(arrays)
+                if _has_frame_axis(array):
+                    times = _frame_times(arrays, array)
+                    for points, time in zip(_each_frame(array), times, strict=False):
+                        yield _Piece(next(frame_numbers), points, array.dtype.names, time)
+                else:
+                    yield from _table(array, file_number if files.is_folder else "")
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (*npy.DAMAGE, OSError, KeyError) as error:  # The last two are h5py's.
             raise InputError(f"{path} is damaged or cut short ({error})") from None
 
 
-def _pieces(array: _Array, file_number: str, frame_numbers: Iterator[str]) -> Iterator[_Piece]:
-    fields = array.dtype.names
-    shape = (*array.shape, len(fields)) if fields else array.shape
-    if array.dtype.kind == "O":  # A MATLAB cell array, with a frame in each cell.
+def _each_frame(array: Array) -> Iterator[Floats]:
+    if array.dtype.kind == "O":
         for cell in array.entries:
-            if cell.size and not (cell.ndim == 2 and _holds_points(cell.shape, cell.dtype)):
+            if cell.size and not (cell.ndim == 2 and _is_frame(cell.shape, cell.dtype)):
                 raise InputError(f"a cell is {cell.dtype} of shape {cell.shape}. {_SHAPES}")
-            yield _Piece(next(frame_numbers), cell if cell.size else np.empty((0, 3)), None)
-        return
-    if not math.prod(shape) and file_number:
-        yield _Piece(file_number, np.empty((0, 3)), fields)
+            yield cell if cell.size else np.empty((0, 3))
         return
     if not _holds_points(array.shape, array.dtype):
         raise InputError(f"it is {array.dtype} of shape {array.shape}. {_SHAPES}")
-    if math.prod(shape[1:-1]) > MAX_POINTS:
+    frames, *grid = array.shape if array.dtype.names else array.shape[:-1]
+    if math.prod(grid) > MAX_POINTS:
         raise InputError(f"its frames have more than {MAX_POINTS:,} points, which is the limit")
-    entries = iter(array.entries)
-    plain = structured_to_unstructured if fields else np.asarray
-    if len(shape) > 2:
-        for entry in entries:
-            yield _Piece(next(frame_numbers), plain(entry).reshape(-1, shape[-1]), fields)
-    else:
-        while rows := list(itertools.islice(entries, _BLOCK_ROWS)):
-            yield _Piece(file_number, plain(np.array(rows, array.dtype)), fields)
+    # A frame's points may be laid out as a small square, as MARS's are.
+    grid = [size for size in grid if size > 1]
+    if len(grid) > 1 and (grid[-1] > _LARGEST_GRID or (frames == 1 and grid[-1] != grid[-2])):
+        raise InputError(
+            f"its shape, {array.shape}, seems to be clips, frames, points and columns. Save one "
+            "clip, as (frames, points, columns)"
+        )
+    for entry in array.entries:
+        points = structured_to_unstructured(entry) if array.dtype.names else entry
+        yield points.reshape(-1, points.shape[-1])
+
+
+def _table(array: Array, file_number: str) -> Iterator[_Piece]:
+    """An array of (points, columns). In a folder, it may also be empty or transposed."""
+    fields, entries = array.dtype.names, iter(array.entries)
+    if not math.prod(array.shape) and file_number:
+        yield _Piece(file_number, np.empty((0, 3)), fields)
+        return
+    if not (_is_frame if file_number else _holds_points)(array.shape, array.dtype):
+        raise InputError(f"it is {array.dtype} of shape {array.shape}. {_SHAPES}")
+    while rows := list(itertools.islice(entries, _BLOCK_ROWS)):
+        table = np.array(rows, array.dtype)
+        yield _Piece(file_number, structured_to_unstructured(table) if fields else table, fields)
+
+
+def _is_frame(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    is_transposed = math.prod(shape[1:]) <= MAX_POINTS and _holds_points(shape[::-1], dtype)
+    return is_transposed or _holds_points(shape, dtype)
+
+
+def _has_columns_first(head: list[_Piece]) -> bool:
+    """Whether the frames are (columns, points), as is usual in MATLAB."""
+    heights, widths = map(set, zip(*(p.points.shape for p in head if p.points.size), strict=True))
+    return len(heights) == 1 and (len(widths) > 1 or not 3 <= min(widths) <= MAX_COLUMNS)
 
 
 def _holds_points(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -156,63 +198,82 @@ def _holds_points(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
     return fits and set(kinds) <= set("fiu")
 
 
-def _choose(arrays: dict[str, tuple[tuple[int, ...], np.dtype[Any]]]) -> str:
-    """The name of the one array that can be points, or else of the one that is named so."""
-    fitting = [n for n, (shape, t) in arrays.items() if t.kind == "O" or _holds_points(shape, t)]
-    named = [name for name in fitting if (classify(name) or ("",))[0] == "cloud"]
-    if len(named or fitting) != 1:
-        listed = ", ".join(f"{name} {shape}" for name, (shape, _) in arrays.items())[:300]
-        remedy = "Keep one, or call it points" if fitting else _SHAPES
+def _choose(arrays: dict[str, Array]) -> Array:
+    """The one array that can be points or is named so, or several that hold them together."""
+    if joined := _join_columns(arrays) or _join_frames(arrays):
+        return joined
+    fitting = [
+        name
+        for name, array in arrays.items()
+        if (array.dtype.kind == "O" or _holds_points(array.shape, array.dtype))
+        and not is_not_a_point(name)
+    ]
+    named = [name for name in arrays if _role(name) == "cloud" and not is_not_a_point(name)]
+    lone = [name for name, array in arrays.items() if _is_one_point(array)]
+    candidates = [name for name in named if name in fitting] or fitting or named or lone
+    if len(candidates) != 1:
+        listed = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())[:300]
+        remedy = "Keep one, or call it points" if fitting else f"{_SHAPES}, and are not tracks"
         count = "several arrays" if fitting else "no array"
-        raise InputError(
-            f"it has {count} that could be points: {listed or 'it is empty'}. {remedy}"
-        )
-    return (named or fitting)[0]
+        raise InputError(f"it has {count} that could be points: {listed or 'none'}. {remedy}")
+    array = arrays[candidates[0]]
+    if _is_one_point(array):
+        return Array((1, *array.shape), array.dtype, [np.array(list(array.entries))])
+    return array
 
 
-def _open_array(path: Path, resources: ExitStack) -> _Array:
-    with path.open("rb") as file:
-        start = file.read(10)
-        file.seek(0)
-        if start.startswith(b"\x93NUMPY"):
-            return _refusing_pickles(npy.read_header(file), npy.read_file(path))
-    if start.startswith(b"PK"):
-        archive = resources.enter_context(zipfile.ZipFile(path))
-        headers = {}
-        for member in archive.namelist():
-            if member.endswith(".npy"):
-                with archive.open(member) as stored:
-                    headers[member.removesuffix(".npy")] = npy.read_header(stored)
-        name = _choose({name: (header.shape, header.dtype) for name, header in headers.items()})
-        return _refusing_pickles(headers[name], npy.read_member(archive, name, path))
-    return _open_matlab73(path, resources) if start == b"MATLAB 7.3" else _open_matlab5(path)
+def _is_one_point(array: Array) -> bool:
+    is_vector = len(array.shape) == 1 and not array.dtype.names
+    return is_vector and _holds_points((1, *array.shape), array.dtype)
 
 
-def _refusing_pickles(header: npy.Header, entries: Iterator[NDArray[Any]]) -> _Array:
-    if header.dtype.hasobject:
-        raise InputError(
-            "it holds pickled Python objects, which are never loaded because they can run code. "
-            "Save the frames as one array, padded with zeros, or as a file each"
-        )
-    return _Array(header.shape, header.dtype, entries)
+def _join_columns(arrays: dict[str, Array]) -> Array | None:
+    """From an array for each of x, y, z and so on, all (points,) or all (frames, points)."""
+    plain = {
+        name.rpartition(".")[2]: array
+        for name, array in arrays.items()
+        if array.dtype.kind in "fiu" and _role(name) and not is_not_a_point(name)
+    }
+    found = columns_by_role(list(plain))
+    if missing_axes(found):
+        return None
+    shape = plain[(found["x"] or found["range"])[0].name].shape
+    columns = {name: array.entries for name, array in plain.items() if array.shape == shape}
+    if len(shape) not in (1, 2):
+        return None
+    dtype, rows = np.dtype([(name, float) for name in columns]), zip(*columns.values(), strict=True)
+    if len(shape) == 1:
+        return Array(shape, dtype, cast(Iterable[NDArray[Any]], rows))
+    return Array(shape, dtype, (unstructured_to_structured(np.stack(r, 1), dtype) for r in rows))
 
 
-def _open_matlab73(path: Path, resources: ExitStack) -> _Array:
-    """MATLAB 7.3 is HDF5, with the axes in reverse order."""
-    import h5py
+def _join_frames(arrays: dict[str, Array]) -> Array | None:
+    """From `arr_0`, `arr_1` and so on, each of which is a frame."""
+    stems = {name.rstrip(string.digits) for name in arrays}
+    numbered = all(re.search(r"(?<!\d)\d{1,9}$", name, re.ASCII) for name in arrays)
+    flat = all(len(a.shape) <= 2 and a.dtype.kind in "fiu" for a in arrays.values())
+    if len(arrays) < 3 or len(stems) > 1 or not (numbered and flat) or is_not_a_point(*stems):
+        return None
+    if max(math.prod(array.shape) for array in arrays.values()) > MAX_POINTS * MAX_COLUMNS:
+        return None
+    stem = stems.pop()
+    in_order = [arrays[name] for name in sorted(arrays, key=lambda name: int(name[len(stem) :]))]
+    frames = (np.array(list(a.entries) if math.prod(a.shape) else [], ndmin=2) for a in in_order)
+    return Array((len(arrays),), np.dtype(object), frames)
 
-    file = resources.enter_context(h5py.File(path, "r"))
-    links = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
-    arrays = {name: file[name] for name in links if isinstance(file[name], h5py.Dataset)}
-    data = arrays[_choose({name: ((a.shape or ())[::-1], a.dtype) for name, a in arrays.items()})]
-    if data.dtype.kind == "O":
-        raise InputError("its cell array is not read from MATLAB 7.3. Save it with -v7")
-    step = max(1, 500_000 // math.prod(data.shape[:-1]))
-    blocks = (data[..., start : start + step].T for start in range(0, data.shape[-1], step))
-    return _Array(data.shape[::-1], data.dtype, itertools.chain.from_iterable(blocks))
+
+def _frame_times(arrays: dict[str, Array], points: Array) -> Iterator[float]:
+    """From an array with a time for each frame, or else NaN."""
+    for name, array in arrays.items():
+        is_vector = array.shape == points.shape[:1] and array.dtype.kind in "fiu"
+        if is_vector and _role(name) == "time":
+            return map(float, array.entries)
+    return itertools.repeat(math.nan)
 
 
-def _open_matlab5(path: Path) -> _Array:
-    arrays = matlab5.read_variables(path)
-    data = arrays[_choose({name: (array.shape, array.dtype) for name, array in arrays.items()})]
-    return _Array(data.shape, data.dtype, data.ravel() if data.dtype.kind == "O" else data)
+def _has_frame_axis(array: Array) -> bool:
+    return array.dtype.kind == "O" or len(array.shape) + bool(array.dtype.names) > 2
+
+
+def _role(name: str) -> str:
+    return (classify(name.rpartition(".")[2]) or ("",))[0]

@@ -18,9 +18,15 @@ from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.sensors.folders import Files
 from milliflow.sensors.source import DropCounts, Source
-from milliflow.sensors.table.columns import Column, Columns, find_columns
+from milliflow.sensors.table.columns import (
+    Columns,
+    columns_by_role,
+    find_columns,
+    is_not_a_point,
+    missing_axes,
+)
 from milliflow.sensors.table.frames import read_table
-from milliflow.sensors.table.rows import ORDINAL, Rows, spread
+from milliflow.sensors.table.rows import ORDINAL, STAMP, Rows, spread
 
 MAX_MESSAGE_BYTES = 1 << 24
 
@@ -33,8 +39,13 @@ _SEPARATOR = b"\n---"
 _FIELD = rb"\n[ -]*(%b):(.*(?:\n *- (?:[-+.\d]|nan|inf).*)*)(?=\n)"
 _ANY_FIELD = re.compile(_FIELD % rb"\w+")
 _LIST_ITEM = re.compile(rb"(?!- )[^\s,\[\]]+")
+# A field with fields or items under it, which are indented further or start with a dash.
+_BLOCK = rb"\n( *)(?:%b): *\r?(?:\n\1[ -](?!--).*)+"
+_PARENT = re.compile(rb"\n *(\w+): *\r?(?=\n)")
+_VECTORS = (b"velocity", b"acceleration", b"size", b"orientation", b"twist")
+# sensor_msgs/PointCloud names each of its lists in a field of its own.
+_CHANNEL = re.compile(rb"name: *[\"']?(\w+)[\"']?\s+values:")
 _STAMP_KEYS = ((b"secs", b"nsecs"), (b"sec", b"nanosec"))
-_STAMP = Column(-2, "stamp", "time", 0, 1.0)
 
 
 def open_echo(files: Files) -> Source:
@@ -55,7 +66,9 @@ class _Layout:
     """The fields of a topic's messages, as its first ones show them."""
 
     def __init__(self, head: list[bytes], origin: Path) -> None:
-        samples = [_lists(_ANY_FIELD.findall(message)) for message in head]
+        self._has_channels = any(map(_CHANNEL.search, head))
+        self._others = _other_vectors(head)
+        samples = [_lists(_ANY_FIELD.findall(self._tidy(message))) for message in head]
         fullest = max(([k for k, v in s.items() if v] for s in samples), key=len, default=[])
         if b"point_step" in fullest:
             raise InputError(
@@ -64,7 +77,12 @@ class _Layout:
             )
         self._stamp = next((keys for keys in _STAMP_KEYS if set(keys) <= set(fullest)), ())
         keys = [key for key in fullest if key not in self._stamp]
-        columns = find_columns([key.decode() for key in keys], origin)
+        names = [key.decode() for key in keys]
+        if self._others and missing_axes(columns_by_role(names)):
+            raise InputError(
+                f"{origin} holds a tracker's targets, and no point cloud. Echo the radar's points"
+            )
+        columns = find_columns(names, origin)
         self.value_keys = [keys[column.position] for column in columns.values if column]
         sizes = [len(sample.get(self.value_keys[0], ())) for sample in samples]
         self._has_lists = sum(size > 1 for size in sizes) > sizes.count(1) / 10
@@ -74,8 +92,14 @@ class _Layout:
         wanted = [*self._stamp, *self._label_keys, *self.value_keys]
         self._fields = re.compile(_FIELD % b"|".join(wanted))
 
+    def _tidy(self, message: bytes) -> bytes:
+        """Leave out the x, y and z that are not a point's, and put each list under its name."""
+        if self._others:
+            message = self._others.sub(b"", message)
+        return _CHANNEL.sub(rb"\1:", message) if self._has_channels else message
+
     def _with_frames(self, columns: Columns) -> Columns:
-        columns = replace(columns, times=[_STAMP, *columns.times], ros=True)
+        columns = replace(columns, times=[STAMP, *columns.times], ros=True)
         if self._has_lists:
             return replace(columns, frames=[ORDINAL], index=None)
         # `frame_id` names the axes, and `seq` counts messages, which here are points.
@@ -84,7 +108,7 @@ class _Layout:
 
     def parse(self, message: bytes) -> tuple[list[float], list[tuple[float, ...]]]:
         """A message's time and labels, and its points. Raises if it is not whole."""
-        pairs = self._fields.findall(message)
+        pairs = self._fields.findall(self._tidy(message))
         fields = dict(pairs)
         if self._has_lists:
             lists = _lists(pairs)
@@ -103,10 +127,26 @@ class _Layout:
         return [stamp[0] + stamp[1] / 1e9 or math.nan, *labels], points
 
 
+def _other_vectors(head: list[bytes]) -> re.Pattern[bytes] | None:
+    """A pattern for the fields that hold a track's x, y and z, or a velocity's, if there are any."""
+    text = b"".join(head)
+    parents = sorted(set(_PARENT.findall(text)))
+    has_points = b"points" in parents or b"detections" in parents
+    names = [
+        name
+        for name in parents
+        # Some drivers call their points targets.
+        if (name in _VECTORS or is_not_a_point(name.decode()))
+        and (has_points or not name.startswith(b"target"))
+        and any(b" x:" in block[0] for block in re.finditer(_BLOCK % name, text))
+    ]
+    return re.compile(_BLOCK % b"|".join(names)) if names else None
+
+
 def _blocks(
     messages: Iterator[bytes], layout: _Layout, origin: Path, losses: DropCounts
 ) -> Iterator[Rows]:
-    positions = [ORDINAL.position, _STAMP.position, *layout.label_positions]
+    positions = [ORDINAL.position, STAMP.position, *layout.label_positions]
     no_point, found_any = [(math.nan,) * len(layout.value_keys)], False
     numbered = enumerate(messages)
     while True:

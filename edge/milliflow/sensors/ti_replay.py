@@ -19,6 +19,7 @@ from milliflow.frames import Frame
 from milliflow.sensors.folders import Files
 from milliflow.sensors.frame_numbers import NumberCheck
 from milliflow.sensors.source import DropCounts, Source
+from milliflow.sensors.table.cells import parse_time
 from milliflow.sensors.table.clock import unix_scale
 from milliflow.sensors.ti.placement import sensor_position
 
@@ -26,6 +27,10 @@ logger = logging.getLogger(__name__)
 
 MAX_BYTES = 1 << 28
 """Each file is loaded whole."""
+
+
+class _NotJsonError(InputError):
+    pass
 
 
 class _Replay(NamedTuple):
@@ -63,10 +68,13 @@ def _read_files(files: Files, loaded: list[_Replay]) -> Iterator[Frame | None]:
     """None is a frame that the visualiser could not parse. `loaded` gives up the first file."""
     opening, done = None, 0
     for path in files.parts:
-        if path == files.parts[-1] and not loaded and not path.stat().st_size:
-            logger.warning("%s is empty: the visualiser was closed as it saved", path)
+        try:
+            commands, entries = loaded.pop() if loaded else _load(path)
+        except _NotJsonError:
+            if path != files.parts[-1]:
+                raise
+            logger.warning("%s is cut short, and left out: it was still being saved", path)
             break
-        commands, entries = loaded.pop() if loaded else _load(path)
         # Most versions never clear their list, so each file repeats all the files before it.
         start = _identity(entries[0])
         done = done if start == opening and len(entries) >= done else 0
@@ -91,7 +99,7 @@ def _read_entries(
             points = np.asarray(data.get("pointCloud", ()), float)
             count = int(data.get("numDetectedPoints", len(points)))
             points = points[:count] if points.size else np.empty((0, 5))
-            stamp = float(entry.get("timestamp") or math.nan)
+            stamp = parse_time(str(entry.get("timestamp")))
             with np.errstate(all="ignore"):
                 xyz = points[:, :3]
                 # The visualiser moves each frame's points in place, for display, after it has
@@ -125,7 +133,7 @@ def _load(path: Path) -> _Replay:
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged or cut short: {error}") from None
+        raise _NotJsonError(f"{path} is damaged or cut short: {error}") from None
     entries = content.get("data") if isinstance(content, dict) else content
     if not isinstance(entries, list) or not entries:
         raise InputError(f"{path} has no list of frames under 'data', as TI's visualiser saves")

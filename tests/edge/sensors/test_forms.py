@@ -131,7 +131,7 @@ def test_a_replay_leaves_out_frames_that_the_visualiser_could_not_parse(tmp_path
     path.write_text(path.read_text().replace('"error": 0', '"error": 2', 1))
     (tmp_path / "replay_2.json").touch()
     assert [frame.number for frame in read(tmp_path)] == [2, 3]
-    assert "replay_2.json is empty" in caplog.text
+    assert "replay_2.json is cut short" in caplog.text
 
 
 @pytest.mark.parametrize(

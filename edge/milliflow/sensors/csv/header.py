@@ -10,14 +10,19 @@ from typing import NamedTuple
 
 from milliflow.errors import InputError
 from milliflow.sensors.table.cells import ABSENT, parse_number
-from milliflow.sensors.table.columns import classify, columns_by_role, missing_axes
+from milliflow.sensors.table.columns import (
+    check_no_greek_angles,
+    classify,
+    columns_by_role,
+    is_not_a_point,
+    missing_axes,
+)
 
 TITLE_LINES = 200
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _FULL_SCORE = 7
 _DIGITS = re.compile(r"\d+")
-_POINT_PREFIXES = ("point", "points", "pt", "obj", "det", "p")
 _TI_MAGIC = re.compile(r"\W{0,4}".join(rf"(?:0x|x)?0?{byte}" for byte in "21436587"))
 _PYTHON_OBJECT = re.compile(r"\b[A-Za-z]\w{0,40}\(\w{1,40}=|\{['\"]\w{1,40}['\"]:")
 
@@ -27,22 +32,38 @@ class Header(NamedTuple):
     delimiter: str
     lines: int
     """How many lines stand above the first row."""
+    given: bool = False
+    """Whether the names are the user's, who may leave the last columns unnamed."""
 
 
 def split(line: str, delimiter: str) -> list[str]:
     """One line's cells. A space as the delimiter stands for any white space."""
-    if '"' not in line:
-        return line.split(None if delimiter == " " else delimiter)
-    return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    if '"' in line:
+        return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    cells = line.split(None if delimiter == " " else delimiter)
+    return _join_lists(cells, delimiter) if "[" in line else cells
+
+
+def _join_lists(pieces: list[str], delimiter: str) -> list[str]:
+    """A list that was printed with no quotes around it is still one cell."""
+    cells, start, depth = [], 0, 0
+    for end, piece in enumerate(pieces, start=1):
+        if depth or piece.lstrip().startswith("["):
+            depth = max(depth + piece.count("[") - piece.count("]"), 0)
+        if not depth:
+            cells.append(delimiter.join(pieces[start:end]))
+            start = end
+    return cells + pieces[start:]
 
 
 def without_number(name: str) -> tuple[str, str]:
     """`pointx12` is (`pointx`, `12`). The number is empty for a name that is not a point's."""
     numbers = _DIGITS.findall(name[:100])
-    if len(numbers) == 1 and not classify(name):
+    if len(numbers) == 1 and (not classify(name) or f"[{numbers[0]}]" in name):
         bare = re.sub(r"\[\d+\]|\d+", "", name)
-        shorter = (re.sub(rf"(?i)^(field\.)?{prefix}", "", bare) for prefix in _POINT_PREFIXES)
-        return next(filter(classify, itertools.chain([bare], shorter)), bare), numbers[0]
+        # Whatever stands before the number may name the list of points, as in `returns3.range`.
+        after = "" if is_not_a_point(name) else name.partition(numbers[0])[2].lstrip("]")
+        return next(filter(classify, [bare, after]), bare), numbers[0]
     return name, ""
 
 
@@ -57,7 +78,12 @@ def find_header(lines: list[str], path: Path) -> Header:
             if score == _FULL_SCORE:
                 break
     if best[1] is None or best[0] < 2:
-        raise InputError(f"{path} {_why_no_header(lines)}")
+        check_not_printed_data(lines, path)
+        check_no_greek_angles(re.findall(r"\w+", lines[0][:2000]), path)
+        raise InputError(
+            f"{path} has no header that names the x, y and z columns in its first {TITLE_LINES} "
+            "lines. Name its columns in order, as in --columns frame,x,y,z,doppler,intensity"
+        )
     return _with_units(best[1], lines)
 
 
@@ -72,7 +98,7 @@ def first_row(lines: list[str], names: Sequence[str], path: Path) -> Header:
             cells = split(line, delimiter)
             fits = len(cells) >= len(names) and _DIGITS.search(line)
             if fits and all(_is_value(cells[position]) for position in positions):
-                return Header(list(names), delimiter, number)
+                return Header(list(names), delimiter, number, given=True)
     raise InputError(
         f"{path} has no row of numbers that fits the {len(names)} names of --columns in its first "
         f"{len(lines)} lines. The last of those is {next(filter(None, lines[::-1]))[:80]!r}"
@@ -114,19 +140,16 @@ def _is_value(cell: str) -> bool:
     return True
 
 
-def _why_no_header(lines: list[str]) -> str:
+def check_not_printed_data(lines: list[str], path: Path) -> None:
+    """Give the true cause for lines that have no columns of coordinates, where it shows."""
     text = "\n".join(line[:2000] for line in lines)
     if _TI_MAGIC.search(text):
-        return (
-            "holds a TI board's UART packets spelt out as text, not points. Write those bytes to "
-            "a .bin file, and give that"
+        raise InputError(
+            f"{path} holds a TI board's UART packets spelt out as text, not points. Write those "
+            "bytes to a .bin file, and give that"
         )
     if _PYTHON_OBJECT.search(text):
-        return (
-            "holds printed Python objects, not columns of numbers. Have its logger write a row "
-            "for each point, under a header such as frame,x,y,z"
+        raise InputError(
+            f"{path} holds printed Python objects, not columns of numbers. Have its logger write a "
+            "row for each point, under a header such as frame,x,y,z"
         )
-    return (
-        f"has no header that names the x, y and z columns in its first {TITLE_LINES} lines. "
-        "Name its columns in order, as in --columns frame,x,y,z,doppler,intensity"
-    )

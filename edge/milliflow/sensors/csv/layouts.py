@@ -1,8 +1,10 @@
 """How a CSV holds its points: a row for each point, or a row for each frame."""
 
+import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +12,8 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.errors import InputError
-from milliflow.sensors.csv.header import Header, without_number
-from milliflow.sensors.csv.rows import Cells, RowParser
+from milliflow.sensors.csv.header import Header, check_not_printed_data, without_number
+from milliflow.sensors.csv.rows import Cells, RowParser, filled_width
 from milliflow.sensors.table.cells import ABSENT
 from milliflow.sensors.table.columns import (
     Columns,
@@ -24,7 +26,7 @@ from milliflow.sensors.table.rows import bad_cell, blank_padding, spread
 from milliflow.sensors.table.unnamed import assume_names
 
 # What Python, NumPy, JSON and MATLAB print around the numbers of a list.
-_LIST_SYNTAX = re.compile(r"dtype=\w+|np\.\w+|array|[\[\](){},;|]")
+_LIST_SYNTAX = re.compile(r"dtype=\w+|np\.\w+|array(?:\('[fd]')?|[\[\](){},;|']")
 _NESTED = re.compile(r"\s*(?:array\()?\[\s*(?:array\()?[\[(]")
 _INNER_END = re.compile(r"[\])]")
 _LIST = re.compile(r"\s*(?:[\[{]|array\(|\([^)]*,)|\s*-?[\d.]*\.\d+\s*[,;| ]\s*-?\d*\.\d")
@@ -48,9 +50,11 @@ def find_layout(header: Header, rows: list[list[str]], path: Path) -> Layout:
     for column in found["cloud"]:
         if nested := [cell for cell in sample(column.position) if _NESTED.match(cell)]:
             return _nested_lists(header, column.position, nested, path)
-    if layout := _numbered_columns(header, path):
+    if layout := _repeating_columns(header, rows, path) or _numbered_columns(header, path):
         return layout
-    columns = find_columns(header.names, path)
+    if missing_axes(found):
+        check_not_printed_data([header.delimiter.join(cells) for cells in rows], path)
+    columns = find_columns(_without_track(header.names, rows), path)
     _check_one_kind_of_row(header, rows, path)
     values = [column for column in columns.values if column]
     positions, labels = [c.position for c in values], [c.position for c in columns.labels]
@@ -58,6 +62,28 @@ def find_layout(header: Header, rows: list[list[str]], path: Path) -> Layout:
         return _list_cells(header, columns)
     large = [c.position for c in values if c.role == "intensity" or (c.scale or 1) < 0.1]
     return Layout(columns, RowParser(header, positions, labels, large), None)
+
+
+def _without_track(names: list[str], rows: list[list[str]]) -> list[str]:
+    """Blank a set of coordinates that stands beside the points' own, once for many of them."""
+    sets = defaultdict(list)  # By what their names have in common.
+    for position, name in enumerate(names):
+        role = (classify(name) or ("",))[0]
+        if role in ("x", "y", "z"):
+            sets[re.sub("[xyz]", "", name.lower())].append(position)
+        elif role in ("range", "azimuth", "elevation"):
+            sets["spherical"].append(position)
+
+    def points_per_row(positions: list[int]) -> float:
+        cells = [[row[i] for i in positions] for row in rows if len(row) > positions[-1]]
+        if any(_LIST.match(first) for first, *_ in cells):
+            return np.inf
+        return (1 + sum(a != b for a, b in itertools.pairwise(cells))) / max(len(cells), 1)
+
+    whole = [s for s in sets.values() if not missing_axes(columns_by_role([names[i] for i in s]))]
+    rates = list(map(points_per_row, whole)) if len(whole) > 1 else []
+    track = {i for s, rate in zip(whole, rates, strict=False) if rate < max(rates) / 2 for i in s}
+    return ["" if position in track else name for position, name in enumerate(names)]
 
 
 def _check_one_kind_of_row(header: Header, rows: list[list[str]], path: Path) -> None:
@@ -71,17 +97,64 @@ def _check_one_kind_of_row(header: Header, rows: list[list[str]], path: Path) ->
                 )
 
 
+def _repeating_columns(header: Header, rows: list[list[str]], path: Path) -> Layout | None:
+    """Rows that repeat the header's last set of columns for as many points as they have."""
+    names, widths = header.names, {filled_width(cells) for cells in rows}
+    if max(widths, default=0) < len(names) + 6 or (header.given and len(widths) < 3):
+        return None
+    if sets := _numbered_sets(names):
+        first, last = (min(each.values()) for each in (sets[0], sets[-1]))
+        point = [without_number(name)[0] for name in names[last:]]
+    else:
+        found = columns_by_role(names)
+        first = min((c.position for role in ("x", "range") for c in found[role][:1]), default=0)
+        point = names[first:]
+    repeats = all(width <= first or (width - first) % len(point) == 0 for width in widths)
+    if not repeats or missing_axes(columns_by_role(point)) or any(map(_is_label, point)):
+        return None
+    columns = find_columns([name if _is_label(name) else "" for name in names[:first]] + point, path)
+    order = [column.position - first for column in columns.values if column]
+
+    def clouds(cells: Cells, path: Path) -> list[Floats]:
+        found = []
+        for cell, line in zip(cells.texts[first], cells.lines, strict=True):
+            numbers = _numbers(cell, point[0], place := f"{path}, line {line}")
+            if len(numbers) % len(point):
+                raise InputError(
+                    f"{place}: its {len(numbers)} numbers are not whole points of {len(point)}, so "
+                    "its columns may have shifted. Mend or delete the line"
+                )
+            points = np.reshape(numbers, (-1, len(point)))[:, order]
+            found.append(blank_padding(spread(points, columns)) if numbers else _NO_POINT)
+        return found
+
+    columns = replace(columns, index=None)
+    labels = [column.position for column in columns.labels]
+    return Layout(columns, RowParser(header, [], [*labels, first], rest=first), clouds)
+
+
+def _numbered_sets(names: list[str]) -> list[dict[str, int]]:
+    """For each numbered point, the position of each of its columns, by name."""
+    # pandas renames repeats of `x` as `x.1`, `x.2` and so on.
+    renamed = {name[:-2] for name in names if name.endswith(".1")}
+    totals, seen = Counter(names), Counter[str]()
+    position_from_name: dict[str, dict[str, int]] = defaultdict(dict)  # By the point's number.
+    for position, name in enumerate(names):
+        bare, number = without_number(name)
+        if name in renamed or totals[name] > 2:
+            bare, number = name, str(seen[name])
+            seen[name] += 1
+        elif name.rpartition(".")[0] in renamed and number:
+            bare = name.rpartition(".")[0]
+        if number:
+            position_from_name[number][bare.strip()] = position
+    in_order = [position_from_name[number] for number in sorted(position_from_name, key=int)]
+    return [each for each in in_order if not missing_axes(columns_by_role(list(each)))]
+
+
 def _numbered_columns(header: Header, path: Path) -> Layout | None:
     """`x1,y1,z1,x2,y2,z2...`, with a set of columns for each point."""
-    # pandas renames repeats of `x` as `x.1`, `x.2` and so on.
-    repeated = {name[:-2] for name in header.names if name.endswith(".1")}
-    position_from_name: dict[str, dict[str, int]] = defaultdict(dict)  # By the point's number.
-    for position, name in enumerate(header.names):
-        bare, number = without_number(f"{name}.0" if name in repeated else name)
-        if number:
-            position_from_name[number][bare] = position
-    in_order = [position_from_name[number] for number in sorted(position_from_name, key=int)]
-    sets = [s for s in in_order if not missing_axes(columns_by_role(list(s)))]
+    sets = _numbered_sets(header.names)
     # Two sets beside plain coordinates are more likely the corners of a box.
     if len(sets) < (2 if missing_axes(columns_by_role(header.names)) else 3):
         return None

@@ -38,7 +38,7 @@ def _frames(
         layout.parser.learn(sample, path)
         columns, counted = layout.columns, _what_counts_frames(files, layout, sample)
         if counted:
-            columns = replace(columns, frames=[ORDINAL])
+            columns = replace(columns, frames=[*columns.frames, ORDINAL])
         with closing(_read_files(files, names, layout, counted)) as blocks:
             decimal = layout.parser.decimal
             yield from read_table(blocks, columns, files.path, mounted=mounted, decimal=decimal)
@@ -78,17 +78,20 @@ def _under_header(
 
 
 def _what_counts_frames(files: Files, layout: Layout, sample: list[list[str]]) -> str | None:
-    """`row` or `file`, where each of those is a frame and no column numbers them."""
+    """`row` or `file`, where each of those is a frame unless a column numbers them."""
     columns = layout.columns
-    if columns.frames:
-        return None
     if layout.clouds:
+        if columns.frames:
+            return None
         # A tracker's log has a row for each person, and their times say which belong together.
         ids = columns_by_role(layout.parser.header.names)["track id"]
         people = {cell for row in sample for c in ids[:1] for cell in row[c.position :][:1]}
         return None if len(people) > 1 and columns.times else "row"
-    times = {tuple(row[c.position : c.position + 1]) for c in columns.times[:1] for row in sample}
-    return "file" if files.is_folder and len(times) <= 1 else None
+    labels = columns.frames or columns.times[:1]
+    if any(column.name == "frame_id" for column in labels):  # In ROS, it names the axes.
+        labels = [*labels, *columns.times]
+    changes = any(len({tuple(row[c.position :][:1]) for row in sample}) > 1 for c in labels)
+    return "file" if files.is_folder and not changes else None
 
 
 def _read_files(

@@ -110,6 +110,8 @@ class RowParser:
     """The numeric columns whose values may have thousands marks."""
     ends: Sequence[int] = ()
     """The numbers of cells at which a row may end early, because it has no more points."""
+    rest: int | None = None
+    """The position from which all of a row's cells are joined, as one cell of text."""
     decimal: str = field(init=False, default=".")
     _fewest: int = field(init=False, default=0)
     _most: int = field(init=False, default=0)
@@ -119,9 +121,12 @@ class RowParser:
     def learn(self, rows: list[list[str]], path: Path) -> None:
         """Take the decimal mark and the rows' width from the first rows, and check the header."""
         names, used = self.header.names, {*self.numeric, *self.textual}
+        if self.rest is not None:
+            self._fewest, self._most = self.rest, self.rest + 1
+            return
         text = "".join(row[i] for row in rows for i in self.numeric[:3] if i < len(row))
         self.decimal = "," if text.count(",") > text.count(".") else "."
-        widths = sorted(map(_filled_width, rows)) or [len(names)]
+        widths = sorted(map(filled_width, rows)) or [len(names)]
         usual = widths[len(widths) // 2]
         # A row may lack trailing columns that are unused and mostly empty, or are never there.
         self._fewest = 1 + max((i for i in used if i < widths[-1]), default=0)
@@ -151,7 +156,8 @@ class RowParser:
     def parse(self, lines: Lines) -> Iterator[Cells]:
         path, first, texts, unfinished = lines
         whole = texts[:-1] if unfinished else texts
-        yield self._parse_regular(whole, first) or self._parse_each(whole, first, path)
+        regular = self._parse_regular(whole, first) if self.rest is None else None
+        yield regular or self._parse_each(whole, first, path)
         if unfinished and texts[-1].strip():
             number = first + len(whole)
             try:
@@ -237,8 +243,10 @@ class RowParser:
         """A row's cells, padded to the header's width. None for a line that is not a row."""
         names, used = self.header.names, (*self.numeric, *self.textual)
         cells = split(text, self.header.delimiter)
-        width = _filled_width(cells)
         repeats_header = len(cells) > used[0] and cells[used[0]].strip() == names[used[0]]
+        if self.rest is not None:
+            cells[self.rest :] = [" ".join(cells[self.rest : filled_width(cells)])]
+        width = filled_width(cells)
         if not width or repeats_header or (0 in used and _COMMENT.match(text)):
             return None
         is_empty_frame = width <= min(self.numeric, default=0) and _DIGIT.match(text)
@@ -260,7 +268,8 @@ class RowParser:
             raise bad_cell(f"{path}, line {line}", cells[position], name, "a number") from None
 
 
-def _filled_width(cells: list[str]) -> int:
+def filled_width(cells: list[str]) -> int:
+    """How many cells there are, up to the last that holds something."""
     width = len(cells)
     while width and cells[width - 1].strip().lower() in ABSENT:
         width -= 1

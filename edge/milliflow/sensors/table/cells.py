@@ -11,10 +11,10 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,\s'\u2019]\d{3})+([.,]\d*)?")
 _LONGEST_TIME = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # As in file names: 20240305091520123 and 2024-03-05_09-15-20.123.
-_YEAR_FIRST = re.compile(r"(20[0-3]\d)" + r"\D?(\d\d)" * 5 + r"\D?(\d*)")
+YEAR_FIRST = re.compile(r"(20[0-3]\d)" + r"\D?(\d\d)" * 5 + r"\D?(\d*)")
 # 05/03/2024 is March or May, so such a date is dropped and the time of day is kept.
 _YEAR_LAST = re.compile(r"^\d\d?([-/.])\d\d?\1\d{2,4}[\sT,_]+")
-_ELAPSED = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)")
+_ELAPSED = re.compile(r"(?:0 days )?(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)")
 _COLON_BEFORE_MS = re.compile(r"(\d:\d\d:\d\d):(\d+)$")
 
 
@@ -37,7 +37,7 @@ def parse_number(text: str, decimal: str | None = None) -> float:
 
 def is_clock_text(text: str) -> bool:
     """Whether a cell is a date or a time of day, and so has no unit to find."""
-    return ":" in text or _YEAR_FIRST.fullmatch(text) is not None
+    return ":" in text or YEAR_FIRST.fullmatch(text) is not None
 
 
 def parse_time(text: str, decimal: str = ".") -> float:
@@ -54,7 +54,7 @@ def parse_time(text: str, decimal: str = ".") -> float:
 
 
 def _clock_seconds(text: str) -> float:
-    if parts := _YEAR_FIRST.fullmatch(text):
+    if parts := YEAR_FIRST.fullmatch(text):
         with suppress(ValueError):
             whole = datetime.fromisoformat("{}-{}-{}T{}:{}:{}+00:00".format(*parts.groups()))
             return whole.timestamp() + float(f"0.{parts[7]}")

@@ -30,6 +30,15 @@ _NAMES_OF_ROLE = {
     "track velocity": "velx vx velocityx xvel",
     "track acceleration": "accx accelerationx xacc",
 }
+# These have other meanings too, so they count only where no name above has the role.
+_LOOSE_NAMES_OF_ROLE = {
+    "azimuth": "bearing horizontalangle angle",
+    "elevation": "verticalangle pitch",
+    "doppler": "dopplerv",
+    "frame": "currentframe scan scanid",
+    "cloud": "pc pcl pcd detections detectedobjects xyz radardata data",
+}
+_LOOSE_RANK = 100
 _METRES = {
     "m meter meters metre metres": 1.0,
     "cm centimeters centimetres": 0.01,
@@ -58,8 +67,9 @@ _UNITS_OF_ROLE = {
 }
 _ROLE_FROM_NAME = {
     name: (role, rank)
-    for role, names in _NAMES_OF_ROLE.items()
-    for rank, name in enumerate(names.split())
+    for table, first in ((_NAMES_OF_ROLE, 0), (_LOOSE_NAMES_OF_ROLE, _LOOSE_RANK))
+    for role, names in table.items()
+    for rank, name in enumerate(names.split(), start=first)
 }
 _SCALE_FROM_ROLE_AND_UNIT = {
     (role, unit): scale
@@ -68,6 +78,10 @@ _SCALE_FROM_ROLE_AND_UNIT = {
     for unit in units.split()
 }
 _ROS_PREFIX = re.compile(r"^(field\.|header\.)+")
+_NOT_A_POINT = re.compile(r"(?i)tra?c?k|target|person|clust|centroid|box|joint|skel|keypoint|label")
+# What may stand around the name of a point's value, as in `pc_x` and `rangeVal`.
+_POINT_PREFIXES = "pointcloud points point pts pt pcl pc cloud detected detection det object obj"
+_POINT_SUFFIX = re.compile(r"[\W_]*(?:val(?:ues?)?|est|list|array)$")
 
 
 class Column(NamedTuple):
@@ -108,6 +122,15 @@ class Columns:
 def classify(name: str) -> tuple[str, int, float | None] | None:
     """A name's role, rank and scale, from forms such as `Pos X [mm]` and `time_s`."""
     text = _ROS_PREFIX.sub("", name[:100].casefold().strip()).replace("°", "deg")
+    if meaning := _meaning(text):
+        return meaning
+    text = _POINT_SUFFIX.sub("", text)
+    stems = [text.removeprefix(p) for p in _POINT_PREFIXES.split() if text.startswith(p)] or [text]
+    role, rank, scale = next(filter(None, map(_meaning, stems)), ("", 0, None))
+    return (role, _LOOSE_RANK + rank, scale) if role in _UNITS_OF_ROLE and role != "time" else None
+
+
+def _meaning(text: str) -> tuple[str, int, float | None] | None:
     if bracketed := re.fullmatch(r"(.+?)[(\[](.*)[)\]]", text):
         role, rank = _ROLE_FROM_NAME.get(_letters(bracketed[1]), ("", 0))
         scale = _SCALE_FROM_ROLE_AND_UNIT.get((role, _letters(bracketed[2])))
@@ -127,13 +150,21 @@ def classify(name: str) -> tuple[str, int, float | None] | None:
     return None
 
 
+def is_not_a_point(name: str) -> bool:
+    """Whether a name says that its coordinates are a track's, a skeleton's or a box's."""
+    return _NOT_A_POINT.search(name) is not None
+
+
 def columns_by_role(names: Sequence[str]) -> dict[str, list[Column]]:
     """Each role's columns, the likeliest first."""
     found: dict[str, list[Column]] = {role: [] for role in _NAMES_OF_ROLE}
     for position, name in enumerate(names):
         if meaning := classify(name):
             found[meaning[0]].append(Column(position, name.strip(), *meaning))
-    return {role: sorted(columns, key=lambda c: c.rank) for role, columns in found.items()}
+    for role, columns in found.items():
+        columns.sort(key=lambda column: column.rank)
+        found[role] = [column for column in columns if column.rank < _LOOSE_RANK] or columns
+    return found
 
 
 def missing_axes(found: dict[str, list[Column]]) -> str:
@@ -146,6 +177,7 @@ def find_columns(names: Sequence[str], origin: object) -> Columns:
     """Raises, naming `origin`, unless the names say without doubt where the points are."""
     found, listed = columns_by_role(names), ", ".join(names)[:300]
     if missing := missing_axes(found):
+        check_no_greek_angles(names, origin)
         raise InputError(
             f"{origin} has no {' or '.join(missing)} column: it names {listed}. Name x, y and z, "
             "or range, azimuth and elevation, in the file or with --columns"
@@ -156,6 +188,8 @@ def find_columns(names: Sequence[str], origin: object) -> Columns:
     spherical = not all(found[axis] for axis in "xyz")
     if spherical:
         position = [_only(found[role], origin) for role in ("range", "azimuth", "elevation")]
+        if not position[2]:
+            check_no_greek_angles(names, origin)
     else:
         position = [*_cartesian([found[axis] for axis in "xyz"], origin)]
     # Only the rank of intensity is used, so any measure of strength will do.
@@ -169,6 +203,14 @@ def find_columns(names: Sequence[str], origin: object) -> Columns:
         tracked=tracked,
         ros=any(_ROS_PREFIX.match(name) for name in names),
     )
+
+
+def check_no_greek_angles(names: Sequence[str], origin: object) -> None:
+    if angles := [name for name in names if re.match(r"(?i)(theta|phi)(?![a-z])", name)]:
+        raise InputError(
+            f"{origin} has {angles[0][:40]!r}, which is azimuth to some and elevation to others. "
+            "Name range, azimuth and elevation, in the file or with --columns"
+        )
 
 
 def ambiguous(columns: Sequence[Column], origin: object) -> InputError:

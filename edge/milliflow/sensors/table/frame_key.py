@@ -82,6 +82,8 @@ def choose_key(head: list[Rows], columns: Columns, decimal: str, origin: object)
         if (kind := evidence.kind_of_id()) and not _misleads(evidence, kind, time, restarts)
     ]
     if ids:
+        if any(evidence.column != ORDINAL and evidence.changes.any() for evidence, _ in ids):
+            ids = [(evidence, kind) for evidence, kind in ids if evidence.column != ORDINAL]
         # Prefer a column that changes, and then numbers to a clock's digits.
         ids.sort(key=lambda item: (not item[0].changes.any(), item[1] != "number"))
         best, kind = ids[0]

@@ -15,6 +15,7 @@ from milliflow.sensors.table import sanity
 from milliflow.sensors.table.cells import is_clock_text, parse_time
 from milliflow.sensors.table.clock import Clock, find_clock, unix_scale
 from milliflow.sensors.table.columns import Column, Columns
+from milliflow.sensors.table.damage import mend_numbers, mend_times
 from milliflow.sensors.table.frame_key import choose_key
 from milliflow.sensors.table.grouping import FrameKey, Group, group_rows
 from milliflow.sensors.table.rows import Rows, replay
@@ -64,7 +65,10 @@ def read_table(
     if doppler and not (trust_doppler or sanity.doppler_is_usable(clouds, doppler.name, origin)):
         doppler = None
     which, clock = _choose_clock(survey[:_TIMED_FRAMES], key, times, origin)
-    frames = (
+    groups = replay(survey, groups)
+    if key.kind == "number":
+        groups = mend_numbers(groups, origin)
+    frames: Iterator[Frame] = (
         Frame(
             None if clock is None else clock.seconds(stamps[which], number),
             cloud[:, :3],
@@ -72,8 +76,10 @@ def read_table(
             None if doppler is None else cloud[:, 3],
             number,
         )
-        for number, stamps, cloud in replay(survey, groups)
+        for number, stamps, cloud in groups
     )
+    if clock is not None:
+        frames = mend_times(frames, origin)
     yield from to_our_axes(frames, origin) if columns.ros and not mounted else frames
 
 

@@ -7,12 +7,16 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from milliflow.arrays import Floats, Ints
+from milliflow.arrays import Bools, Floats, Ints
 from milliflow.errors import InputError
 from milliflow.sensors.table.columns import Column, Columns
 
 ORDINAL = Column(-1, "frame", "frame", 0, None)
 """The frame column that a reader adds where the layout, not a column, parts the frames."""
+STAMP = Column(-2, "stamp", "time", 0, 1.0)
+"""The time column that a reader adds where the times are kept apart from the points."""
+
+_FAR_M = 99
 
 _Item = TypeVar("_Item")
 
@@ -56,9 +60,16 @@ def spread(numbers: Floats, columns: Columns) -> Floats:
 
 
 def blank_padding(values: Floats) -> Floats:
-    """Mark as no point each row of `values`, (rows, 5), whose three coordinates are zero."""
-    values[~np.nan_to_num(values[:, :3]).any(1)] = np.nan
+    """Mark as no point each row of `values`, (rows, 5), that is padding."""
+    values[is_padding(values)] = np.nan
     return values
+
+
+def is_padding(values: Floats) -> Bools:
+    """(rows,): where the three coordinates are one filler, such as 0, NaN, -1 or 9999."""
+    x, y, z = values[:, :3].T
+    same = ((x == y) | np.isnan(y)) & ((x == z) | np.isnan(z))
+    return np.asarray((same & ((x <= 0) | (x >= _FAR_M))) | np.isnan(values[:, :3]).all(1))
 
 
 def replay(head: list[_Item], rest: Iterator[_Item]) -> Iterator[_Item]:

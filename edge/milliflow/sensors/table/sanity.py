@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 FASTEST_MPS = 10.0
 
 _ENOUGH_POINTS = 100
+_ENOUGH_FRAMES = 10
 _MOST_TRACKS = 3
 # The tangent of 79 degrees: no radar sees a whole recording that far from straight ahead.
 _OUT_OF_VIEW = 5.0
@@ -32,7 +33,10 @@ def check_order(numbers: list[int], origin: object) -> None:
 def check_not_tracks(clouds: list[Floats], columns: Columns, origin: object) -> None:
     """A tracker's log has a row or two for each frame, and neither Doppler nor intensity."""
     sizes = [len(cloud) for cloud in clouds if len(cloud)] or [0]
-    if columns.tracked and not any(columns.values[3:]) and np.median(sizes) <= _MOST_TRACKS:
+    x = columns.values[0]
+    one_position = x and "pos" in x.name.lower() and len(sizes) >= _ENOUGH_FRAMES and max(sizes) == 1
+    few_targets = columns.tracked and np.median(sizes) <= _MOST_TRACKS
+    if (one_position or few_targets) and not any(columns.values[3:]):
         raise InputError(
             f"{origin} holds a tracker's targets, with a row for each person, and no point cloud. "
             "Record the radar's points"

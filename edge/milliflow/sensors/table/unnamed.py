@@ -4,6 +4,7 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.errors import InputError
+from milliflow.sensors.table.rows import is_padding
 from milliflow.sensors.table.sanity import FASTEST_MPS
 
 MAX_COLUMNS = 16
@@ -19,7 +20,7 @@ def assume_names(points: Floats, origin: object, remedy: str) -> list[str]:
     ranges, angles and frame numbers are never taken for coordinates.
     """
     points = points[:, :5].astype(float)
-    points = points[np.isfinite(points[:, :3]).all(1) & points[:, :3].any(1)]
+    points = points[np.isfinite(points[:, :3]).all(1) & ~is_padding(points)]
     names = ["x", "y", "z", "doppler", "intensity"][: points.shape[1]]
     if not len(points):
         return names
