@@ -2,8 +2,11 @@
 
 python -m benchmarks.file_readers            # every reader
 python -m benchmarks.file_readers MEGABYTES  # resident memory through a CSV of that size
+python -m benchmarks.file_readers FOLDER     # CSV beside the older checkout in that folder
 """
 
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -27,6 +30,13 @@ FORMS = (
     forms.matlab5,
     forms.matlab73,
 )
+_TIME_READING = """
+import sys, time, milliflow
+next(milliflow.read(sys.argv[1]))
+began_s = time.process_time()
+rows = sum(len(frame.xyz) for frame in milliflow.read(sys.argv[1]))
+print(rows / (time.process_time() - began_s))
+"""
 
 
 def seconds_to_read(form, frames: int) -> float:
@@ -58,7 +68,25 @@ def follow_memory(megabytes: int) -> None:
                 print(f"{points:12,} rows  {rate:10,.0f} rows/s  {resident:4.0f} MB")
 
 
+def compare_csv(older: Path) -> None:
+    """The two take turns, each in its own process, and each one's best run counts."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = forms.point_rows(Path(folder), forms.scene(0, FRAMES[1], POINTS))
+
+        def rate(checkout: Path) -> float:
+            environment = os.environ | {"PYTHONPATH": str(checkout / "edge")}
+            command = [sys.executable, "-c", _TIME_READING, str(path)]
+            return float(subprocess.check_output(command, env=environment, cwd=folder))
+
+        runs = [(rate(older.resolve()), rate(Path(__file__).parents[1])) for _ in range(3)]
+    before, now = map(max, zip(*runs, strict=True))
+    print(f"{before:,.0f} and {now:,.0f} rows/s: {now / before:.1f} times")
+
+
 def main() -> None:
+    if len(sys.argv) > 1 and Path(sys.argv[1]).is_dir():
+        compare_csv(Path(sys.argv[1]))
+        return
     if len(sys.argv) > 1:
         follow_memory(int(sys.argv[1]))
         return

@@ -18,6 +18,8 @@ _MIN_INTERVALS = 8
 """How many to see before trusting a period, or refusing a stream for it."""
 _BURST = 0.25
 """Frames that come at less than this share of the period were read together."""
+_LONG_BURST = 3
+"""More intervals than this in a row, each too short for any radar, are a backlog being read."""
 _FASTEST_RADAR_S = 1 / 32
 _SLACK = 1.05
 
@@ -74,6 +76,9 @@ class FrameClock:
         self._late_s = 0.0
         """How much of the last delay a burst of frames could still make up."""
         self._min_fit_count = _MIN_INTERVALS
+        self._opening = _MIN_INTERVALS
+        """For how many more ordinary intervals a backlog could still spoil the first period."""
+        self._burst = 0
         self._steps.clear()
         self._intervals.clear()
 
@@ -90,6 +95,8 @@ class FrameClock:
         if last is not None:
             interval_s = None if time_s is None or last[0] is None else time_s - last[0]
             numbers = None if number is None or last[1] is None else number - last[1]
+            if self._opening and interval_s is not None:
+                self._skip_backlog(interval_s)
             step = self._step(numbers, interval_s)
             self._restarts = self._restarts + 1 if step is None else 0
             if self._restarts >= _MIN_INTERVALS and not self._accepted:
@@ -122,6 +129,18 @@ class FrameClock:
             assumed=time_s is None and not (self._rate_hz or self._measured),
             clock_offset_s=clock_offset_s,
         )
+
+    def _skip_backlog(self, interval_s: float) -> None:
+        """A host that starts late reads many frames at once. Measure the period after those."""
+        if abs(interval_s) < 1 / MAX_RATE_HZ:
+            self._burst += 1
+            return
+        self._opening -= 1
+        if self._burst > _LONG_BURST:
+            self._fit.clear()
+            self._intervals.clear()
+            self._measured, self._opening = False, 0
+        self._burst = 0
 
     def _step(self, numbers: int | None, interval_s: float | None) -> int | None:
         """How many periods the stream advanced, or None for a restart."""
@@ -192,6 +211,9 @@ class FrameClock:
         self._fit.add(step or 0, time_s)
         # After a restart the old period stands until there is enough to replace it.
         if self._fit.count < (self._min_fit_count if self._measured else 2):
+            return
+        if self._burst > _LONG_BURST and self._fit.count < _WINDOW // 2:
+            self._unit_s = self._default_s
             return
         slope = self._fit.slope()
         self._measured = self._measured or self._fit.count >= _MIN_INTERVALS

@@ -47,7 +47,8 @@ class StallCorrector:
         if self._held:
             self._held.append((item, interval))
             return [*self.flush()] if self._burst_is_over() else []
-        if len(self._usual) >= _MIN_INTERVALS and self._lateness_s([interval]) > LATE_S:
+        may_be_late = interval.seconds > LATE_S and len(self._usual) >= _MIN_INTERVALS
+        if may_be_late and self._lateness_s([interval]) > LATE_S:
             self._held.append((item, interval))
             return []
         self._usual.append(interval)

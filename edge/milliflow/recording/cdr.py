@@ -10,6 +10,9 @@ from milliflow.arrays import Floats
 from milliflow.recording.clouds import DATATYPES, Field, read_columns
 
 _LITTLE_ENDIAN = b"\0\1\0\0"
+_WORD, _SIZES = struct.Struct("<I"), struct.Struct("<3I")
+_STAMP = _SIZE_AND_STRIDE = struct.Struct("<2I")
+_FIELD, _STEPS = struct.Struct("<IB3xI"), struct.Struct("<B3x2I")
 _DATATYPE_FROM_CODE = {code: number for number, code in DATATYPES.items()}
 
 _FIELDS_FROM_TYPE = {
@@ -86,13 +89,13 @@ class _Unpacker:
     def __init__(self, data: bytes) -> None:
         self._data, self._at = memoryview(data)[len(_LITTLE_ENDIAN) :], 0
 
-    def take(self, code: str) -> int:
-        size = struct.calcsize(code)
-        self._at += -self._at % size + size
-        return int(struct.unpack_from(f"<{code}", self._data, self._at - size)[0])
+    def words(self, layout: struct.Struct) -> tuple[int, ...]:
+        """Values that start on a multiple of four bytes, and are padded to keep to it."""
+        self._at += -self._at % 4 + layout.size
+        return layout.unpack_from(self._data, self._at - layout.size)
 
     def sequence(self, item_bytes: int = 1) -> memoryview:
-        size = self.take("I") * item_bytes
+        size = self.words(_WORD)[0] * item_bytes
         self._at += -self._at % item_bytes + size
         return self._data[self._at - size : self._at]
 
@@ -133,15 +136,15 @@ def cloud(stamp_ns: int, frame: str, columns: dict[str, np.ndarray[Any, Any]]) -
 def read_cloud(data: bytes) -> tuple[Floats, Floats | None, Floats | None]:
     """xyz, intensity and Doppler."""
     unpacker = _Unpacker(data)
-    unpacker.take("Q")  # The stamp.
+    unpacker.words(_STAMP)
     unpacker.string()
-    height, width, count = map(unpacker.take, "III")
+    height, width, count = unpacker.words(_SIZES)
     fields = []
     for _ in range(count):
         name = unpacker.string().decode()
-        offset, datatype, _ = map(unpacker.take, "IBI")
+        offset, datatype, _ = unpacker.words(_FIELD)
         fields.append(Field(name, offset, datatype))
-    _, point_step, row_step = map(unpacker.take, "BII")
+    _, point_step, row_step = unpacker.words(_STEPS)
     return read_columns(unpacker.sequence(), fields, (height, width), (row_step, point_step))
 
 
@@ -161,11 +164,10 @@ def array(data: bytes, bits: int, size_from_axis: dict[str, int]) -> Message:
 
 def read_array(data: bytes, bits: int) -> memoryview:
     unpacker = _Unpacker(data)
-    for _ in range(unpacker.take("I")):
+    for _ in range(*unpacker.words(_WORD)):
         unpacker.string()
-        unpacker.take("I")
-        unpacker.take("I")
-    unpacker.take("I")
+        unpacker.words(_SIZE_AND_STRIDE)
+    unpacker.words(_WORD)
     return unpacker.sequence(bits // 8)
 
 

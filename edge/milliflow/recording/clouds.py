@@ -1,5 +1,6 @@
 """The table of points inside a PointCloud2."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ DATATYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), sta
 
 _INTENSITY = ("intensity", "snr", "snr_db", "power", "rcs", "amplitude")
 _DOPPLER = ("doppler", "velocity", "v_doppler_mps", "radial_speed", "range_rate", "vr", "v_r")
+_DOPPLER += ("radial_velocity", "doppler_velocity", "vel", "v")
 
 
 class Field(NamedTuple):
@@ -33,23 +35,34 @@ def read_columns(
     count = shape[0] * shape[1]
     if count > MAX_POINTS:
         raise InputError(f"a cloud has {count:,} points; the limit is {MAX_POINTS:,}")
-    field_from_name = {field.name.lower(): field for field in fields}
+    axes, *extras = _wanted(tuple(fields))
+    if not count:
+        intensity, doppler = (field and np.empty(0, np.float32) for field in extras)
+        return np.empty((0, 3), np.float32), intensity, doppler
+    if len(axes) < 3:
+        names = ", ".join(field.name for field in fields)
+        raise InputError(f"a cloud lacks x, y or z. Its fields are {names}")
 
-    def column(*names: str) -> Floats | None:
-        field = next((field_from_name[name] for name in names if name in field_from_name), None)
-        if field is None:
-            return None
-        if not count:
-            return np.empty(0, np.float32)
+    def column(field: Field) -> Floats:
         try:
             dtype = (">" if big_endian else "<") + DATATYPES[field.datatype]
-            with np.errstate(all="ignore"):
-                return np.ndarray(shape, dtype, data, field.offset, steps).astype("f4").ravel()
+            return np.ndarray(shape, dtype, data, field.offset, steps)
         except (KeyError, TypeError, ValueError):
             raise InputError(f"a cloud is damaged: {field.name} does not fit its data") from None
 
-    axes = [values for values in map(column, "xyz") if values is not None]
-    if len(axes) < 3 and count:
-        raise InputError(f"a cloud lacks x, y or z. Its fields are {', '.join(field_from_name)}")
-    xyz = np.column_stack(axes) if count else np.empty((0, 3), np.float32)
-    return xyz, column(*_INTENSITY), column(*_DOPPLER)
+    xyz = np.empty((*shape, 3), np.float32)
+    with np.errstate(all="ignore"):
+        xyz[..., 0], xyz[..., 1], xyz[..., 2] = map(column, axes)
+        intensity, doppler = (field and column(field).astype("f4").ravel() for field in extras)
+    return xyz.reshape(-1, 3), intensity, doppler
+
+
+@functools.lru_cache(maxsize=4)
+def _wanted(fields: tuple[Field, ...]) -> tuple[list[Field], Field | None, Field | None]:
+    """Those of x, y and z that there are, and then the fields of intensity and of Doppler."""
+    field_from_name = {field.name.lower(): field for field in fields}
+    axes, intensity, doppler = (
+        [field_from_name[name] for name in names if name in field_from_name]
+        for names in ("xyz", _INTENSITY, _DOPPLER)
+    )
+    return axes, next(iter(intensity), None), next(iter(doppler), None)

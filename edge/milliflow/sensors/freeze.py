@@ -1,10 +1,12 @@
 """Telling a frozen stream from a room in which nothing happens."""
 
 from collections import deque
+from collections.abc import Iterable
 
 import numpy as np
 
-from milliflow.frames import Frame, Sweep
+from milliflow.frames import Fault, Frame, Reading, Sweep
+from milliflow.sensors.source import Readings
 
 SUSPECT_S = 2.0
 """How long points that ought to vary may repeat while frame numbers advance."""
@@ -37,10 +39,27 @@ class FreezeCheck:
         if reading.number is not None and reading.number in numbers:
             return True
         # In an idle room, a weak echo comes and goes, so positions alone may well alternate.
-        may_alternate = reading.intensity is None and not _is_moving(reading)
+        may_alternate = numbers and reading.intensity is None and not _is_moving(reading)
         if not (same_as_last if may_alternate else numbers):
             self._changed_s = now_s
-        return _should_vary(reading) and now_s - self._changed_s > SUSPECT_S
+        return now_s - self._changed_s > SUSPECT_S and _should_vary(reading)
+
+
+def freezes_as_faults(
+    readings: Iterable[Reading | None], period_s: float, silence_s: float
+) -> Readings:
+    """For a capture: a fault in place of frozen frames, from when a live run would give it."""
+    check, fresh_s, is_frozen = FreezeCheck(), 0.0, False
+    for count, frame in enumerate(readings):
+        assert isinstance(frame, Frame)
+        if not check.repeats(frame, now_s := count * period_s):
+            fresh_s, is_frozen = now_s, False
+        if now_s - fresh_s <= silence_s:
+            yield frame
+        elif not is_frozen:
+            is_frozen = True
+            time_s = (frame.number or 0) * period_s if frame.time_s is None else frame.time_s
+            yield Fault(time_s, "the sensor was frozen: it repeats one frame")
 
 
 def _content_hash(reading: Frame | Sweep) -> int:
@@ -51,7 +70,7 @@ def _content_hash(reading: Frame | Sweep) -> int:
 
 
 def _is_moving(frame: Frame) -> bool:
-    return frame.doppler is not None and bool(np.any(np.abs(frame.doppler) > 0))
+    return frame.doppler is not None and bool((np.abs(frame.doppler) > 0).any())
 
 
 def _should_vary(frame: Frame) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from contextlib import closing
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
@@ -11,7 +12,8 @@ from typing import NamedTuple
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.sensors.folders import Files, numbered_files
-from milliflow.sensors.source import Source, timed
+from milliflow.sensors.freeze import freezes_as_faults
+from milliflow.sensors.source import Readings, Source, timed
 from milliflow.sensors.ti.cfg import Cfg
 from milliflow.sensors.ti.placement import with_placement
 
@@ -26,6 +28,7 @@ _SENSOR_FROM_SCHEME = {
 # Two letters at least, so that a Windows drive is not a scheme.
 _LIVE = re.compile(r"([A-Za-z][\w+-]+):(?://(?!/))?(.*)", re.DOTALL)
 
+_ASSUMED_PERIOD_S = 0.1
 _START_BYTES = 1 << 16
 _SAVE_AS_CSV = "Save the points as CSV"
 # Formats that are not read, by their first bytes: what each is, and what to do.
@@ -156,13 +159,13 @@ def _open_arrays(files: Files, config: Config) -> Source:
 def _open_capture(files: Files, config: Config) -> Source:
     from milliflow.sensors.ti.capture import open_capture
 
-    return open_capture(files.path, config.sensor.ti.cfg, files.parts)
+    return _watched_for_freezes(open_capture(files.path, config.sensor.ti.cfg, files.parts), config)
 
 
 def _open_replay(files: Files, config: Config) -> Source:
     from milliflow.sensors.ti_replay import open_replay
 
-    return _timed_by_cfg(open_replay(files), config)
+    return _watched_for_freezes(_timed_by_cfg(open_replay(files), config), config)
 
 
 def _open_echo(files: Files, config: Config) -> Source:
@@ -189,6 +192,18 @@ def _timed_by_cfg(source: Source, config: Config) -> Source:
     if config.sensor.ti.cfg:
         period_s = Cfg.read(config.sensor.ti.cfg).period_s
         source.readings = timed(source.readings, period_s, always=False)
+    return source
+
+
+def _watched_for_freezes(source: Source, config: Config) -> Source:
+    def watched(readings: Readings) -> Readings:
+        period_s = source.settings.get("period_s", _ASSUMED_PERIOD_S)
+        period_s = 1 / config.rate_hz if config.rate_hz else period_s
+        with closing(readings):
+            checked = freezes_as_faults(readings, period_s, config.sensor.silence_s)
+            yield from checked if source.skip_dropped else readings
+
+    source.readings = watched(source.readings)
     return source
 
 

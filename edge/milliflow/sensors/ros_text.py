@@ -128,7 +128,7 @@ class _Layout:
 
 
 def _other_vectors(head: list[bytes]) -> re.Pattern[bytes] | None:
-    """A pattern for the fields that hold a track's x, y and z, or a velocity's, if there are any."""
+    """A pattern for any fields that hold a track's x, y and z, or a velocity's."""
     text = b"".join(head)
     parents = sorted(set(_PARENT.findall(text)))
     has_points = b"points" in parents or b"detections" in parents

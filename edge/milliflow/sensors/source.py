@@ -55,7 +55,7 @@ class Source:
     A live sensor calls them on its own thread, so they must not block.
     """
     skip_dropped: bool = False
-    """For a recording: set it before reading, to leave out the frames that the live run dropped."""
+    """Set it first, to leave out a recording's dropped frames and a capture's frozen ones."""
 
 
 def timed(readings: Iterable[Reading | None], period_s: float, *, always: bool) -> Readings:

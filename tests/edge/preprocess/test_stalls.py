@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milliflow.config import Config
 from milliflow.frames import Fault, Frame
+from milliflow.preprocess.front_end import FrontEnd
 from milliflow.preprocess.stalls import StallCorrector, correct_stalls
 from tests import scenes
 
@@ -29,6 +31,15 @@ def test_a_burst_gets_its_true_times(stall_s, rate_hz, numbered):
     times = (np.arange(20 * rate_hz) / rate_hz).tolist()
     numbers = list(range(len(times))) if numbered else None
     assert corrected(stalled(times, 5, stall_s), numbers) == pytest.approx(times, abs=0.01)
+
+
+@pytest.mark.parametrize("start_s", [0, 0.15, 0.35])
+def test_a_backlog_at_the_start_does_not_set_the_period(start_s):
+    front_end, times = FrontEnd(Config(), 0.1, 0.3), stalled(np.arange(80) / 10, start_s, 1.5)
+    frames = correct_stalls(Frame(time_s, [], number=n) for n, time_s in enumerate(times))
+    merged = [one for frame in frames for one in front_end.add(frame)]
+    assert len(merged) >= 77
+    assert [one.step_s for one in merged] == pytest.approx([0.1] * len(merged), abs=0.01)
 
 
 def test_frames_lost_in_a_stall_stay_a_gap():

@@ -126,6 +126,37 @@ def repeated_columns_from_pandas(folder, frames):
     return text_file(folder, line(*names), *(line(*rows.ravel()) for rows in array))
 
 
+def numbered_columns_padded_with_minus_one(folder, frames):
+    return numbered_columns(folder, frames, -1)
+
+
+def numbered_columns_beside_a_position(folder, frames):
+    array = padded(frames)
+    names = [f"pc_{name}[{i}]" for i in range(array.shape[1]) for name in NAMES]
+    rows = (line(1, 3, 1, *points.ravel()) for points in array)
+    return text_file(folder, line("posX", "posY", "posZ", *names), *rows)
+
+
+def repeated_columns(folder, frames):
+    array = padded(frames)
+    return text_file(folder, line(*NAMES * array.shape[1]), *(line(*r.ravel()) for r in array))
+
+
+def rows_longer_than_the_header(folder, frames):
+    rows = (line(n, len(frame), *frame.ravel()) for n, frame in enumerate(frames))
+    return text_file(folder, line("frame", "numObj", *NAMES), *rows)
+
+
+def radians_beside_a_position(folder, frames):
+    rows = (line(n, 1, 3, n / 10, *p) for n, _, p in each_point(map(spherical, frames)))
+    return text_file(folder, "frame,posX,posY,posZ,rangeVal,bearing,pitch,pointV,pointSNR\n", *rows)
+
+
+def unquoted_lists_beside_a_position(folder, frames):
+    rows = (line(n, 1, 3, 1, *frame.T.tolist()) for n, frame in enumerate(frames))
+    return text_file(folder, line("frame", "posX", "posY", "posZ", *NAMES), *rows)
+
+
 def list_cells(folder, frames, show=lambda values: values.tolist()):
     rows = (line(len(f), *(f'"{show(v)}"' for v in f.T), stamp(n)) for n, f in enumerate(frames))
     return text_file(folder, line("numObj", *NAMES, "timestamp"), *rows)
@@ -155,6 +186,14 @@ def csv_for_each_frame(folder, frames):
     for n, frame in enumerate(frames):
         rows = (line(*p) for p in frame.tolist())
         text_file(folder, line(*NAMES), *rows, name=f"{START_S + n / 8}.csv")
+    return folder
+
+
+def csv_for_each_date(folder, frames):
+    for n, frame in enumerate(frames):
+        rows = (line(0, *p) for p in frame.tolist())
+        name = stamp(n).replace(":", "-").replace(" ", "_")
+        text_file(folder, line("frame", *NAMES), *rows, name=f"radar1_{name}.csv")
     return folder
 
 
@@ -225,6 +264,29 @@ def echo_of_point_lists(folder, frames):
     return text_file(folder, *messages, name="echo.txt")
 
 
+def echo_of_channels_beside_a_track(folder, frames):
+    """As sensor_msgs/PointCloud has its lists."""
+
+    def message(frame):
+        points = "".join("- x: {}\n  y: {}\n  z: {}\n".format(*p) for p in frame)
+        channels = (f"- name: {NAMES[i]}\n  values: {frame[:, i].tolist()}\n" for i in (3, 4))
+        return (
+            "header:\n  seq: 0\ntrack:\n  x: 3\n  y: 1\n  z: 1\n"
+            f"points:\n{points}channels:\n{''.join(channels)}---\n"
+        )
+
+    return text_file(folder, *map(message, in_ros_axes(frames)), name="echo.txt")
+
+
+def echo_of_point_lists_as_csv(folder, frames):
+    """`rostopic echo -p` names only as many points as the first message has."""
+    names = [f"field.returns{i}.{name}" for i in range(len(frames[0])) for name in NAMES]
+    rows = (
+        line(START_S * 10**9 + n * 10**8, *f.ravel()) for n, f in enumerate(in_ros_axes(frames))
+    )
+    return text_file(folder, line("%time", *names), *rows)
+
+
 def echo_as_csv(folder, frames):
     """As from `rostopic echo -p`."""
     names = ["header.seq", "header.stamp", "header.frame_id", "point_id", *NAMES]
@@ -262,6 +324,35 @@ def npy_for_each_frame(folder, frames):
 def npz(folder, frames):
     np.savez_compressed(folder / "a.npz", data=padded(frames, np.nan), label=np.arange(3))
     return folder / "a.npz"
+
+
+def npz_with_times_and_joints(folder, frames):
+    times_ms, joints = 100 * np.arange(len(frames)), np.ones((len(frames), 17, 3))
+    np.savez(folder / "a.npz", radar=padded(frames, -999.0), timestamps=times_ms, joints=joints)
+    return folder / "a.npz"
+
+
+def npz_with_an_array_for_each_frame(folder, frames):
+    np.savez(folder / "a.npz", *frames)
+    return folder / "a.npz"
+
+
+def npz_with_an_array_for_each_column(folder, frames):
+    np.savez(folder / "a.npz", **{name: padded(frames)[..., i] for i, name in enumerate(NAMES)})
+    return folder / "a.npz"
+
+
+def matlab5_columns(folder, frames):
+    table = np.array([(n, *p) for n, _, p in each_point(frames)])
+    savemat(folder / "a.mat", {"log": dict(zip(["frame", *NAMES], table.T, strict=True))})
+    return folder / "a.mat"
+
+
+def matlab5_structs(folder, frames):
+    fields = [("frameNum", object), ("pointCloud", object)]
+    history = np.array([(n, frame.T) for n, frame in enumerate(frames)], fields)
+    savemat(folder / "a.mat", {"fHist": history})
+    return folder / "a.mat"
 
 
 def matlab5(folder, frames):
@@ -310,6 +401,9 @@ TIMED = [
     ros2_echo,
     echo_of_point_lists,
     echo_as_csv,
+    echo_of_point_lists_as_csv,
+    csv_for_each_date,
+    npz_with_times_and_joints,
 ]
 FORMS = [
     *TIMED,
@@ -330,4 +424,15 @@ FORMS = [
     matlab5,
     matlab5_cells,
     matlab73,
+    numbered_columns_padded_with_minus_one,
+    numbered_columns_beside_a_position,
+    repeated_columns,
+    rows_longer_than_the_header,
+    radians_beside_a_position,
+    unquoted_lists_beside_a_position,
+    echo_of_channels_beside_a_track,
+    npz_with_an_array_for_each_frame,
+    npz_with_an_array_for_each_column,
+    matlab5_columns,
+    matlab5_structs,
 ]

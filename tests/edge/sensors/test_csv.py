@@ -79,6 +79,7 @@ def timed(name, times, numbers=None):
         CLEAN.replace("8,0.75", "#8,9,9,9,9,9\n8,0.75"),
         renamed(",".join([*NAMES, "note"])).replace("1200", '1200,"two\nlines"'),
         renamed(",".join([*NAMES, "note"])).replace("1200", '1200,5" tall'),
+        CLEAN.replace("\n", ",1" * 10 + "\n").replace(",1" * 10, "", 1),
         CLEAN + "9,0.1,2.",
         CLEAN + "9,0.1,2.0,0.",
         CLEAN + "\0" * 100_000,
@@ -144,6 +145,13 @@ def test_an_empty_frame_and_a_nan_point(read):
         (CLEAN.replace("\n8,", "\n8.5,"), "line 4: '8.5' under 'frame'"),
         ("frame,tid,posX,posY,posZ,velX,velY\n1,0,0.1,2,0.3,0,0\n", "tracker's targets"),
         ("frame,tid,x,y,z\n1,0,0.1,2,0.3\n2,0,0.1,2,0.3\n", "tracker's targets"),
+        ("frame,posX,posY,posZ\n" + "".join(f"{n},0,2,0\n" for n in range(20)), "tracker's"),
+        ("frame,r,theta,phi\n1,2,0.1,0.2\n", "'theta', which is azimuth to some"),
+        ("frame,range,azimuth,phi\n1,2,0.1,0.2\n", "'phi'"),
+        ("frame,x,y,z\n" + "1,0,2.5,0,0,2,0,0,2,0\n" + "2,0,2,0,1\n", "line 3"),
+        (CLEAN.replace("1.75", "true"), "line 3: 'true' under 'y'"),
+        (CLEAN.replace(",3.5\n8", "\n3.5,8"), "line 3"),
+        ("t,data\n0.1,020104030605080700\n", "UART packets"),
         ('t,raw\n0.1,"2,1,4,3,6,5,8,7,0,0"\n', "UART packets"),
         ("t,raw\n0.1,020104030605080700\n", "UART packets"),
         ("0.1,[Target(xPosCm=40.0, yPosCm=25.0)]\n", "Python objects"),
@@ -320,3 +328,31 @@ def test_milliseconds_are_found_in_dense_frames(read):
 def test_decimal_commas_in_times_are_not_thousands_marks(read):
     frames = read("frame;time;x;y;z\n1;1,100;0,1;2,0;0,3\n2;1,200;0,1;2,0;0,3\n")
     assert [frame.time_s for frame in frames] == [1.1, 1.2]
+
+
+@pytest.mark.parametrize("wrong", [[10], [11], [14], [10, 11, 12, 13, 14]])
+@pytest.mark.parametrize("value", [0, 102 + 2**20])
+def test_a_lone_wrong_frame_number_is_mended(read, wrong, value):
+    rows = (f"{value if n in wrong else 100 + n // 5},{n // 5 / 10},{n},200,3\n" for n in range(30))
+    frames = read("frame,time,x_cm,y_cm,z_cm\n" + "".join(rows))
+    assert [(frame.number, len(frame.xyz)) for frame in frames] == [(100 + n, 5) for n in range(6)]
+    assert np.concatenate([f.xyz[:, 0] for f in frames]) == pytest.approx(np.arange(30) / 100)
+
+
+def test_gaps_and_restarts_keep_their_numbers(read):
+    numbers = [5, 6, 7, 500, 501, 502, 0, 1, 2, 9, 73]
+    assert [frame.number for frame in read(timed("note", numbers, numbers))] == numbers
+
+
+@pytest.mark.parametrize("value", [0, 5000])
+def test_a_lone_wrong_time_is_mended_and_a_pause_is_kept(read, value):
+    times = [100 + n / 10 + 60 * (n > 30) for n in range(40)]
+    frames = read(timed("time", [*times[:12], value, *times[13:]]))
+    assert [frame.time_s for frame in frames] == pytest.approx(times)
+
+
+@pytest.mark.parametrize("ids", ["1709630120.{}00", "20240305091520.{}23456", "17096301200{}0"])
+def test_frames_do_not_depend_on_which_parser_took_a_block(read, ids):
+    text = "frame_id,seq,x,y,z\n" + "".join(f"{ids.format(n // 5)},0,0,2,0\n" for n in range(40))
+    # A last line with no newline is parsed apart from the rest.
+    assert [len(frame.xyz) for frame in read(text.rstrip())] == [5] * 8

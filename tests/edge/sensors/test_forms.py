@@ -51,6 +51,10 @@ def test_every_form_gives_the_scene(form, tmp_path):
         forms.npy,
         forms.npy_for_each_frame,
         forms.matlab5_cells,
+        forms.matlab5_structs,
+        forms.rows_longer_than_the_header,
+        forms.unquoted_lists_beside_a_position,
+        forms.npz_with_an_array_for_each_frame,
     ],
     ids=lambda form: form.__name__,
 )
@@ -120,6 +124,12 @@ def test_a_folder_of_two_series_or_none_is_refused(tmp_path):
         read(tmp_path)
 
 
+def test_a_replay_that_was_being_saved_costs_only_its_last_file(tmp_path):
+    last = forms.ti_replay(tmp_path, forms.scene(0)) / "replay_3.json"
+    last.write_text(last.read_text()[:300])
+    assert [frame.number for frame in read(tmp_path)] == list(range(1, 7))
+
+
 def test_a_damaged_frame_number_in_a_replay_is_mended(tmp_path):
     path = forms.ti_replay(tmp_path, forms.scene(0)) / "replay_2.json"
     path.write_text(path.read_text().replace('"frameNum": 5', f'"frameNum": {5 + 2**20}'))
@@ -145,6 +155,8 @@ def test_a_replay_leaves_out_frames_that_the_visualiser_could_not_parse(tmp_path
         (np.full((4, 8, 5), [2.1, -0.3, 0.1, 0, 9]), "--columns"),
         (np.full((4, 8, 5), [7, 2.3, 0.1, 0, 9]), "whole numbers"),
         (np.full((4, 8, 3), [250.5, 2000, 400]), "metres"),
+        (np.full((3, 10, 64, 5), [0.1, 2, 0.3, 0, 9]), "clips"),
+        (np.full((1, 10, 8, 5), [0.1, 2, 0.3, 0, 9]), "clips"),
         (np.zeros((1, 100_001, 3), "f2"), "100,000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -167,6 +179,7 @@ def test_an_array_that_is_not_points_is_refused(array, message, tmp_path):
         ("a.bin", np.arange(40.0).tobytes(), "no header"),
         ("a.raw", np.arange(40.0).tobytes(), "binary"),
         ("a.txt", b"header:\n  seq: 1\npoint_step: 16\ndata: [1, 2]\n---\n", "PointCloud2"),
+        ("a.txt", b"header:\n  seq: 1\ntracks:\n- x: 1\n  y: 2\n  z: 0\n---\n", "tracker's"),
         ("a.mat", b"MATLAB 5.0 MAT-file", "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 import milliflow
 from milliflow.frames import Frame
 from milliflow.sensors.freeze import FreezeCheck
-from tests.edge.sensors.packets import person
+from tests.edge.sensors.packets import out_of_box, person
 
 
 def ends_frozen(frames, period_s=0.1):
@@ -51,3 +52,13 @@ def test_no_real_capture_looks_frozen_with_or_without_its_snr(data):
         for stream in (frames, [replace(one, intensity=None) for one in frames]):
             check = FreezeCheck()
             assert not any(check.repeats(one, i * 0.3) for i, one in enumerate(stream)), path
+
+
+def test_a_frozen_capture_is_a_fault_until_it_changes(tmp_path, cli):
+    path, seeds = tmp_path / "a.dat", [*range(5), *[5] * 45, *range(6, 11)]
+    path.write_bytes(b"".join(out_of_box(n, person(seed)) for n, seed in enumerate(seeds)))
+    results = [json.loads(line) for line in cli("run", path)[1].splitlines()]
+    [place] = [i for i, result in enumerate(results) if result["state"] == "fault"]
+    assert results[place]["time_s"] == pytest.approx(3.6, abs=0.11)
+    assert [result["frame"] for result in results[place + 1 :]] == list(range(50, 55))
+    assert len(list(milliflow.read(path))) == len(seeds)

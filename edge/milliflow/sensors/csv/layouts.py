@@ -100,7 +100,9 @@ def _check_one_kind_of_row(header: Header, rows: list[list[str]], path: Path) ->
 def _repeating_columns(header: Header, rows: list[list[str]], path: Path) -> Layout | None:
     """Rows that repeat the header's last set of columns for as many points as they have."""
     names, widths = header.names, {filled_width(cells) for cells in rows}
-    if max(widths, default=0) < len(names) + 6 or (header.given and len(widths) < 3):
+    spare = max(widths, default=0) - len(names)
+    # Rows of one length may instead be points whose last columns have no names.
+    if spare < 3 or (len(widths) < 3 and (header.given or spare < 6)):
         return None
     if sets := _numbered_sets(names):
         first, last = (min(each.values()) for each in (sets[0], sets[-1]))
@@ -112,7 +114,9 @@ def _repeating_columns(header: Header, rows: list[list[str]], path: Path) -> Lay
     repeats = all(width <= first or (width - first) % len(point) == 0 for width in widths)
     if not repeats or missing_axes(columns_by_role(point)) or any(map(_is_label, point)):
         return None
-    columns = find_columns([name if _is_label(name) else "" for name in names[:first]] + point, path)
+    columns = find_columns(
+        [name if _is_label(name) else "" for name in names[:first]] + point, path
+    )
     order = [column.position - first for column in columns.values if column]
 
     def clouds(cells: Cells, path: Path) -> list[Floats]:
@@ -130,6 +134,9 @@ def _repeating_columns(header: Header, rows: list[list[str]], path: Path) -> Lay
 
     columns = replace(columns, index=None)
     labels = [column.position for column in columns.labels]
+    frames = [[cells[i : i + 1] for i in labels] for cells in rows]
+    if len(widths) < 3 and any(a == b for a, b in itertools.pairwise(frames)):
+        return None
     return Layout(columns, RowParser(header, [], [*labels, first], rest=first), clouds)
 
 

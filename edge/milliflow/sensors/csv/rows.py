@@ -1,7 +1,8 @@
 """A CSV's cells, a block of lines at a time.
 
-NumPy's C parser reads every regular block. A block that it refuses is read line by line, which
-allows for comments, decimal commas and the like, and names the line at fault.
+A block of nothing but numbers goes to pydantic's JSON parser, which is over twice as fast as
+NumPy's text parser. That reads any other regular block. A block that both refuse is read line by
+line, which allows for comments and the like, and names the line at fault.
 """
 
 import itertools
@@ -14,18 +15,19 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import from_json
 
 from milliflow.arrays import Floats, Ints
 from milliflow.errors import InputError
 from milliflow.sensors.csv.header import Header, split
-from milliflow.sensors.table.cells import ABSENT, parse_number
+from milliflow.sensors.table.cells import ABSENT, is_clock_text, parse_number
 from milliflow.sensors.table.rows import bad_cell
 
 logger = logging.getLogger(__name__)
 
 MAX_LINE = 1_000_000
 
-_BLOCK_CHARACTERS = 1 << 18
+_BLOCK_CHARACTERS = 1 << 16
 _ENOUGH_ROWS = 20
 _DIGIT = re.compile(r"\d")
 # A spreadsheet's errors, such as #DIV/0! and #N/A, are not comments.
@@ -54,7 +56,7 @@ class Cells(NamedTuple):
     numbers: Floats
     """(rows, numeric columns), NaN where absent."""
     texts: dict[int, NDArray[Any]]
-    """(rows,) strings for each text column, by its position."""
+    """(rows,) for each text column, by its position: strings, or numbers if all cells are."""
 
 
 def read_lines(path: Path) -> Generator[Lines, None, None]:
@@ -182,40 +184,36 @@ class RowParser:
             if delimiter == "," or "." in whole:
                 return None
             texts = (whole := whole.replace(",", ".")).split("\n")
-        if not self._has_blanks and (cells := self._load(texts, numbers)):
+        if not self._has_blanks and (cells := self._load(texts, whole, numbers)):
             return cells
         # NumPy refuses a blank cell. Each replacement fills every second one of a run.
-        blank, filled = delimiter * 2, f"{delimiter}nan{delimiter}"
+        blank, filled = delimiter * 2, f"{delimiter}NaN{delimiter}"
         text = f"{whole}\n".replace(blank, filled).replace(blank, filled)
-        text = text.replace(f"{delimiter}\n", f"{delimiter}nan\n")
+        text = text.replace(f"{delimiter}\n", f"{delimiter}NaN\n")
         self._has_blanks = delimiter != " " and len(text) > len(whole) + 1
-        return self._load(text.split("\n")[:-1] if self._has_blanks else texts, numbers)
+        if self._has_blanks:
+            texts, whole = text.split("\n")[:-1], text[:-1]
+        return self._load(texts, whole, numbers)
 
-    def _load(self, texts: list[str], numbers: Ints) -> Cells | None:
+    def _load(self, texts: list[str], whole: str, numbers: Ints) -> Cells | None:
         """None unless every line has as many cells as the first, and numbers where they belong."""
         delimiter = self.header.delimiter
-        width = len(split(texts[0], delimiter))
+        width = len(cells := split(texts[0], delimiter))
         spare = range(self._most, width)  # Cells past the last column must be blank.
         kinds = dict.fromkeys([*self.numeric, *spare], "f8") | dict.fromkeys(self.textual, "O")
         if width < self._fewest or width <= max(kinds):
             return None
-        try:
-            table = np.loadtxt(
-                texts,
-                [(str(i), kinds.get(i, "U1")) for i in range(width)],
-                comments=None,
-                delimiter=None if delimiter == " " else delimiter,
-                quotechar='"',
-                ndmin=1,
-            )
-        except ValueError:
+        # A float would round off the last digits of a date such as 20240305091520.123456.
+        exact = not any(is_clock_text(cells[i].strip()) for i in self.textual)
+        may_be_json = exact and bool(self.numeric) and self.decimal == "."
+        table = _load_numbers(whole, delimiter, (len(texts), width), kinds) if may_be_json else None
+        table = table or _load_cells(texts, delimiter, width, kinds)
+        if table is None or not all(np.isnan(table[i]).all() for i in spare):
             return None
-        if len(table) < len(numbers) or not all(np.isnan(table[str(i)]).all() for i in spare):
-            return None
-        values = np.empty((len(table), len(self.numeric)))
+        values = np.empty((len(texts), len(self.numeric)))
         for place, position in enumerate(self.numeric):
-            values[:, place] = table[str(position)]
-        kept = {i: table[str(i)] for i in self.textual}
+            values[:, place] = table[position]
+        kept = {i: table[i] for i in self.textual}
         if self.decimal == ",":  # Text gets back the commas that were swapped for NumPy.
             kept = {i: np.array([c.replace(".", ",") for c in kept[i]], object) for i in kept}
         return Cells(numbers, values, kept)
@@ -266,6 +264,41 @@ class RowParser:
         except ValueError:
             name = self.header.names[position]
             raise bad_cell(f"{path}, line {line}", cells[position], name, "a number") from None
+
+
+def _load_numbers(
+    text: str, delimiter: str, shape: tuple[int, int], kinds: dict[int, str]
+) -> dict[int, NDArray[Any]] | None:
+    """The columns in `kinds`, if `text` is `shape` numbers as JSON spells them."""
+    if any(mark in text for mark in '"[{tl') or (delimiter != "," and "," in text):
+        return None  # JSON's other values: strings, lists, objects, true, false and null.
+    (rows, width), row_end = shape, ",null,"
+    try:
+        cells = from_json("[" + text.replace(delimiter, ",").replace("\n", row_end) + "]")
+        ends = cells[width :: width + 1]
+        if len(cells) + 1 != rows * (width + 1) or ends.count(None) != rows - 1:
+            return None
+        return {i: np.fromiter(cells[i :: width + 1], kind, rows) for i, kind in kinds.items()}
+    except (ValueError, OverflowError):
+        return None
+
+
+def _load_cells(
+    texts: list[str], delimiter: str, width: int, kinds: dict[int, str]
+) -> dict[int, NDArray[Any]] | None:
+    """The columns in `kinds`, if every line has `width` cells that fit them."""
+    try:
+        table = np.loadtxt(
+            texts,
+            [(str(i), kinds.get(i, "U1")) for i in range(width)],
+            comments=None,
+            delimiter=None if delimiter == " " else delimiter,
+            quotechar='"',
+            ndmin=1,
+        )
+    except ValueError:
+        return None
+    return {i: table[str(i)] for i in kinds} if len(table) == len(texts) else None
 
 
 def filled_width(cells: list[str]) -> int:

@@ -37,7 +37,7 @@ def parse_number(text: str, decimal: str | None = None) -> float:
 
 def is_clock_text(text: str) -> bool:
     """Whether a cell is a date or a time of day, and so has no unit to find."""
-    return ":" in text or YEAR_FIRST.fullmatch(text) is not None
+    return ":" in text or (len(text) > 13 and YEAR_FIRST.fullmatch(text) is not None)
 
 
 def parse_time(text: str, decimal: str = ".") -> float:

@@ -26,7 +26,9 @@ def mend_numbers(groups: Iterator[Group], origin: object) -> Iterator[Group]:
         mended = None if first < number < last else _mended(before, middle, after)
         if mended and not warned:
             warned = True
-            logger.warning("%s: frame %d, after %d, is taken to be misnumbered", origin, number, first)
+            logger.warning(
+                "%s: frame %d, after %d, is taken to be misnumbered", origin, number, first
+            )
         if mended and len(mended) == 1:
             before, middle = mended[0], None
             continue
@@ -64,7 +66,9 @@ def mend_times(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
             is_far = not before_s - _NEAR_S <= time_s <= after_s + _NEAR_S
             if is_far and 0 <= after_s - before_s <= _NEAR_S:
                 if not warned:
-                    logger.warning("%s: the time after %.3f s is taken to be wrong", origin, before_s)
+                    logger.warning(
+                        "%s: the time after %.3f s is taken to be wrong", origin, before_s
+                    )
                 held, warned = replace(held, time_s=(before_s + after_s) / 2), True
         yield held
         before_s, held = held.time_s, frame

@@ -10,7 +10,7 @@ from milliflow.errors import InputError
 from milliflow.sensors.table.cells import ABSENT, is_clock_text, parse_time
 from milliflow.sensors.table.clock import unix_scale
 from milliflow.sensors.table.columns import Column, Columns, ambiguous
-from milliflow.sensors.table.grouping import FrameKey, number_or_nan, to_numbers
+from milliflow.sensors.table.grouping import FrameKey, comparable, number_or_nan, to_numbers
 from milliflow.sensors.table.rows import ORDINAL, Rows
 
 # A frame id that advances by this much or more from each frame to the next is a clock.
@@ -27,6 +27,8 @@ class _Evidence:
         self._cells: NDArray[Any] = np.concatenate([rows.labels[column.position] for rows in head])
         self.changes: Bools = self._cells[1:] != self._cells[:-1]
         """(rows - 1,): where a cell differs from the one above."""
+        for row in np.cumsum([len(rows.lines) for rows in head[:-1]], dtype=int):
+            self.changes[row - 1] = comparable(self._cells[row - 1]) != comparable(self._cells[row])
         distinct = self._cells[np.r_[True, self.changes]][:_SAMPLE]
         self._texts = [text for c in distinct if (text := str(c).strip()).lower() not in ABSENT]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from milliflow.arrays import Floats
 from milliflow.errors import InputError
 from milliflow.frames import MAX_POINTS
-from milliflow.sensors.table.cells import ABSENT, parse_number, parse_time
+from milliflow.sensors.table.cells import ABSENT, is_clock_text, parse_number, parse_time
 from milliflow.sensors.table.columns import Column
 from milliflow.sensors.table.rows import Rows
 
@@ -51,6 +51,11 @@ class FrameKey:
             return
         changed = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])
         for row, cell in zip(changed.tolist(), cells[changed].tolist(), strict=True):
+            if self.kind == "number" and isinstance(cell, int) and abs(cell) < _LARGEST_NUMBER:
+                last, self._last = self._last, cell
+                if cell != last:
+                    yield row, cell
+                continue
             text = str(cell).strip()
             # A blank continues the frame above, as in a sheet with merged cells.
             if text.lower() in ABSENT:
@@ -68,7 +73,7 @@ class FrameKey:
         if self.kind == "name":
             if not any(map(str.isdigit, text)):  # A row of totals, say.
                 raise rows.bad_cell(row, self.column, "a frame's id")
-            return text
+            return comparable(text)
         if self.kind == "time":
             if not math.isfinite(value := parse_time(text, self.decimal)):
                 raise rows.bad_cell(row, self.column, "a time")
@@ -112,6 +117,15 @@ def _too_large(rows: Rows, row: int, key: FrameKey) -> InputError:
         f"{rows.place} {rows.lines[row]}: a frame has more than {MAX_POINTS:,} points, which is "
         f"the limit. Check that {key.column.name!r} changes with each frame"
     )
+
+
+def comparable(cell: object) -> float | str:
+    """A label in a form that is equal whether its block was parsed as text or as numbers."""
+    text = str(cell).strip()
+    if text.isdecimal() or is_clock_text(text):
+        return text
+    value = number_or_nan(text, ".")
+    return value if math.isfinite(value) else text.lower()
 
 
 def to_numbers(cells: NDArray[Any]) -> Floats:

@@ -34,7 +34,9 @@ def check_not_tracks(clouds: list[Floats], columns: Columns, origin: object) -> 
     """A tracker's log has a row or two for each frame, and neither Doppler nor intensity."""
     sizes = [len(cloud) for cloud in clouds if len(cloud)] or [0]
     x = columns.values[0]
-    one_position = x and "pos" in x.name.lower() and len(sizes) >= _ENOUGH_FRAMES and max(sizes) == 1
+    one_position = (
+        x and "pos" in x.name.lower() and len(sizes) >= _ENOUGH_FRAMES and max(sizes) == 1
+    )
     few_targets = columns.tracked and np.median(sizes) <= _MOST_TRACKS
     if (one_position or few_targets) and not any(columns.values[3:]):
         raise InputError(

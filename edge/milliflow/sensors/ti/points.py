@@ -93,6 +93,8 @@ def _valid_rows(
     if snr_db is not None and len(snr_db) != len(rows):
         raise ValueError("side information for another number of points")
     with np.errstate(invalid="ignore"):
+        if np.abs(rows).max(initial=0) < _LARGEST:
+            return rows.copy(), snr_db, 0
         finite = np.isfinite(rows).all(axis=1)
         valid = finite & (np.abs(rows[:, :4]) < _LARGEST).all(axis=1)
     invalid = len(rows) - int(valid.sum())
