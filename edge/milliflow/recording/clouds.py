@@ -13,8 +13,10 @@ from milliflow.frames import MAX_POINTS
 DATATYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), start=1))
 
 _INTENSITY = ("intensity", "snr", "snr_db", "power", "rcs", "amplitude")
-_DOPPLER = ("doppler", "velocity", "v_doppler_mps", "radial_speed", "range_rate", "vr", "v_r")
-_DOPPLER += ("radial_velocity", "doppler_velocity", "vel", "v")
+_DOPPLER = (
+    *("doppler", "velocity", "v_doppler_mps", "radial_speed", "range_rate", "vr", "v_r"),
+    *("radial_velocity", "doppler_velocity", "vel"),
+)
 
 
 class Field(NamedTuple):

@@ -95,7 +95,7 @@ def _matrix(data: memoryview, order: str, depth: int) -> dict[str, NDArray[Any]]
         return {name: array.reshape(shape, order="F")}
     suffixes = [""] if flags & 0xFF == _CELL_CLASS else _field_suffixes(parts, order)
     items = [_matrix(item, order, depth + 1) for _, item in parts]
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for first, suffix in enumerate(suffixes):
         entries = items[first :: len(suffixes)]
         if suffix and len(entries) == 1:

@@ -356,3 +356,9 @@ def test_frames_do_not_depend_on_which_parser_took_a_block(read, ids):
     text = "frame_id,seq,x,y,z\n" + "".join(f"{ids.format(n // 5)},0,0,2,0\n" for n in range(40))
     # A last line with no newline is parsed apart from the rest.
     assert [len(frame.xyz) for frame in read(text.rstrip())] == [5] * 8
+
+
+def test_first_frames_with_no_time_are_counted_back_to(read):
+    times = [1_700_000_000 + n / 10 for n in range(20)]
+    frames = read(timed("time", ["", "n/a", *times[2:]]))
+    assert [frame.time_s for frame in frames] == pytest.approx(times, abs=1e-4)

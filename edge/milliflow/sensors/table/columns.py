@@ -201,7 +201,7 @@ def find_columns(names: Sequence[str], origin: object) -> Columns:
         index=next(iter(found["index"]), None),
         spherical=spherical,
         tracked=tracked,
-        ros=any(_ROS_PREFIX.match(name) for name in names),
+        ros=any(_ROS_PREFIX.match(name) or name == "%time" for name in names),
     )
 
 

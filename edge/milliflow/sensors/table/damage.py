@@ -1,5 +1,6 @@
 """Mending a lone frame number or time that the frames on either side of it contradict."""
 
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_GAP = 30
 _NEAR_S = 1.0
+_MOST_UNTIMED = 600
 
 
 def mend_numbers(groups: Iterator[Group], origin: object) -> Iterator[Group]:
@@ -57,6 +59,7 @@ def _joined(first: Group, *others: Group) -> Group:
 
 def mend_times(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
     """A time that is far from those of its neighbours, which agree, is put halfway between them."""
+    frames = _timed_from_the_start(frames)
     before_s, held, warned = None, next(frames, None), False
     if held is None:
         return
@@ -73,3 +76,20 @@ def mend_times(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
         yield held
         before_s, held = held.time_s, frame
     yield held
+
+
+def _timed_from_the_start(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Count back to any first frames that have no time, or else time would leap from zero."""
+    head: list[Frame] = []
+    timed: list[tuple[int, float]] = []
+    for frame in itertools.islice(frames, _MOST_UNTIMED):
+        if frame.time_s is not None:
+            timed.append((len(head), frame.time_s))
+        head.append(frame)
+        if len(timed) == 2:
+            (first, first_s), (second, second_s) = timed
+            period_s = (second_s - first_s) / (second - first)
+            for place in range(first):
+                head[place] = replace(head[place], time_s=first_s - (first - place) * period_s)
+            break
+    return itertools.chain(head, frames)
