@@ -20,11 +20,14 @@ _LIMB_WEIGHT = 0.05
 
 @dataclass(frozen=True)
 class FallParameters:
-    min_drop_m: float = 0.5
-    drop_within_s: float = 2.0
+    """Chosen on simulated falls and their look-alikes: `benchmarks.falls` with seed 100."""
+
+    min_drop_m: float = 0.2
+    """Far less than a fall's whole drop, of which the flow shows only a part."""
+    drop_within_s: float = 0.4
     lying_within_s: float = 2.0
     """How long after a drop the person may first be seen to lie."""
-    lying_probability: float = 0.6
+    lying_probability: float = 0.35
     lying_smoothing_s: float = 0.4
     standing_s: float = 1.5
     """For how long someone must be seen standing to have got up."""

@@ -104,6 +104,7 @@ class Tracker:
             bodies, self._tentative = [], []
         if self._ego_motion.is_moving:
             self._people = [track for track in self._people if track.id in self._kept]
+            self._detector.reset()  # Or the furniture would seem to have just walked in.
         self._follow(bodies, elapsed_s)
         self._merge_copies(elapsed_s)
         timed_out = self._end_tracks(elapsed_s)

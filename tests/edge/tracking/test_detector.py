@@ -45,12 +45,11 @@ def test_flickering_furniture_and_false_alarms_are_nobody(doppler):
 
 def test_points_far_beyond_the_grid_do_not_disturb_a_person():
     far = np.float32([[0, 2 + 0.16 * 128, 0], [900, 900, 0]])
-    frames = [
-        Frame(f.time_s, np.r_[f.xyz, far], None, np.r_[f.doppler, 0, 0]) for f in stream(range(30))
-    ]
+    walk = stream(range(30), velocity=(0, 0.5, 0))
+    frames = [Frame(f.time_s, np.r_[f.xyz, far], None, np.r_[f.doppler, 0, 0]) for f in walk]
     with Pipeline.load("ti", Config(region={"range_m": (0.4, 2000)})) as pipeline:
         (person,) = list(to_results(frames, pipeline))[-1].people
-    assert person.position[:2] == pytest.approx((0, 2), abs=0.3)
+    assert person.position[:2] == pytest.approx((0, 3.45), abs=0.3)
 
 
 @pytest.mark.parametrize(

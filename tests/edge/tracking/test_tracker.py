@@ -98,6 +98,35 @@ def test_a_ghost_that_shows_briefly_beside_someone_is_not_held():
     assert room.play(10, body(0, 2)) == [1]
 
 
+def test_memory_of_someone_who_has_walked_out_does_not_keep_them():
+    room = Room()
+    room.play(4, body(0, 2, vy=1))
+    room.play(2, body(0, 6)._replace(fresh=0.0))
+    assert room.play(2) == []
+
+
+def test_a_body_that_splits_in_two_and_walks_on_leaves_no_copy():
+    room = Room()
+    room.play(5, body(0, 2))
+    assert room.play(1.5, body(0, 2), body(0, 2.7, vy=0.3)) == [1, 2]
+    assert room.play(3, body(0, 3.15, vy=0.5)) == room.play(30, body(0, 4.65)) == [1]
+
+
+def test_two_people_who_were_long_seen_side_by_side_stay_two_when_one_goes_silent():
+    room = Room()
+    room.play(10, body(0, 2), body(0.8, 2))
+    assert room.play(30, body(0.8, 2)) == [1, 2]
+
+
+def test_someone_nearer_than_a_walker_is_not_taken_for_their_ghost():
+    def ids(y):
+        room = Room()
+        room.play(2, body(0, 4))
+        return room.play(1.5, body(0, 4), body(0, y, probability=0.8))
+
+    assert (ids(2), ids(6)) == ([1, 2], [1])
+
+
 def test_doubtful_detections_are_never_confirmed():
     assert Room().play(30, body(0, 2, probability=0.5)) == []
 
