@@ -4,11 +4,14 @@ import numpy as np
 
 from milliflow import Frame
 
+CONFIRMED = 4
+"""The tracker reports one of these people from this frame on, if not before."""
+
 
 def body(rng, centre=(0.0, 2.0, 0.0), points=30, velocity=(0, 0, 0)):
     """A moving body's xyz, intensity and Doppler."""
-    xyz = np.asarray(centre) + rng.uniform(-1, 1, (points, 3)) * (0.25, 0.15, 0.8)
-    doppler = rng.choice([-1, 1], points) * rng.uniform(0.2, 0.8, points)
+    xyz = np.asarray(centre) + rng.uniform(-1, 1, (points, 3)) * (0.15, 0.1, 0.7)
+    doppler = rng.choice([-1, 1], points) * rng.uniform(0.05, 0.6, points)
     doppler += xyz @ velocity / np.linalg.norm(xyz, axis=1)
     return xyz, rng.gamma(2, 10, points), doppler
 

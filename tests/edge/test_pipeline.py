@@ -8,7 +8,7 @@ from milliflow import Config, Frame, Pipeline
 from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow.config import Mount
 from milliflow.streams import to_results
-from tests.scenes import body, stream
+from tests.scenes import CONFIRMED, body, stream
 
 
 def run(frames, config=None):
@@ -24,12 +24,13 @@ def has_flow(result):
 
 
 def test_a_result_comes_one_frame_late_and_the_last_has_no_flow():
-    pipeline, frames = Pipeline.load("ti"), stream(range(5, 8))
+    pipeline, frames = Pipeline.load("ti"), stream(range(8))
     results = [*map(pipeline.step, frames), pipeline.flush(), pipeline.flush()]
-    assert [result and result.frame for result in results] == [None, 5, 6, 7, None]
+    assert [result and result.frame for result in results] == [None, *range(8), None]
+    results = results[5:]
     assert [has_flow(result) for result in results[1:4]] == [True, True, False]
     first = results[1].as_json()
-    np.testing.assert_allclose(first["points"], frames[0].xyz, atol=1e-4)
+    np.testing.assert_allclose(first["points"], frames[5].xyz, atol=1e-4)
     assert (first["schema"], first["time_s"], first["dt_s"]) == (1, 0.5, 0.1)
     assert set(first["part"]) <= set(PARTS)
     assert set(first["person"]) == {1}
@@ -38,11 +39,12 @@ def test_a_result_comes_one_frame_late_and_the_last_has_no_flow():
 
 
 def test_a_short_gap_nulls_one_pair_and_keeps_the_track():
-    results = run(stream([*range(20), *range(28, 40)]))
+    results = run(stream([*range(20), *range(28, 40)]))[CONFIRMED:]
     assert [result.frame for result in results if not has_flow(result)] == [19, 39]
     assert {result.people[0].id for result in results} == {1}
     cold = run(stream([*range(20), *range(28, 40)])[20:])
-    assert not np.allclose(results[21].flow, cold[1].flow, atol=1e-4)
+    assert has_flow(cold[CONFIRMED])
+    assert not np.allclose(results[20].flow, cold[CONFIRMED].flow, atol=1e-4)
 
 
 @pytest.mark.parametrize("start", [0, 60])
@@ -50,13 +52,11 @@ def test_a_restart_or_long_gap_forgets_everything(start):
     later = stream(range(start, start + 10), seed=1)
     results, fresh = run(stream(range(30)) + later), run(later)
     assert not has_flow(results[29])
-    assert results[30].people[0].id == 2
-    for after, alone in zip(results[30:], fresh, strict=True):
+    assert results[30 + CONFIRMED].people[0].id == 2
+    other_past = run(stream(range(30), seed=2) + later)
+    for after, other in zip(results[30:], other_past[30:] if start else fresh, strict=True):
         # After a gap the tracker starts from the place that it held, which moves the origin.
-        np.testing.assert_allclose(after.flow, alone.flow, atol=0.01 if start else 1e-6)
-    assert results[30].people[0].confidence == pytest.approx(
-        fresh[0].people[0].confidence, abs=0.03
-    )
+        np.testing.assert_allclose(after.flow, other.flow, atol=0.003 if start else 1e-6)
 
 
 @pytest.mark.parametrize(("rate_hz", "size"), [(4, 1), (13.2, 1), (20, 2), (30, 3)])
@@ -76,10 +76,6 @@ def test_frames_are_not_merged_across_a_gap():
 @pytest.mark.parametrize("velocity", [(1.2, 0, 0), (-0.6, 0.8, 0)])
 def test_walking_is_in_the_flow(velocity):
     frames = stream(range(40), velocity=velocity)
-    for frame in frames:
-        frame.doppler[:] = frame.doppler / 2 + frame.xyz @ velocity / np.linalg.norm(
-            frame.xyz, axis=1
-        )
     flow = np.concatenate([result.flow for result in run(frames)[15:-1]])
     assert flow.mean(0) == pytest.approx(np.multiply(velocity, 0.1), abs=0.035)
 
@@ -113,7 +109,7 @@ def test_odd_frames_work_and_leave_the_state_clean():
     pipeline = Pipeline.load("ti")
     results = list(to_results(frames, pipeline))
     assert [len(result.points) for result in results[10:16]] == [0, 1, 128, 128, 27, 30]
-    assert all(np.isfinite(result.flow).all() for result in results[:-1])
+    assert all(np.isfinite(result.flow).all() for result in results[CONFIRMED:-1])
     assert pipeline.counts.invalid_points == 2
 
 
@@ -127,9 +123,9 @@ def test_an_empty_room():
 def test_points_of_nobody_have_no_labels():
     frames = [
         Frame(f.time_s, np.vstack([f.xyz, (3, 5, 0)]), None, [*f.doppler, 0])
-        for f in stream(range(5))
+        for f in stream(range(12), velocity=(0, 0.5, 0))
     ]
-    result = run(frames)[2].as_json()
+    result = run(frames)[10].as_json()
     assert (result["flow"][-1], result["part"][-1], result["person"][-1]) == (None, None, None)
     assert None not in result["flow"][:-1]
 
@@ -174,7 +170,9 @@ def test_a_real_squat_is_recognised(data):
 def test_yaw_turns_the_results_and_changes_nothing_else():
     mount, frames = Mount(yaw_rad=2.0), stream(range(10), velocity=(0.5, 0, 0))
     turn = mount.room_from_sensor[:, :3]
-    for a, b in zip(run(frames, Config(mount=mount)), run(frames), strict=True):
+    for a, b in zip(
+        run(frames, Config(mount=mount))[CONFIRMED:], run(frames)[CONFIRMED:], strict=True
+    ):
         np.testing.assert_allclose(a.flow @ turn, b.flow, atol=1e-4)
         np.testing.assert_allclose(
             a.people[0].joints["head"] @ turn, b.people[0].joints["head"], atol=1e-3

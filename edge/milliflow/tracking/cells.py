@@ -28,6 +28,8 @@ X, Y, Z, RANGE, RADIAL_MPS, BEARING_X, BEARING_Y = range(7)
 GEOMETRY_COLUMNS = 7
 _PER_TIME_CONSTANT = 11
 FEATURES = len(TIME_CONSTANTS_S) * _PER_TIME_CONSTANT + 12
+# The columns of `features` that votes repeat.
+POINTS_NOW, MOVING_SHARE, HAS_DOPPLER = 0, _PER_TIME_CONSTANT + 1, FEATURES - 6
 
 _RING_M = 0.16
 _RINGS = _SECTORS = 128  # The last ring, at 20 m, also takes whatever is beyond it.

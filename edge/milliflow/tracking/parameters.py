@@ -27,6 +27,8 @@ class TrackerParameters:
     confirm_evidence: float = 0.7
     doubt: float = 0.4
     """Taken from the log odds, so that something that the detector half believes gains none."""
+    static_doubt: float = 2.5
+    """The same for a detection of static points alone, which may be furniture that flickers."""
     walking_gain: float = 1.4
     """How much more the log odds count at 1 m/s. Fans, curtains and furniture stay in place."""
     company_share: float = 0.45

@@ -10,6 +10,7 @@ COASTING_S = 1.0
 """How long a track with no detection moves on at its last velocity, before it is dormant."""
 
 _MOST_LOG_ODDS = 5.0
+_MOVING_SHARE = 0.02
 _HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
 _STATIC_MEMORY_S, _STATIC_POINTS = 3.0, 4.0  # One stray point is no sign of anybody.
 
@@ -89,9 +90,9 @@ class Track:
         if detection is not None:
             chance = min(max(detection.probability, 0.02), 1 - 1e-6)
             wholeness = 2 * _MOST_LOG_ODDS * (detection.weight - parameters.whole_weight)
-            log_odds = min(
-                math.log(chance / (1 - chance)) - parameters.doubt, wholeness, _MOST_LOG_ODDS
-            )
+            moves = detection.moving >= _MOVING_SHARE
+            doubt = parameters.doubt if moves else parameters.static_doubt
+            log_odds = min(math.log(chance / (1 - chance)) - doubt, wholeness, _MOST_LOG_ODDS)
             if self.id:  # The detector does not know that someone is here, so it doubts too much.
                 log_odds = max(log_odds, 0.0)
         if log_odds > 0:

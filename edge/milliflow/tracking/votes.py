@@ -40,15 +40,21 @@ class Detection(NamedTuple):
     deviation_m: float
     fresh: float
     """The share of its weight that comes from cells with points in this frame."""
+    moving: float
+    """The share of its recent points that had a Doppler speed, or 1 from a source with none."""
     z: float
     weight: float
     """The expected number of people that its cells hold: about 1 for a whole body."""
 
 
+_COLUMNS = len(Detection._fields)
+_WEIGHT = _COLUMNS - 1
+
+
 @kernel()
 def votes_of(outputs: Floats, inputs_features: Floats, geometry: Floats, sensor: Floats) -> Floats:
-    """(cells, 9): each cell's output as a row of `Detection`."""
-    votes = np.empty((len(outputs), 9))
+    """(cells, columns): each cell's output as a row of `Detection`."""
+    votes = np.empty((len(outputs), _COLUMNS))
     for n in range(len(outputs)):
         row, ux, uy = outputs[n], geometry[n, cells.BEARING_X], geometry[n, cells.BEARING_Y]
         for target, source in ((0, OFFSET), (2, VELOCITY)):
@@ -56,21 +62,20 @@ def votes_of(outputs: Floats, inputs_features: Floats, geometry: Floats, sensor:
             votes[n, target + 1] = row[source] * uy + row[source + 1] * ux
         votes[n, 0] += geometry[n, cells.X] + sensor[0]
         votes[n, 1] += geometry[n, cells.Y] + sensor[1]
-        votes[n, 4], votes[n, 5], votes[n, 6] = (
-            row[ON_BODY],
-            row[DEVIATION],
-            inputs_features[n, 0] > 0,
-        )
-        votes[n, 7], votes[n, 8] = geometry[n, cells.Z] + sensor[2], row[ON_BODY] * row[SHARE]
+        features = inputs_features[n]
+        votes[n, 4], votes[n, 5] = row[ON_BODY], row[DEVIATION]
+        votes[n, 6] = features[cells.POINTS_NOW] > 0
+        votes[n, 7] = features[cells.MOVING_SHARE] if features[cells.HAS_DOPPLER] else 1.0
+        votes[n, 8], votes[n, _WEIGHT] = geometry[n, cells.Z] + sensor[2], row[ON_BODY] * row[SHARE]
     return votes
 
 
 @kernel()
 def cluster_votes(all_votes: Floats) -> Floats:
     """Rows of `Detection`: the modes of the votes, found by mean shift."""
-    votes = all_votes[all_votes[:, 8] > 1e-3]
-    left, count = votes[:, 8].copy(), 0
-    weights, found = np.zeros((MAX_DETECTIONS, len(votes))), np.empty((MAX_DETECTIONS, 9))
+    votes = all_votes[all_votes[:, _WEIGHT] > 1e-3]
+    left, count = votes[:, _WEIGHT].copy(), 0
+    weights, found = np.zeros((MAX_DETECTIONS, len(votes))), np.empty((MAX_DETECTIONS, _COLUMNS))
     while count < MAX_DETECTIONS - 1 and left.sum() > _LEAST_WEIGHT / 2:
         x, y = _strongest_mode(votes, left)
         own = np.zeros(len(votes))
@@ -85,13 +90,13 @@ def cluster_votes(all_votes: Floats) -> Floats:
             if distance_m < nearest_m:
                 nearest, nearest_m = other, distance_m
         if nearest >= 0:
-            found[nearest, 8] += own.sum()
+            found[nearest, _WEIGHT] += own.sum()
         elif own.sum() >= _TWO_BODIES:
             weights[count] = own * _one_side(votes, own)
             weights[count + 1] = own - weights[count]
             for _ in range(2):
                 found[count] = _mean(votes, weights[count])
-                count += found[count, 8] > 0
+                count += found[count, _WEIGHT] > 0
         elif own.sum() >= _LEAST_WEIGHT:
             found[count] = _mean(votes, own)
             count += 1
@@ -126,12 +131,12 @@ def _shifted(votes: Floats, weights: Floats, x: float, y: float) -> tuple[float,
 
 @kernel()
 def _mean(votes: Floats, weights: Floats) -> Floats:
-    row = np.zeros(9)
+    row = np.zeros(_COLUMNS)
     for n in range(len(votes)):
-        for column in range(8):
+        for column in range(_WEIGHT):
             row[column] += weights[n] * votes[n, column]
-        row[8] += weights[n]
-    row[:8] /= row[8] + 1e-30
+        row[_WEIGHT] += weights[n]
+    row[:_WEIGHT] /= row[_WEIGHT] + 1e-30
     return row
 
 

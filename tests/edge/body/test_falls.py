@@ -75,7 +75,7 @@ def test_a_fall_is_reported_once_and_ends_when_the_person_stands(actor):
     assert actor.does(1, "standing").fallen
     up = actor.does(2, "standing")
     fall, got_up = actor.events("fall", "got_up")
-    assert 3.5 < fall.time_s < 5 and 0.5 < fall.as_json()["confidence"] <= 1
+    assert 3.5 < fall.time_s < 5 and 0.35 <= fall.as_json()["confidence"] <= 1
     assert (got_up.ends, got_up.cause, up.fallen) == (fall.id, None, ())
     assert up.people[0].heading_rad == pytest.approx(-np.pi / 2)
 

@@ -12,7 +12,7 @@ NO_POINTS = np.empty((0, 5), np.float32)
 
 
 def body(x, y, vx=0.0, vy=0.0, probability=0.995):
-    return Detection(x, y, vx, vy, probability, 0.1, 1.0, 0.0, probability)
+    return Detection(x, y, vx, vy, probability, 0.1, 1.0, 1.0, 0.0, probability)
 
 
 class Room:
@@ -125,6 +125,11 @@ def test_someone_nearer_than_a_walker_is_not_taken_for_their_ghost():
         return room.play(1.5, body(0, 4), body(0, y, probability=0.8))
 
     assert (ids(2), ids(6)) == ([1, 2], [1])
+
+
+def test_static_points_alone_need_a_surer_detector():
+    assert Room().play(30, body(0, 2, probability=0.8)._replace(moving=0.0)) == []
+    assert Room().play(2, body(0, 2, probability=0.8)) == [1]
 
 
 def test_doubtful_detections_are_never_confirmed():
