@@ -1,6 +1,6 @@
 """Fuzz a decoder with atheris (`pip install atheris`).
 
-    python -m benchmarks.fuzz_decoders uart|evk|bridge|recording|files [SECONDS]
+    python -m benchmarks.fuzz_decoders uart|evk|bridge|recording|files [SECONDS [LIBFUZZER_FLAG...]]
 
 An input fails if it raises anything but the decoder's own refusal, warns, takes over 5 s, or
 makes the process pass 1 GB. libFuzzer saves such an input in the current folder.
@@ -220,7 +220,8 @@ def main() -> None:
     for number, seed in enumerate(seeds()):
         (corpus / str(number)).write_bytes(seed)
     limits = [f"-max_total_time={seconds}", "-timeout=5", "-rss_limit_mb=1000", "-max_len=8192"]
-    atheris.Setup([sys.argv[0], str(corpus), "-seed=1", "-print_final_stats=1", *limits], target)
+    flags = ["-seed=1", "-print_final_stats=1", *limits, *sys.argv[3:]]
+    atheris.Setup([sys.argv[0], str(corpus), *flags], target)
     atheris.Fuzz()
 
 
