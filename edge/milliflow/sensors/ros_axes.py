@@ -19,7 +19,8 @@ _BEHIND_M = -0.01
 
 def to_our_axes(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
     """Turn a ROS source's frames, unless its first points show that y is forward already."""
-    head, points = [], 0
+    head: list[Frame] = []
+    points = 0
     while points < _SURVEY_POINTS and len(head) < _SURVEY_FRAMES and (frame := next(frames, None)):
         head.append(frame)
         points += len(frame.xyz)

@@ -112,7 +112,7 @@ def _converter(columns: Columns, head: Floats, origin: object) -> Callable[[Floa
                 # ROS measures azimuth from x towards y, and radar makers from y towards x.
                 axes = (ahead, across) if columns.ros else (across, ahead)
                 cloud[:, :3] = np.column_stack([*axes, range_m * np.sin(elevation)])
-            return cloud.astype(np.float32)
+            return np.asarray(cloud, np.float32)
 
     return convert
 

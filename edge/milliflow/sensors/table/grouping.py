@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from milliflow.arrays import Floats
+from milliflow.arrays import Floats, Ints
 from milliflow.errors import InputError
 from milliflow.frames import MAX_POINTS
 from milliflow.sensors.table.cells import ABSENT, is_clock_text, parse_number, parse_time
@@ -94,10 +94,11 @@ def group_rows(
         absent = np.isnan(rows.values[:, :3])
         is_point = ~(absent[:, 0] & absent[:, 1] & absent[:, 2])
         cloud = convert(rows.values if is_point.all() else rows.values[is_point])
-        points_before, begin = np.cumsum(is_point) - is_point, 0
+        points_before: Ints = np.cumsum(is_point) - is_point
+        begin = 0
         stamps = [rows.labels[column.position] for column in times]
         for row, number in key.starts(rows):
-            end = points_before.item(row)
+            end: int = points_before.item(row)
             if current is not None:
                 points = np.concatenate([*parts, cloud[begin:end]]) if parts else cloud[begin:end]
                 if len(points) > MAX_POINTS:
