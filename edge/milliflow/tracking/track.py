@@ -60,6 +60,11 @@ class Track:
         self.silent_s += elapsed_s
         self.idle_s += elapsed_s
 
+    def settle(self) -> None:
+        """Take it for a real person who stays, however briefly seen and however fast they moved."""
+        self.last_velocity, self.overlapped_s = (0.0, 0.0), 0.0
+        self.evidence = max(self.evidence, self._parameters.hold_evidence)
+
     def association_score(self, detection: Detection) -> float:
         """The log likelihood, above a floor, that a detection is its own. 0 outside the gate."""
         state, parameters = self.filter, self._parameters
@@ -126,7 +131,7 @@ class Track:
             self.idle_s = min(self.idle_s, self.unseen_s)
         self._static_points = self._static_points * math.exp(-step_s / _STATIC_MEMORY_S) + static
         if static and self._static_points > _STATIC_POINTS and self.hold_share > 0.1:
-            self.silent_s = 0.0
+            self.silent_s = self.unwatched_s = 0.0
 
     @property
     def hold_share(self) -> float:

@@ -22,6 +22,7 @@ from milliflow.tracking.votes import MAX_DETECTIONS, Detection
 _FRESH = 0.1  # A detection with less of its weight from this frame's points is only memory.
 _BODY_DEPTH_M = 0.5
 _WALK_MPS = 1.0  # How fast someone is taken to go while nothing shows where they are.
+_FADING_S = 60.0  # How often an empty room forgets one static point in each cell of its background.
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Tracker:
         self._detector.reset()
         self._ego_motion = EgoMotion(self._mount.position_m)
         self._background = np.zeros(CELLS, np.uint8)
+        self._empty_s = 0.0
         self._people: list[Track] = []
         self._tentative: list[Track] = []
         self._reported: Collection[int] = ()
@@ -91,6 +93,7 @@ class Tracker:
             track.last_velocity = 0.0, 0.0
             if track.id not in self._kept:
                 track.id = self._new_id()
+        self._people.sort(key=lambda one: one.id)
 
     def update(self, cloud: Floats, elapsed_s: float, *, has_elevation: bool = True) -> Tracking:
         """Take the next cloud, (points, 5), `elapsed_s` after the last."""
@@ -106,9 +109,9 @@ class Tracker:
             self._people = [track for track in self._people if track.id in self._kept]
             self._detector.reset()  # Or the furniture would seem to have just walked in.
         self._follow(bodies, elapsed_s)
-        self._merge_copies(elapsed_s)
-        timed_out = self._end_tracks(elapsed_s)
+        timed_out = self._merge_copies(elapsed_s) + self._end_tracks(elapsed_s)
         crowded = self._confirm_tracks(timed_out)
+        self._fade_background(elapsed_s)
 
         positions = np.array([(t.filter.x, t.filter.y, t.z) for t in self._people]).reshape(-1, 3)
         owner = np.full(len(cloud), -1)
@@ -127,6 +130,13 @@ class Tracker:
             )
         self._reported = [track.id for track in self._people]
         return Tracking(people, timed_out, crowded, self._ego_motion.is_moving)
+
+    def _fade_background(self, step_s: float) -> None:
+        """Without this, stray points would in time make furniture of the whole floor."""
+        self._empty_s += 0.0 if self._people else step_s
+        if self._empty_s >= _FADING_S:
+            self._empty_s = 0.0
+            self._background[self._background > 0] -= 1
 
     def _outside_exclusions(self, bodies: list[Detection]) -> list[Detection]:
         """The points that stray over a zone's edge vote for a centre inside it."""
@@ -165,9 +175,9 @@ class Tracker:
                     }
                     self._tentative.append(track)
 
-    def _merge_copies(self, step_s: float) -> None:
-        """Of two tracks that may be one person, drop the one that has gone unseen."""
-        tracks = self._people + self._tentative
+    def _merge_copies(self, step_s: float) -> list[int]:
+        """Of two tracks that may be one person, drop the unseen one. Give the ids that end."""
+        tracks, ids = self._people + self._tentative, {track.id for track in self._people}
         for track in tracks:
             track.tell_apart(tracks, step_s)
         for pair in [(track, other) for track in self._people for other in track.apart_s]:
@@ -184,6 +194,7 @@ class Tracker:
                 if seen.id not in self._kept:
                     seen.id = min(seen.id, stale.id)
                     self._people.sort(key=lambda one: one.id)
+        return sorted(ids - {track.id for track in self._people})
 
     def _in_company(self, track: Track) -> bool:
         """Whether someone who is better established is moving, and may be causing it as a ghost.
@@ -205,6 +216,9 @@ class Tracker:
         """Drop those who have gone, and give the ids of the ones that were not seen to leave."""
         parameters, timed_out = self._parameters, []
         for track in list(self._people):
+            if track.id in self._kept:
+                track.settle()
+                continue
             if not track.unseen_s and track.evidence > 0:
                 track.overlapped_s = 0.0
                 continue
@@ -213,8 +227,6 @@ class Tracker:
                 for o in self._people
             ):
                 track.overlapped_s += step_s
-            if track.id in self._kept:
-                continue
             hold_s = min(
                 max(self._room.hold_s * track.hold_share, parameters.leaving_s), self._room.hold_s
             )
@@ -277,7 +289,10 @@ class Tracker:
     def _may_be(self, unseen: Track, new: Track) -> bool:
         """Whether someone who has gone unseen can have got to where a new track is."""
         if unseen.id in self._kept:
-            return unseen.distance_m(new) < self._parameters.return_m
+            # Someone who lies still must get up before they can walk, so a walker is a helper.
+            walks = math.hypot(*new.last_velocity) > self._parameters.walking_mps
+            is_helper = walks and unseen.unseen_s > COASTING_S
+            return unseen.distance_m(new) < self._parameters.return_m and not is_helper
         walked_m = math.hypot(*unseen.last_velocity) * min(
             unseen.unseen_s, self._parameters.leaving_s
         )

@@ -110,6 +110,7 @@ def test_a_body_that_splits_in_two_and_walks_on_leaves_no_copy():
     room.play(5, body(0, 2))
     assert room.play(1.5, body(0, 2), body(0, 2.7, vy=0.3)) == [1, 2]
     assert room.play(3, body(0, 3.15, vy=0.5)) == room.play(30, body(0, 4.65)) == [1]
+    assert room.timed_out == [2]
 
 
 def test_two_people_who_were_long_seen_side_by_side_stay_two_when_one_goes_silent():
@@ -196,3 +197,57 @@ def test_one_velocity_all_over_the_room_is_the_radars_own_and_in_one_place_a_per
     assert (room.last.radar_is_moving, ids) == (moving, [] if moving else [1])
     room.play(3)
     assert not room.last.radar_is_moving
+
+
+def fallen_room():
+    """Someone who was last detected on their way down, and has lain at (0, 2) for a while."""
+    room = Room()
+    room.play(0.8, body(-1.7, 2, vx=1))
+    room.tracker.keep({1})
+    room.play(10)
+    np.testing.assert_allclose(room.last.people[0].position[:2], (0, 2), atol=0.15)
+    return room
+
+
+def test_someone_whose_fall_is_cleared_is_still_there():
+    room = fallen_room()
+    assert room.play(2, body(2.3, 2.3, vx=-1)) == room.play(4, body(0.3, 2.3)) == [1, 2]
+    room.play(4, body(0.3, 2.3, vy=1))
+    room.play(60)
+    room.tracker.keep(())
+    assert room.play(60) == [1]
+
+
+def test_a_walker_who_appears_beside_a_fallen_person_is_someone_else():
+    room = fallen_room()
+    assert room.play(3, body(-0.6, 3, vx=1)) == [1, 2]
+    np.testing.assert_allclose(room.last.people[0].position[:2], (0, 2), atol=0.15)
+
+
+def test_a_fallen_person_who_gets_up_a_little_way_off_keeps_their_id():
+    room = fallen_room()
+    assert room.play(2, body(1, 2)) == room.play(2, body(1, 2, vx=1)) == [1]
+
+
+def test_people_stay_in_order_of_id_when_one_is_kept_through_a_break():
+    room = Room()
+    room.play(6, body(-2, 2), body(2, 2))
+    room.tracker.keep({2})
+    room.tracker.resume(5)
+    assert room.play(1) == [2, 3]
+
+
+def test_someone_whose_static_points_outlast_a_break_is_not_taken_for_a_visitor():
+    room, point = Room(), static_point(0.1, 2)
+    room.play(3, body(0, 2))
+    room.tracker.resume(10)
+    assert room.play(10, cloud=point) == [2]
+    assert room.play(2, body(4, 5, vx=1), cloud=point) == [2, 3]
+
+
+def test_furniture_that_has_long_gone_does_not_hide_someones_static_points():
+    room, point = Room(room={"hold_s": 10}), static_point(0.1, 2)
+    room.play(5, cloud=point)
+    room.play(130)
+    room.play(3, body(0, 2))
+    assert room.play(30, cloud=point) == [1]
