@@ -25,6 +25,8 @@ class PersonState:
         self._motion, self._counter = MotionMeter(idle_s), RepetitionCounter()
         self._posture_filter, self._heading_filter = PostureFilter(), HeadingFilter()
         self._posture: Posture | None = None
+        self._seen_probabilities: Floats | None = None
+        """Of the postures, at the last frame with points. Without any, the network only guesses."""
         self._silent_s = 0.0
         self.fall_evidence = FallEvidence(None, None, 0.0)
         """Of the latest update."""
@@ -92,8 +94,11 @@ class PersonState:
         self._silent_s = 0.0 if point_count else self._silent_s + step_s
         rise_m = probabilities = None
         if estimate is not None and estimate.posture is not None:
+            if point_count:
+                self._seen_probabilities = estimate.posture.copy()
             if max(self._silent_s, tracked.idle_s) < SETTLING_S:
-                probabilities = estimate.posture
+                probabilities = self._seen_probabilities
+            if probabilities is not None:
                 self._posture_filter.update(probabilities, step_s)
                 if estimate.heading is not None:
                     self._heading_filter.update(estimate.heading, step_s)

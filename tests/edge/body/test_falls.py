@@ -104,6 +104,14 @@ def test_posture_lasts_through_a_silence_whatever_the_network_drifts_to(actor):
     assert actor.does(10, "lying", silent=True).people[0].posture == "sitting"
 
 
+def test_a_drop_and_then_silence_is_neither_lying_nor_a_fall(actor):
+    actor.does(3, "standing")
+    actor.does(0.6, "sitting", -1.0)
+    actor.does(0.3, "sitting", silent=True)
+    assert actor.does(3, "lying", silent=True).people[0].posture == "sitting"
+    assert not actor.events("fall")
+
+
 def test_silence_is_not_getting_up(actor):
     actor.falls()
     assert actor.does(10, "standing", silent=True).fallen
