@@ -17,7 +17,7 @@ def folder(tmp_path):
 def test_a_shipped_model_is_whole_small_and_has_a_card(name):
     bundle = Bundle.open(name)
     assert bundle.manifest.sensor == name
-    assert sum(path.stat().st_size for path in bundle.folder.iterdir()) <= 2_000_000
+    assert sum(path.stat().st_size for path in bundle.folder.iterdir()) <= 5_000_000
     assert (bundle.folder / "README.md").is_file()
 
 

@@ -43,7 +43,7 @@ class Run(ReportOptions):
     paced: bool = False
     """Play a file at the speed at which it was recorded."""
     all_frames: bool = False
-    """Replay every frame of a recording, also those that the live run was too slow for."""
+    """Replay every frame, also those that a live run dropped or that a frozen board repeated."""
     view: bool = False
     """Show the room in a browser. A file stays on show, with pause and seek, until Ctrl-C."""
     edit: bool = False
