@@ -166,7 +166,9 @@ def _place(position: Position) -> list[float]:
 
 
 def _person_json(person: Person) -> dict[str, Any]:
-    joints = person.joints and {name: _place(joint) for name, joint in person.joints.items()}
+    joints = None
+    if person.joints is not None:
+        joints = {name: _place(joint) for name, joint in person.joints.items()}
     parts = person.part_speed_mps
     return {
         "id": person.id,

@@ -25,6 +25,8 @@ class SwitchingEngine:
         self._output_views = [leading(self._outputs, engine.run()) for engine in small]
         self._states = [engine.state() for engine in engines]
         """Room for each engine's state as it moves there."""
+        self._current = self._state_needs = 0
+        """Indices of the engine that has the state, and of the smallest that could hold it."""
         self.reset()
 
     def run(self) -> Mapping[str, Floats]:
