@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -71,6 +71,12 @@ class BackgroundCompiler(event.Listener):
             return function(*args, **kwargs)
         finally:
             _thread.compiler = None
+
+    def pause(self, longest_s: float) -> None:
+        """Wait while there is compiling to do. It crawls if this thread always wants the GIL."""
+        last = next(reversed(self._jobs.values()), None)
+        if last is not None and not last.done():
+            wait([last], longest_s)
 
     def finish(self) -> None:
         """Wait for every kernel that has been asked for, so that the next start has them."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _DEFAULT_MODEL = "ti"
+_COMPILING_PAUSE_S = 0.1
 
 _Item = TypeVar("_Item")
 
@@ -84,6 +85,7 @@ class Session:
             self.feed = stack.enter_context(
                 closing(Feed(source, config or Config(), wait=wait, paced=paced))
             )
+            self._flat_out = not (self.feed.live or paced)
             self.feed.source.skip_dropped = not all_frames
             self.outputs: list[Output] = [
                 stack.enter_context(closing(output))
@@ -103,6 +105,8 @@ class Session:
                 yield from self._write_results(self._clear_falls())
             results = () if reading is None else self._process(reading, to_frame)
             yield from results or (None,)
+            if self._flat_out:
+                self._compiler.pause(_COMPILING_PAUSE_S)
         for frame in self._stalls.flush():
             yield from self._write_results(self._step(frame))
         yield from self._write_results(self._flush())

@@ -31,6 +31,7 @@ def test_a_kernel_gives_results_while_it_is_compiled(monkeypatch):
         )
         try:
             assert compiler.call(outer, np.array([3.0])) == 1.5
+            compiler.pause(0.01)
             assert not outer.signatures
         finally:
             release.set()
