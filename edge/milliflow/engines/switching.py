@@ -31,7 +31,8 @@ class SwitchingEngine:
 
     def run(self) -> Mapping[str, Floats]:
         needed = self._smallest_for(self.inputs["mask"])
-        index, self._state_needs = max(needed, self._state_needs), needed
+        index = max(needed, self._state_needs)
+        self._state_needs = needed if self._states[0] else 0
         engine = self._switch_to(index)
         if index == len(self._slots):
             return engine.run()
@@ -51,7 +52,10 @@ class SwitchingEngine:
 
     def set_state(self, state: Mapping[str, Floats]) -> None:
         self._engines[-1].set_state(state)
-        self._current, self._state_needs = len(self._slots), self._smallest_for(state["mask"])
+        self._current, self._state_needs = (
+            len(self._slots),
+            (self._smallest_for(state["mask"]) if state else 0),
+        )
 
     def close(self) -> None:
         for engine in self._engines:

@@ -33,4 +33,5 @@ class DetectorKind:
             stepper,
             weights,
             {name: getattr(samples, name)[frames] for name in stepper.input_shapes},
+            with_slots=lambda slots: DetectorStepper(network, slots),
         )

@@ -150,9 +150,9 @@ class DetectorNetwork(nn.Module):
 class DetectorStepper(Stepper):
     """The exported form. It has no state, as the cells hold the memory."""
 
-    def __init__(self, network: DetectorNetwork) -> None:
+    def __init__(self, network: DetectorNetwork, slots: int | None = None) -> None:
         super().__init__()
-        self.network, slots = network, network.config.cells
+        self.network, slots = network, slots or network.config.cells
         self.input_shapes = {
             "features": (slots, cells.FEATURES),
             "geometry": (slots, cells.GEOMETRY_COLUMNS),
