@@ -76,7 +76,7 @@ class Segmenter:
         self._update(run, keys, cause, result)
         self._count_repetitions(result)
         self._follow_falls(run, result)
-        return elapsed_s
+        return 0.0 if previous is not None and previous.state == "fault" else elapsed_s
 
     def finish(self) -> None:
         """End whatever is still going on, at the latest result's time."""

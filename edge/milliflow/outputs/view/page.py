@@ -49,6 +49,7 @@ def watch_service(path: Path, port: int | None, settings: Path | None) -> NoRetu
 
     `port` takes the place of the service's `view.port`. With `settings`, the room is editable.
     """
+    _lower_priority()
     server = None
     with ExitStack() as stack:
         while True:
@@ -62,7 +63,6 @@ def watch_service(path: Path, port: int | None, settings: Path | None) -> NoRetu
                     time.sleep(_RETRY_S)
                     continue
                 if server is None:
-                    _lower_priority()
                     port = site.run.setup.config.view.port if port is None else port
                     server = stack.enter_context(closing(PageServer(port, site)))
                     logger.info("The view is at %s until Ctrl-C", server.url)
@@ -105,5 +105,6 @@ def _read_setup(lines: IO[bytes]) -> Setup:
 
 
 def _lower_priority() -> None:
+    """On Linux, this applies only to the calling thread and to those that it starts later."""
     if hasattr(os, "nice"):
         os.nice(_NICENESS)

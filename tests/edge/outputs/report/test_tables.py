@@ -78,6 +78,13 @@ def test_no_time_in_a_gap_or_a_fault_counts_as_presence(report):
     assert "Occupied    2 s in 2 visits" in written.printed
 
 
+def test_the_floor_map_gives_a_faults_time_to_nobody(report):
+    stream = Stream()
+    after = [stream.result(3600 + n, someone(2)) for n in range(3)]
+    written = report([Stream().result(0, fault="the cable is out"), *after])
+    assert "under 0.1 s 0.1 s 0.3 s 1 s 3 s or more" in written.text
+
+
 @pytest.mark.parametrize("again_s", [0, 12.5, 1.8e9], ids=["back", "on", "clock set"])
 def test_a_second_run_in_one_file_keeps_its_people_apart(report, again_s):
     first, second = Stream(), Stream()
