@@ -26,7 +26,7 @@ from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.behaviour import clip_activity
 from milliflow_training.evaluation.selection import even_sample
 
-TEACHERS = [f"p{number}" for number in range(1, 7)]
+TRAINED_ON = [f"p{number}" for number in range(1, 7)]
 # The threshold was chosen on p7 to p9 and on the first three recordings of `daily`.
 TESTED = [f"p{number}" for number in range(10, 25)]
 DAILY_TESTED = slice(3, None)
@@ -63,7 +63,7 @@ def teach(clips: Path, out: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, index = Path(scratch, "gestures"), ["file,subject"]
         for path, row in ClipFolder(clips, Config()).rows.items():
-            if row.subject in TEACHERS:
+            if row.subject in TRAINED_ON:
                 file = path.relative_to(clips)
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, folder / file)

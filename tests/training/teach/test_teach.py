@@ -12,10 +12,11 @@ from milliflow.bundle import Bundle
 from milliflow.cli import main
 from milliflow.streams import to_results
 from milliflow_training.datasets.sequence import SequenceInfo
+from milliflow_training.teach import reading
 from milliflow_training.teach.assessment import Assessment
+from milliflow_training.teach.classes import ClassSet
 from milliflow_training.teach.classifier import Classifier
 from milliflow_training.teach.examples import SLOTS, Example
-from milliflow_training.teach.lesson import Lesson
 from milliflow_training.teach.segments import NONE, UNLABELLED, SegmentSampler, frame_labels
 from milliflow_training.train.pretrained import Parent
 
@@ -67,6 +68,11 @@ def results(model, stream):
         return list(to_results(stream, pipeline))
 
 
+def denser(frame, copies):
+    xyz = np.concatenate([frame.xyz + 0.02 * copy for copy in range(copies)])
+    return replace(frame, xyz=xyz, doppler=np.tile(frame.doppler, copies))
+
+
 def test_it_reports_on_held_out_people_and_too_little_data(taught):
     _, text = taught
     assert "2 of 2 clips right (100%), tested on people held out" in text
@@ -74,7 +80,7 @@ def test_it_reports_on_held_out_people_and_too_little_data(taught):
 
 
 @pytest.mark.parametrize("activity", HAND_FROM_ACTIVITY)
-def test_activities_of_both_lessons_are_named_for_someone_new(taught, activity):
+def test_activities_of_both_runs_are_named_for_someone_new(taught, activity):
     (person,) = results(taught[0], frames(activity, seed=9))[68].people
     assert person.activity == activity
 
@@ -85,6 +91,9 @@ def test_everything_but_the_activity_is_the_same_to_the_last_bit(taught):
         replace(a, xyz=np.r_[a.xyz, b.xyz], doppler=np.r_[a.doppler, b.doppler]) if n > 20 else a
         for n, (a, b) in enumerate(pairs)
     ]
+    # Frames of 24, 48 and 72 points a person run on graphs of different sizes.
+    for start, copies in ((6, 2), (12, 3), (48, 3)):
+        both[start : start + 4] = [denser(frame, copies) for frame in both[start : start + 4]]
     before, after = results("ti", both), results(taught[0], both)
     assert {1, 2} <= {len(result.people) for result in before}
     for old, new in zip(before, after, strict=True):
@@ -97,6 +106,7 @@ def test_everything_but_the_activity_is_the_same_to_the_last_bit(taught):
 def test_the_manifest_has_the_classes_and_who_was_seen(taught):
     manifest, own = Bundle.open(taught[0]).manifest, Bundle.open("ti").manifest.classes
     assert (manifest.name, manifest.classes) == ("my-model", (*own, *HAND_FROM_ACTIVITY))
+    assert set(manifest.sha256) > set(Bundle.open("ti").manifest.sha256)
     assert manifest.training["data"][-1]["subjects"] == ["ann", "bo", "cy"]
     with pytest.raises(InputError, match="Start from ti"):
         Parent.open(str(taught[0]))
@@ -107,6 +117,13 @@ def test_clips_with_nothing_new_are_refused(cli, tmp_path):
     (tmp_path / "clips/side").rename(tmp_path / "clips/Walk")
     status, _, errors = cli("teach", tmp_path / "clips", "--out", tmp_path / "model")
     assert (status, "already has every activity" in errors) == (2, True)
+
+
+def test_a_folder_that_cannot_be_replaced_is_refused_before_any_work(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "read_examples", lambda *_: pytest.fail("it read the clips"))
+    clips = write_clips(tmp_path / "clips", ["side"])
+    status, _, errors = cli("teach", clips, "--out", clips, "--force")
+    assert (status, "not ours to replace" in errors) == (2, True)
 
 
 def example(activity, subject=None, moving=(10,) * 50):
@@ -129,32 +146,32 @@ def test_segments_are_finite_even_from_a_clip_of_a_few_points():
         assert np.array_equal(segment.count > 0, segment.mask.any(1))
 
 
-def test_a_class_that_the_model_is_sure_of_vetoes_a_taught_one():
+def test_a_class_that_the_model_is_sure_of_suppresses_a_taught_one():
     classifier = Classifier(own_classes=2, taught_classes=1)
-    classifier.sure_above[:] = torch.tensor([0.2, 1.0])
+    classifier.suppress_above[:] = torch.tensor([0.2, 1.0])
     own = torch.tensor([[1.0, 0.0], [0.2, 0.8], [0.6, 0.4]])
     joined = classifier.join(own, torch.tensor([[-20.0, 20.0]] * 3))
     assert joined.numpy() == pytest.approx(np.array([[1, 0, 0], [0, 0, 1], [0.3, 0.2, 0.5]]))
 
 
 def test_the_only_person_to_show_a_class_is_never_held_out():
-    lesson = Lesson.of((), "ab")
+    classes = ClassSet.of((), "ab")
     examples = [example("a", "ann"), example("b", "ann"), example("a", "bo")]
     for seed in range(5):
-        assert lesson.hold_out(examples, np.random.default_rng(seed)) == (examples[2:], True)
+        assert classes.hold_out(examples, np.random.default_rng(seed)) == (examples[2:], True)
 
 
 def test_clips_are_held_out_where_people_are_unnamed():
     examples = [example(activity) for activity in "aaab"]
-    held, by_people = Lesson.of((), "ab").hold_out(examples, np.random.default_rng(0))
+    held, by_people = ClassSet.of((), "ab").hold_out(examples, np.random.default_rng(0))
     assert ([item.info.activity for item in held], by_people) == (["a"], False)
 
 
 def test_classes_that_share_their_probability_cannot_be_told_apart():
-    lesson = Lesson.of((), "abc")
+    classes = ClassSet.of((), "abc")
     confusion = Counter({("a", "unknown"): 2, ("b", "b"): 2})
     means = {"a": np.array([0.2, 0.45, 0.35, 0]), "b": np.array([0.1, 0, 0.9, 0])}
-    assessment = Assessment(lesson, None, confusion, means, None)
+    assessment = Assessment(classes, None, confusion, means, None)
     plenty = [example(name, moving=[10] * 300) for name in "abc" * 3]
     first, second = assessment.advice(plenty)
     assert first.startswith("'a' cannot be told from 'b'")

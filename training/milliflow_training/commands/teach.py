@@ -11,7 +11,6 @@ from tyro.conf import Positional
 
 from milliflow.commands.options import ConfigOptions
 from milliflow.errors import InputError
-from milliflow.files import refuse_existing
 
 logger = logging.getLogger(__name__)
 
@@ -38,13 +37,13 @@ class Teach(ConfigOptions):
         from milliflow.bundle import Bundle
         from milliflow_training.datasets.clips import ClipFolder
         from milliflow_training.datasets.store import About
-        from milliflow_training.teach.lesson import Lesson
+        from milliflow_training.teach.classes import ClassSet
+        from milliflow_training.teach.export import bundle_folder
         from milliflow_training.teach.reading import read_examples
-        from milliflow_training.teach.teacher import Teacher
+        from milliflow_training.teach.trainer import Trainer
 
         if self.steps < 1 or self.seed < 0:
             raise InputError("--steps must be 1 or more, and --seed 0 or more")
-        refuse_existing(self.out, force=self.force)
         config = self.settings()
         clips = ClipFolder(self.clips, config)
         base = Bundle.open(self.start or config.model or clips.sensor())
@@ -54,10 +53,9 @@ class Teach(ConfigOptions):
                 f"{manifest.name} names no activities. Teach an edge model, such as ti"
             )
         activities = (row.activity for row in clips.rows.values() if row.activity is not None)
-        lesson = Lesson.of(manifest.classes, activities)
-        logger.info("Adding %s to %s", ", ".join(lesson.taught), manifest.name)
+        classes = ClassSet.of(manifest.classes, activities)
+        logger.info("Adding %s to %s", ", ".join(classes.taught), manifest.name)
 
-        examples = read_examples(clips, base.folder, config)
         about = About(
             name=self.clips.resolve().name,
             sensor=manifest.sensor,
@@ -65,8 +63,10 @@ class Teach(ConfigOptions):
             credit=self.credit,
         )
         name = "-".join(re.findall(r"[A-Za-z0-9]+", self.out.resolve().name))[:100] or "taught"
-        teacher = Teacher(base, lesson, self.steps, self.seed)
-        assessment = teacher.teach(examples, about, name, self.out, force=self.force)
+        trainer = Trainer(base, classes, self.steps, self.seed)
+        with bundle_folder(self.out, force=self.force) as folder:
+            examples = read_examples(clips, base.folder, config)
+            assessment = trainer.run(examples, about, name, folder)
         print(assessment.text())
         for sentence in assessment.advice(examples):
             print(f"{sentence}.")

@@ -14,22 +14,22 @@ from milliflow.results import UNKNOWN_ACTIVITY
 from milliflow_training.evaluation.behaviour import clip_activity
 from milliflow_training.evaluation.scores import NOBODY, Confusion
 from milliflow_training.evaluation.tables import Table
+from milliflow_training.teach.classes import ClassSet
 from milliflow_training.teach.classifier import Classifier
 from milliflow_training.teach.examples import Example
 from milliflow_training.teach.fitting import predict
-from milliflow_training.teach.lesson import Lesson
 
 ENOUGH_MOTION_S = 60.0
 ENOUGH_PEOPLE = 3
 
-_RIVAL_SHARE = 0.5  # Of the true class's mean probability.
+_CONFUSED_SHARE = 0.5  # Of the true class's mean probability.
 _ENOUGH_RIGHT = 0.7
 _TOO_OFTEN = 0.05
 
 
 @dataclass(frozen=True)
 class Assessment:
-    lesson: Lesson
+    classes: ClassSet
     subjects: list[str] | None
     """The people who were held out, or None where single clips were."""
     confusion: Confusion
@@ -43,7 +43,7 @@ class Assessment:
     def of(
         cls,
         classifier: Classifier,
-        lesson: Lesson,
+        classes: ClassSet,
         calibration: ActivityCalibration,
         held_out: Sequence[Example],
         *,
@@ -53,23 +53,23 @@ class Assessment:
         others: Counter[str] = Counter()
         rows: dict[str, list[Floats]] = {}
         for example in held_out:
-            true, names = lesson.class_of(example), Counter[str]()
+            true, names = classes.class_of(example), Counter[str]()
             if len(example.active_frames):
                 predicted = predict(classifier, example)
-                activity_filter = ActivityFilter(lesson.classes, calibration)
+                activity_filter = ActivityFilter(classes.names, calibration)
                 for row, count in zip(predicted, example.count, strict=True):
                     names[activity_filter.update(row if count else None, example.step_s)[0]] += 1
                 rows.setdefault(true, []).append(predicted[example.active_frames])
-            if true in lesson.taught:
+            if true in classes.taught:
                 confusion[true, clip_activity(names) if names else NOBODY] += 1
             else:
                 others += names
-        false = sum(others[name] for name in lesson.taught)
+        false = sum(others[name] for name in classes.taught)
         return cls(
-            lesson,
+            classes,
             sorted({str(item.info.subject) for item in held_out}) if by_people else None,
             confusion,
-            {name: np.concatenate(rows[name]).mean(0) for name in lesson.taught if name in rows},
+            {name: np.concatenate(rows[name]).mean(0) for name in classes.taught if name in rows},
             false / others.total() if others else None,
         )
 
@@ -79,7 +79,7 @@ class Assessment:
         return sum(self.confusion[name, name] for name in names), tested
 
     def text(self) -> str:
-        right, tested = self.right(self.lesson.taught)
+        right, tested = self.right(self.classes.taught)
         if not tested:
             return "Not tested: no class has a clip to spare."
         who = (
@@ -99,7 +99,7 @@ class Assessment:
 
     def advice(self, examples: Sequence[Example]) -> Iterator[str]:
         """A sentence for each class that has too little data or is not told from another."""
-        for name, group in zip(self.lesson.taught, self.lesson.groups(examples)[1:], strict=True):
+        for name, group in zip(self.classes.taught, self.classes.groups(examples)[1:], strict=True):
             motion_s = sum(len(item.active_frames) * item.step_s for item in group)
             people = len({item.info.subject for item in group if item.info.subject})
             if (
@@ -108,16 +108,16 @@ class Assessment:
                 or 0 < people < ENOUGH_PEOPLE
             ):
                 yield (
-                    f"{name!r} has too little data: {motion_s:.0f} s of motion in {len(group)} "
-                    f"clips{f' of {people} people' * bool(people)}. Record at least "
-                    f"{ENOUGH_MOTION_S:.0f} s, from {ENOUGH_PEOPLE} or more people"
+                    f"{name!r} has too little data (motion: {motion_s:.0f} s, clips: {len(group)}, "
+                    f"people: {people or 'unnamed'}). Record at least {ENOUGH_MOTION_S:.0f} s, "
+                    f"from {ENOUGH_PEOPLE} or more people"
                 )
             yield from self._mistakes(name)
         if (self.false_share or 0) > _TOO_OFTEN:
             yield f"Other activities often get a taught name. Add more clips to {UNKNOWN_ACTIVITY}/"
 
     def as_json(self) -> dict[str, Any]:
-        right, tested = self.right(self.lesson.taught)
+        right, tested = self.right(self.classes.taught)
         return {
             "held_out_subjects": self.subjects,
             "clips_tested": tested,
@@ -131,29 +131,29 @@ class Assessment:
         if not tested:
             yield f"{name!r} was not tested: none of its clips could be held out"
             return
-        classes = self.lesson.classes
-        mean = dict(zip(classes, self.probabilities.get(name, np.zeros(len(classes))), strict=True))
-        rivals = [
+        names = self.classes.names
+        mean = dict(zip(names, self.probabilities.get(name, np.zeros(len(names))), strict=True))
+        confused = [
             other
-            for other in classes
+            for other in names
             if other not in (name, UNKNOWN_ACTIVITY)
             and (
-                (other in self.lesson.taught and mean[other] > _RIVAL_SHARE * mean[name])
+                (other in self.classes.taught and mean[other] > _CONFUSED_SHARE * mean[name])
                 or self.confusion[name, other] > (1 - _ENOUGH_RIGHT) * tested
             )
         ]
-        for other in rivals:
+        for other in confused:
             remedy = (
                 "Make the movements more different, merge them, or record more people"
-                if other in self.lesson.taught
+                if other in self.classes.taught
                 else f"The model keeps its own class: to tell them apart, add clips in {other}/"
             )
             yield f"{name!r} cannot be told from {other!r}. {remedy}"
-        if not rivals and right < _ENOUGH_RIGHT * tested:
+        if not confused and right < _ENOUGH_RIGHT * tested:
             yield f"{name!r} was recognised in only {right} of {tested} clips. Record more people"
 
     def _table(self) -> Table:
-        rows = [name for name in self.lesson.taught if self.right([name])[1]]
+        rows = [name for name in self.classes.taught if self.right([name])[1]]
         columns = rows + sorted({said for _, said in self.confusion} - {*rows})
         cells = [[true, *(str(self.confusion[true, said]) for said in columns)] for true in rows]
         return Table("", ["Clips of \\ called", *columns], cells)

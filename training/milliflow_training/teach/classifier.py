@@ -19,8 +19,8 @@ _WIDTH = 64
 class Classifier(nn.Module):
     """A point MLP, a mean over the frame and a GRU. Class 0 is "none of the taught activities"."""
 
-    sure_above: Tensor
-    """(own classes,): the probability above which each of them begins to veto taught ones."""
+    suppress_above: Tensor
+    """(own classes,): the probability above which each of them begins to suppress taught ones."""
 
     def __init__(self, own_classes: int, taught_classes: int) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class Classifier(nn.Module):
         self.summarise = mlp(_WIDTH + 2, _WIDTH)
         self.gru = nn.GRU(_WIDTH, _WIDTH, batch_first=True)
         self.head = nn.Linear(_WIDTH, 1 + taught_classes)
-        self.register_buffer("sure_above", torch.zeros(own_classes))
+        self.register_buffer("suppress_above", torch.zeros(own_classes))
         for module in (*self.embed, *self.summarise):
             if isinstance(module, nn.Linear):
                 nn.init.kaiming_normal_(module.weight)
@@ -55,12 +55,13 @@ class Classifier(nn.Module):
     def join(self, own: Tensor, logits: Tensor) -> Tensor:
         """The probabilities of the model's own classes and then of the taught ones.
 
-        Taught classes take their share from all own classes alike, except so far as the model is
-        surer of one of those than it ever was in the clips that it was taught from.
+        Taught classes take their share from all own classes alike. An own class reduces that share
+        in proportion to how far its probability is above its threshold.
         """
-        excess = functional.relu(own - self.sure_above) / (1 - self.sure_above).clamp(min=1e-3)
-        veto = excess.sum(-1, keepdim=True).clamp(max=1)
-        taught = functional.softmax(logits, -1)[..., 1:] * (1 - veto)
+        threshold = self.suppress_above
+        excess = functional.relu(own - threshold) / (1 - threshold).clamp(min=1e-3)
+        suppression = excess.sum(-1, keepdim=True).clamp(max=1)
+        taught = functional.softmax(logits, -1)[..., 1:] * (1 - suppression)
         return torch.cat([own * (1 - taught.sum(-1, keepdim=True)), taught], -1)
 
 
@@ -74,7 +75,7 @@ class ClassifierStepper(Stepper):
         for name, parameter in classifier.gru.named_parameters():
             setattr(self.cell, name.removesuffix("_l0"), parameter)
         self.input_shapes = {name: shapes[name] for name in ("points", "mask", "context")}
-        self.input_shapes[OWN_ACTIVITY] = (len(classifier.sure_above),)
+        self.input_shapes[OWN_ACTIVITY] = (len(classifier.suppress_above),)
         self.state_shapes = {state: (_WIDTH,)}
         self.output_names = ("activity",)
 

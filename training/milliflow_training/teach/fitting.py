@@ -16,7 +16,7 @@ _STREAMS = 32
 _SEGMENT_S = 5.0
 _NEW_TRACK_SHARE = 0.3
 _USUAL_QUANTILE = 0.95
-_MOST_OVERRULED = 0.8
+_HIGHEST_THRESHOLD = 0.8
 
 
 def fit(
@@ -52,21 +52,21 @@ def fit(
         hidden = hidden.detach() * torch.from_numpy(rng.random((_STREAMS, 1)) > _NEW_TRACK_SHARE)
 
 
-def fit_veto(
+def fit_suppression(
     classifier: Classifier, groups: Sequence[Sequence[Example]], recorded: Collection[int]
 ) -> None:
-    """Let taught classes overrule each own class only as far as their clips needed to.
+    """Let each own class suppress taught ones above the probability that their clips gave it.
 
-    The classifier has seen the own classes in `recorded`, so it may always overrule those.
+    The classifier has seen the own classes in `recorded`, so those suppress nothing.
     """
     usual = [
         np.quantile(np.concatenate(frames), _USUAL_QUANTILE, axis=0)
         for group in groups[1:]
         if (frames := [item.own[item.active_frames] for item in group if len(item.active_frames)])
     ]
-    sure_above = np.max(usual, 0).clip(max=_MOST_OVERRULED)
-    sure_above[list(recorded)] = 1
-    classifier.sure_above.copy_(torch.from_numpy(sure_above))
+    suppress_above = np.max(usual, 0).clip(max=_HIGHEST_THRESHOLD)
+    suppress_above[list(recorded)] = 1
+    classifier.suppress_above.copy_(torch.from_numpy(suppress_above))
 
 
 @torch.no_grad()

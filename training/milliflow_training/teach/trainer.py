@@ -13,11 +13,11 @@ from milliflow.errors import InputError
 from milliflow.results import UNKNOWN_ACTIVITY
 from milliflow_training.datasets.store import About
 from milliflow_training.teach.assessment import Assessment
+from milliflow_training.teach.classes import ClassSet
 from milliflow_training.teach.classifier import Classifier
 from milliflow_training.teach.examples import Example
-from milliflow_training.teach.fitting import fit, fit_veto
-from milliflow_training.teach.grafting import write_bundle
-from milliflow_training.teach.lesson import Lesson
+from milliflow_training.teach.export import write_bundle
+from milliflow_training.teach.fitting import fit, fit_suppression
 
 logger = logging.getLogger(__name__)
 
@@ -29,41 +29,42 @@ _FIRST_SHARE = 0.55  # Of the steps, those taken before the test.
 
 
 @dataclass(frozen=True)
-class Teacher:
+class Trainer:
     base: Bundle
-    lesson: Lesson
+    classes: ClassSet
     steps: int
     seed: int
 
-    def teach(
-        self, examples: Sequence[Example], about: About, name: str, out: Path, *, force: bool
-    ) -> Assessment:
-        if missing := self.lesson.unlearnable(examples):
+    def run(self, examples: Sequence[Example], about: About, name: str, folder: Path) -> Assessment:
+        """Fill the empty `folder` with the new bundle."""
+        if missing := self.classes.unlearnable(examples):
             raise InputError(
                 f"no clip of {', '.join(map(repr, missing))} shows one person who is tracked and "
                 "moves. Check one with `milliflow run FILE --view`, and its mount and units"
             )
         if idle := [item.info.file for item in examples if not len(item.active_frames)]:
-            logger.warning("Nobody is tracked moving in %d clips, such as %s", len(idle), idle[0])
-        manifest, lesson = self.base.manifest, self.lesson
-        thresholds = manifest.naming.thresholds | dict.fromkeys(lesson.taught, THRESHOLD)
+            logger.warning(
+                "Nobody is tracked moving in %d of the clips, such as %s", len(idle), idle[0]
+            )
+        manifest, classes = self.base.manifest, self.classes
+        thresholds = manifest.naming.thresholds | dict.fromkeys(classes.taught, THRESHOLD)
         calibration = manifest.naming.model_copy(update={"thresholds": thresholds})
         torch.manual_seed(self.seed)
         torch.set_num_threads(1)  # The network is too small to gain from more.
         rng = np.random.default_rng(self.seed)
-        classifier = Classifier(len(lesson.own), len(lesson.taught))
+        classifier = Classifier(len(classes.own), len(classes.taught))
 
-        held_out, by_people = lesson.hold_out(examples, rng)
+        held_out, by_people = classes.hold_out(examples, rng)
         first = [item for item in examples if item not in held_out]
         self._learn(classifier, first, _FIRST_SHARE, rng)
-        assessment = Assessment.of(classifier, lesson, calibration, held_out, by_people=by_people)
+        assessment = Assessment.of(classifier, classes, calibration, held_out, by_people=by_people)
         self._learn(classifier, examples, 1 - _FIRST_SHARE, rng)
 
         source = about.model_dump(mode="json", exclude_defaults=True) | {
             "subjects": sorted({item.info.subject for item in examples if item.info.subject}),
             "frames": sum(map(len, examples)),
         }
-        record: dict[str, object] = {"from": manifest.name, "classes": lesson.taught}
+        record: dict[str, object] = {"from": manifest.name, "classes": classes.taught}
         record |= {"steps": self.steps, "seed": self.seed} | assessment.as_json()
         training = {
             "data": [*manifest.training["data"], source],
@@ -71,11 +72,11 @@ class Teacher:
         }
         changes = {
             "name": name,
-            "classes": lesson.classes,
+            "classes": classes.names,
             "naming": calibration,
             "training": manifest.training | training,
         }
-        write_bundle(self.base, classifier, changes, out, force=force)
+        write_bundle(self.base, classifier, changes, folder)
         return assessment
 
     def _learn(
@@ -85,7 +86,9 @@ class Teacher:
         share: float,
         rng: np.random.Generator,
     ) -> None:
-        lesson, groups = self.lesson, self.lesson.groups(examples)
+        classes, groups = self.classes, self.classes.groups(examples)
         fit(classifier, groups, max(round(share * self.steps), 1), _LEARNING_RATE, rng)
-        seen = {UNKNOWN_ACTIVITY, *map(lesson.class_of, groups[0])}
-        fit_veto(classifier, groups, [i for i, name in enumerate(lesson.own) if name in seen])
+        seen = {UNKNOWN_ACTIVITY, *map(classes.class_of, groups[0])}
+        fit_suppression(
+            classifier, groups, [i for i, name in enumerate(classes.own) if name in seen]
+        )

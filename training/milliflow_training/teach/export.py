@@ -5,6 +5,7 @@ same to the last bit, whichever version trained it. Teaching again adds a furthe
 """
 
 import shutil
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,16 @@ from milliflow_training.teach.classifier import OWN_ACTIVITY, Classifier, Classi
 _ACTIVITY = "activity"
 
 
+def bundle_folder(out: Path, *, force: bool) -> AbstractContextManager[Path]:
+    """An empty folder that becomes `out` if the block succeeds."""
+    stale = [path.name for path in out.glob("taught*.safetensors")]
+    return atomic_folder(out, force=force, marker=GOLDEN, ours=stale)
+
+
 def write_bundle(
-    base: Bundle, classifier: Classifier, changes: dict[str, Any], out: Path, *, force: bool
-) -> Bundle:
-    """`changes` are the manifest's new keys. Nothing is written unless every graph is right."""
+    base: Bundle, classifier: Classifier, changes: dict[str, Any], folder: Path
+) -> None:
+    """`changes` are the manifest's new keys. Raises unless every graph is right."""
     tag = f"taught{len(changes['training']['taught'])}"
     with np.load(base.golden) as arrays:
         golden = dict(arrays)
@@ -37,26 +44,23 @@ def write_bundle(
     inputs[OWN_ACTIVITY] = golden[f"out.{_ACTIVITY}"]
     golden[f"out.{_ACTIVITY}"] = parity.reference_outputs(stepper, inputs)[_ACTIVITY]
 
-    stale = [path.name for path in out.glob("taught*.safetensors")]
-    with atomic_folder(out, force=force, marker=GOLDEN, ours=stale) as draft:
-        for name in base.manifest.sha256:
-            shutil.copyfile(base.folder / name, draft / name)
-        np.savez_compressed(draft / GOLDEN, **golden)
-        safetensors.torch.save_file(classifier.state_dict(), draft / f"{tag}.safetensors")
-        for batch in base.role.batch_sizes:
-            large = [base.graph(precision, batch) for precision in base.role.precisions]
-            _write_graphs(large, stepper, batch, tag, draft)
-            for slots, path in base.small_graphs(batch).items():
-                cut = shapes | {name: (slots, *shapes[name][1:]) for name in ("points", "mask")}
-                small = ClassifierStepper(classifier, cut, tag).eval().requires_grad_(False)
-                _write_graphs([path], small, batch, tag, draft)
-        hashes = {path.name: sha256(path) for path in sorted(draft.iterdir())}
-        values = base.manifest.model_dump() | changes
-        values |= {"format_version": FORMAT_VERSION, "sha256": hashes}
-        manifest = validate(Manifest, values, "the bundle")
-        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
-        _check(Bundle.open(draft), inputs)
-    return Bundle.open(out)
+    for name in base.manifest.sha256:
+        shutil.copyfile(base.folder / name, folder / name)
+    np.savez_compressed(folder / GOLDEN, **golden)
+    safetensors.torch.save_file(classifier.state_dict(), folder / f"{tag}.safetensors")
+    for batch in base.role.batch_sizes:
+        large = [base.graph(precision, batch) for precision in base.role.precisions]
+        _write_graphs(large, stepper, batch, tag, folder)
+        for slots, path in base.small_graphs(batch).items():
+            cut = shapes | {name: (slots, *shapes[name][1:]) for name in ("points", "mask")}
+            small = ClassifierStepper(classifier, cut, tag).eval().requires_grad_(False)
+            _write_graphs([path], small, batch, tag, folder)
+    hashes = {path.name: sha256(path) for path in sorted(folder.iterdir())}
+    values = base.manifest.model_dump() | changes
+    values |= {"format_version": FORMAT_VERSION, "sha256": hashes}
+    manifest = validate(Manifest, values, "the bundle")
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
+    _check(Bundle.open(folder), inputs)
 
 
 def _write_graphs(
@@ -65,12 +69,12 @@ def _write_graphs(
     addition = graphs.finish(graphs.trace(stepper, batch), "fp32")
     for path in paths:
         model = onnx.load(path)
-        _graft(model.graph, onnx.load_from_string(addition).graph, tag)
+        _merge(model.graph, onnx.load_from_string(addition).graph, tag)
         onnx.checker.check_model(model, full_check=True)
         onnx.save(model, folder / path.name)
 
 
-def _graft(graph: onnx.GraphProto, addition: onnx.GraphProto, tag: str) -> None:
+def _merge(graph: onnx.GraphProto, addition: onnx.GraphProto, tag: str) -> None:
     """Feed the graph's inputs and its `activity` to `addition`, whose output takes that name."""
     shared = {"", _ACTIVITY, STATE_IN + tag, STATE_OUT + tag, *(item.name for item in graph.input)}
 

@@ -17,13 +17,13 @@ _HELD_OUT_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
-class Lesson:
+class ClassSet:
     own: tuple[str, ...]
     """The model's classes."""
     taught: tuple[str, ...]
 
     @classmethod
-    def of(cls, own: tuple[str, ...], activities: Iterable[str]) -> "Lesson":
+    def of(cls, own: tuple[str, ...], activities: Iterable[str]) -> "ClassSet":
         """An activity that the model has, in any case, is not a new one."""
         own = own or (UNKNOWN_ACTIVITY,)  # A model with no classes has one output for them.
         known = {name.casefold() for name in (*own, UNKNOWN_ACTIVITY)}
@@ -41,12 +41,12 @@ class Lesson:
         return cls(own, taught)
 
     @property
-    def classes(self) -> tuple[str, ...]:
+    def names(self) -> tuple[str, ...]:
         return (*self.own, *self.taught)
 
     def class_of(self, example: Example) -> str:
         wanted = (example.info.activity or "").casefold()
-        return next((name for name in self.classes if name.casefold() == wanted), UNKNOWN_ACTIVITY)
+        return next((name for name in self.names if name.casefold() == wanted), UNKNOWN_ACTIVITY)
 
     def groups(self, examples: Sequence[Example]) -> list[list[Example]]:
         """The clips of own classes, which are counter-examples, then those of each taught class."""
