@@ -21,6 +21,8 @@ from milliflow_training.teach.segments import NONE, UNLABELLED, SegmentSampler, 
 from milliflow_training.train.pretrained import Parent
 
 HAND_FROM_ACTIVITY = {"high wave": (0, 0, 0.6), "low_wave": (0, 0, -0.5), "side": (0.5, 0, 0)}
+# The model calls the sideways swing `boxing`, until it is given clips of something else as that.
+HANDS = HAND_FROM_ACTIVITY | {"boxing": (-0.5, 0, 0)}
 
 
 def frames(activity, seed, x_m=0.0):
@@ -30,7 +32,7 @@ def frames(activity, seed, x_m=0.0):
         body = rng.normal((x_m, 2, 0), (0.12, 0.08, 0.35), (10, 3))
         hand = rng.normal((x_m, 1.7 + 0.15 * np.sin(number), 0), 0.05, (14, 3))
         doppler = np.r_[rng.choice((-0.15, 0.15), 10), rng.normal(1.2 * np.cos(number), 0.1, 14)]
-        xyz, kept = np.r_[body, hand + HAND_FROM_ACTIVITY[activity]], number % 40 < 30
+        xyz, kept = np.r_[body, hand + HANDS[activity]], number % 40 < 30
         yield Frame(number / 10, xyz[: 24 * kept], None, doppler[: 24 * kept], number)
 
 
@@ -54,7 +56,7 @@ def taught(tmp_path_factory):
     """A bundle that was taught twice, and what the first time printed."""
     folder = tmp_path_factory.mktemp("teach")
     first = write_clips(folder / "waves", ("high wave", "low_wave"))
-    second = write_clips(folder / "more", ("side", "low_wave"))
+    second = write_clips(folder / "more", ("side", "low_wave", "boxing"))
     model = folder / "my model"
     with contextlib.redirect_stdout(io.StringIO()) as out:
         assert main(["teach", str(first), "--out", str(model), "--steps", "90"]) == 0
@@ -165,6 +167,13 @@ def test_clips_are_held_out_where_people_are_unnamed():
     examples = [example(activity) for activity in "aaab"]
     held, by_people = ClassSet.of((), "ab").hold_out(examples, np.random.default_rng(0))
     assert ([item.info.activity for item in held], by_people) == (["a"], False)
+
+
+def test_an_own_class_that_takes_a_taught_ones_probability_is_named():
+    classes, means = ClassSet.of(("walk", "unknown"), "a"), {"a": np.array([0.5, 0.1, 0.4])}
+    assessment = Assessment(classes, None, Counter({("a", "a"): 2}), means, None)
+    (sentence,) = assessment.advice([example("a", moving=[10] * 300) for _ in range(3)])
+    assert "cannot be told from 'walk'" in sentence and "add clips in walk/" in sentence
 
 
 def test_classes_that_share_their_probability_cannot_be_told_apart():

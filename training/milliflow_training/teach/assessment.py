@@ -138,7 +138,7 @@ class Assessment:
             for other in names
             if other not in (name, UNKNOWN_ACTIVITY)
             and (
-                (other in self.classes.taught and mean[other] > _CONFUSED_SHARE * mean[name])
+                mean[other] > _CONFUSED_SHARE * mean[name]
                 or self.confusion[name, other] > (1 - _ENOUGH_RIGHT) * tested
             )
         ]
