@@ -83,9 +83,9 @@ def camera_views(recording, rig, rng):
     aimed = joints + rng.normal(0, 0.015, joints.shape) + rng.normal(0, 0.01, joints.shape[1:])
     rays = aimed / np.linalg.norm(aimed, axis=-1, keepdims=True)
     # The depth window finds a limb that the keypoint has just missed.
-    radii = surface._RADII_M * build_of(recording.person).girth
+    radii = surface.CAPSULE_RADII_M * build_of(recording.person).girth
     straight = joints / np.linalg.norm(joints, axis=-1, keepdims=True)
-    ranges = skin_ranges(straight, surface._BLENDS @ joints[:, None], radii)
+    ranges = skin_ranges(straight, surface.CAPSULE_BLENDS @ joints[:, None], radii)
     ranges[np.isinf(ranges)] = np.nan
     hidden = np.linalg.norm(joints, axis=-1) - ranges > 0.2
     chance = rng.random((3, *ranges.shape))

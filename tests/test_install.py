@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scenes import stream, write_csv
+from tests.scenes import CONFIRMED, stream, write_csv
 
 ROOT = Path(__file__).parents[1]
 
@@ -29,5 +29,6 @@ def test_a_wheel_and_a_git_url_both_run_the_main_job_without_torch(tmp_path):
         run(pip, "install", "--no-compile", source)
         assert "torch" not in run(pip, "list")
         results = [json.loads(line) for line in run(milliflow, "run", recording).splitlines()]
-        assert [result["flow"][0] is not None for result in results] == [True] * 9 + [False]
+        has_flow = [result["flow"][0] is not None for result in results]
+        assert has_flow[CONFIRMED:] == [True] * (9 - CONFIRMED) + [False]
         run(pip, "uninstall", "--yes", "milliflow")

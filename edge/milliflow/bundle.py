@@ -80,14 +80,14 @@ def small_graph_name(batch: int, slots: int) -> str:
 
 def shipped_models(role: Role = PERSON_MODEL) -> list[str]:
     """The names of the shipped bundles that have this role."""
-    return [name for name, its_role in _shipped_roles().items() if its_role == role]
+    return [name for name, its_role in _roles_in(SHIPPED).items() if its_role == role]
 
 
 @functools.cache
-def _shipped_roles() -> dict[str, Role]:
+def _roles_in(folder: Path) -> dict[str, Role]:
     return {
         path.parent.name: read_manifest(Manifest, path, FORMAT_VERSION).role
-        for path in sorted(SHIPPED.glob(f"*/{MANIFEST}"))
+        for path in sorted(folder.glob(f"*/{MANIFEST}"))
     }
 
 
@@ -104,8 +104,8 @@ class Bundle:
 
         A bundle whose network has another role than `role` is refused. None accepts any.
         """
-        folder = SHIPPED / model if model in _shipped_roles() else Path(model)
-        shipped = shipped_models(role) if role else list(_shipped_roles())
+        folder = SHIPPED / model if model in _roles_in(SHIPPED) else Path(model)
+        shipped = shipped_models(role) if role else list(_roles_in(SHIPPED))
         if not (folder / MANIFEST).is_file():
             raise InputError(
                 f"{model} is neither a shipped model ({', '.join(shipped)}) nor a folder "

@@ -7,17 +7,23 @@ import numpy as np
 
 import milliflow
 from milliflow_training.datasets.store import Dataset
-from tests.scenes import stream
 
 STORED = Path(__file__).parent / "1"
 
 
 def test_a_recording_keeps_its_frames():
     stored = list(milliflow.read(STORED / "recording.mcap"))
-    for frame, written in zip(stored, stream(range(12), points=10), strict=True):
-        assert frame.number == written.number
-        for name in ("time_s", "xyz", "doppler", "intensity"):
-            np.testing.assert_allclose(getattr(frame, name), getattr(written, name), atol=1e-4)
+    assert [frame.number for frame in stored] == list(range(12))
+    rng = np.random.default_rng(0)
+    for frame in stored:
+        written = {
+            "time_s": frame.number / 10,
+            "xyz": rng.uniform(-1, 1, (10, 3)) * (0.25, 0.15, 0.8) + (0, 2, 0),
+            "doppler": rng.choice([-1, 1], 10) * rng.uniform(0.2, 0.8, 10),
+            "intensity": rng.gamma(2, 10, 10),
+        }
+        for name, values in written.items():
+            np.testing.assert_allclose(getattr(frame, name), values, atol=1e-4)
 
 
 def test_a_recording_replays_with_its_own_mount(cli):

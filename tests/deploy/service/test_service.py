@@ -126,7 +126,8 @@ def test_every_setting_in_the_packaged_file_is_valid(tmp_path):
     packaged = DEPLOY / "debian/config.toml"
     service = load_config(packaged).service
     assert service.source and not (service.record or service.results)
-    (tmp_path / "all.toml").write_text(re.sub(r"(?m)^#(?=\w)", "", packaged.read_text()))
+    uncommented = re.sub(r"(?m)^#(?=\w)", "", packaged.read_text())
+    (tmp_path / "all.toml").write_text(uncommented.replace("mqtt://", "mqtts://"))  # For ca_file.
     config = load_config(tmp_path / "all.toml")
     assert config.service.record and config.sensor.ti.cfg == tmp_path / "radar.cfg"
 

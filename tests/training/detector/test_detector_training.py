@@ -17,7 +17,7 @@ RECIPE = """
 name = "small"
 network = {{ kind = "detector", width = 16, hidden = 16, blocks = 1 }}
 scenes = {{ seconds = 2, per_round = 12, overlays = 0.4 }}
-schedule = {{ steps = 60, frames = 8, steps_per_round = 30, checkpoint_steps = 30 }}
+schedule = {{ steps = 180, frames = 8, steps_per_round = 30, checkpoint_steps = 30 }}
 data = [{{ path = "{}" }}]
 """
 
@@ -63,7 +63,7 @@ def test_a_recipe_trains_a_detector_that_a_person_model_runs_behind(cli, tmp_pat
     exercise.write(tmp_path)
     (tmp_path / "small.toml").write_text(RECIPE.format(tmp_path / "data"))
     assert cli("train", tmp_path / "small.toml", "--out", tmp_path / "run")[0] == 0
-    first, last = Checkpoint.load(tmp_path / "run").progress.history
+    first, *_, last = Checkpoint.load(tmp_path / "run").progress.history
     assert last["validation_loss"] < first["validation_loss"]
     assert cli("export", tmp_path / "run", "--out", tmp_path / "model")[0] == 0
     assert str(tmp_path) not in Bundle.open(tmp_path / "model", DETECTOR).manifest.model_dump_json()

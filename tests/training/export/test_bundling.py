@@ -13,7 +13,7 @@ from milliflow_training.train.checkpoint import Checkpoint
 from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.kinds import read_recipe
 from milliflow_training.train.trainer import train
-from tests.scenes import stream, write_csv
+from tests.scenes import CONFIRMED, stream, write_csv
 from tests.training import exercise
 
 
@@ -37,9 +37,10 @@ def test_from_a_run_to_results_and_scores(cli, folder, tmp_path):
         assert len({node.name for node in nodes} - {""}) == len(nodes)
         assert "LayerNormalization" not in {node.op_type for node in nodes}
 
-    recording = write_csv(tmp_path / "walk.csv", stream(range(5)))
+    recording = write_csv(tmp_path / "walk.csv", stream(range(CONFIRMED + 5), points=80))
     status, out, _ = cli("run", recording, "--model", model, "--precision", "fp16")
-    assert (status, [len(json.loads(line)["points"]) for line in out.splitlines()]) == (0, [24] * 5)
+    kept = [len(json.loads(line)["points"]) for line in out.splitlines()]
+    assert (status, kept[CONFIRMED:]) == (0, [72] * 5)
 
     status, out, _ = cli("evaluate", model, folder / "data", "--out", report, "--json")
     assert (status, json.loads(out)["subjects"], json.loads(out)["frames"]) == (0, ["b"], 240)

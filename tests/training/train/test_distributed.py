@@ -22,7 +22,8 @@ def test_two_processes_take_the_steps_of_one(cli, tmp_path):
     assert cli("train", recipe, "--out", tmp_path / "one", "--device", "cpu")[0] == 0
     torchrun(recipe, "--out", tmp_path / "two")
     one, two = (Checkpoint.load(tmp_path / name) for name in ("one", "two"))
-    assert two.progress.best == pytest.approx(one.progress.best, rel=1e-3)
+    measured = ({k: v for k, v in run.progress.best.items() if v is not None} for run in (two, one))
+    assert next(measured) == pytest.approx(next(measured), rel=1e-3)
     # Muon works in bfloat16, which magnifies rounding. Each step moves a weight by up to 3e-3.
     torch.testing.assert_close(two.groups["best"], one.groups["best"], atol=1.5e-3, rtol=0)
 
