@@ -49,13 +49,14 @@ def watch_service(path: Path, port: int | None, settings: Path | None) -> NoRetu
 
     `port` takes the place of the service's `view.port`. With `settings`, the room is editable.
     """
-    _lower_priority()
     server = None
     with ExitStack() as stack:
         while True:
             with socket.socket(socket.AF_UNIX) as link, link.makefile("rb") as lines:
                 try:
                     link.connect(str(path))
+                    if server is None:
+                        _lower_priority()
                     site = _service_site(_read_setup(lines), settings)
                 except (OSError, InputError) as error:
                     if server is None:
