@@ -119,8 +119,7 @@ class McapFile:
         columns["part"] = np.array([_NUMBER_FROM_PART[part] for part in result.part], "i1")
         stamp_ns = round(min(max(result.time_s, 0), _LATEST_S) * 1e9)
         self._add(topics.RESULT_POINTS, cdr.cloud(stamp_ns, topics.ROOM_FRAME, columns))
-        per_point = ("points", "flow", "part", "person")
-        state = {key: value for key, value in result.as_json().items() if key not in per_point}
+        state = result.as_json(points=False)
         self._add(topics.RESULT_STATE, cdr.string(json.dumps(state).encode()))
 
     def flush(self) -> None:
