@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE ?= jetpack6
+# The commit of 0.1.0, from whose package an upgrade is tested.
+PREVIOUS := 2afa1e8
 
 .PHONY: demo test reference lint package test-package test-system test-arm64 test-pythons test-oldest test-gpu test-home-assistant soak lock
 
@@ -30,8 +32,9 @@ test-package: package package-jetpack7 package-amd64
 		ctest --test-dir $$folder --output-on-failure || exit; done
 
 # The next two need root, but work only inside a temporary folder and namespaces of their own.
-test-system: $(VENV)/dev.stamp package-amd64
-	BUILD_AMD64=build/amd64 $(BIN)/pytest tests/deploy/system/test_boot.py
+test-system: $(VENV)/dev.stamp package-amd64 build/$(PREVIOUS)/built
+	BUILD_AMD64=build/amd64 BUILD_PREVIOUS=build/$(PREVIOUS)/build $(BIN)/pytest \
+		tests/deploy/system/test_boot.py tests/deploy/system/test_upgrade.py
 
 test-arm64: $(VENV)/dev.stamp package-amd64 package
 	BUILD_AMD64=build/amd64 BUILD_ARM64=build $(BIN)/pytest tests/deploy/system/test_arm64.py
@@ -67,6 +70,12 @@ lock: $(VENV)/dev.stamp
 package-jetpack7 package-amd64: package-%:
 	cmake -S . -B build/$* -DDEVICE=$*
 	cmake --build build/$* --target package
+
+build/$(PREVIOUS)/built:
+	mkdir -p $(@D)
+	git archive $(PREVIOUS) | tar -x -C $(@D)
+	$(MAKE) -C $(@D) package DEVICE=amd64
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

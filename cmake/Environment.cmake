@@ -31,8 +31,8 @@ add_custom_command(OUTPUT dependencies.stamp
   VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  edge/*.py edge/*/manifest.json training/*.py deploy/milliflow_deploy/*.py
-  deploy/milliflow_deploy/*.sh)
+  edge/*.py edge/*.js edge/*.css edge/*.html edge/*/manifest.json training/*.py calibration/*.py
+  deploy/milliflow_deploy/*.py deploy/milliflow_deploy/*.sh)
 add_custom_command(OUTPUT milliflow.stamp
   COMMAND "${CMAKE_COMMAND}" -E rm -rf "${stage}/milliflow"
   COMMAND ${pip} wheel --no-deps --wheel-dir "${stage}" "${PROJECT_SOURCE_DIR}"

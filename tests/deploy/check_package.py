@@ -42,6 +42,12 @@ class Control(unittest.TestCase):
         expected = {"jetpack6": "python3.10", "jetpack7": "python3.12"}
         self.assertEqual(expected.get(DEVICE, PYTHON), PYTHON)
 
+    def test_asks_for_what_tls_and_tensorrt_need(self):
+        self.assertIn("ca-certificates", field("Depends").split(", "))
+        recommended = field("Recommends").split(", ")
+        self.assertEqual("python3-libnvinfer" in recommended, DEVICE != "amd64")
+        self.assertEqual("libcudla-12-6" in recommended, DEVICE == "jetpack6")
+
     def test_upgrades_keep_the_settings(self):
         names = (UNPACKED / "DEBIAN/conffiles").read_text().split()
         self.assertEqual(names, ["/etc/milliflow/config.toml"])
@@ -78,8 +84,8 @@ class Contents(unittest.TestCase):
         major = {"jetpack6": "12", "jetpack7": "13", "amd64": ""}[DEVICE]
         self.assertEqual(self.held.get("cuda-bindings", "").partition(".")[0], major)
 
-    def test_holds_every_shipped_model_whole(self):
-        files = list((ROOT / "edge").glob("milliflow/models/*/*"))
+    def test_holds_every_shipped_model_and_script_whole(self):
+        files = [*(ROOT / "edge").glob("milliflow/models/*/*"), *(ROOT / "edge").rglob("*.js")]
         self.assertTrue(files)
         for path in files:
             packaged = SITE / path.relative_to(ROOT / "edge")

@@ -27,7 +27,8 @@ def test_the_pins_satisfy_the_project(device):
 def test_no_shipped_graph_has_an_operator_that_a_jetson_may_refuse(name):
     graphs = [onnx.load(path).graph for path in (SHIPPED / name).glob("*.onnx")]
     used = {node.op_type for graph in graphs for node in graph.node}
-    assert used and not used & {"TopK", "NonZero", "Unique", "GRU", "LSTM", "Loop", "If"}
+    refused = {"TopK", "NonZero", "Unique", "GRU", "LSTM", "Loop", "If", "LayerNormalization"}
+    assert used and not used & refused
 
 
 def test_the_pycuda_script_puts_nvcc_on_the_path(tmp_path):

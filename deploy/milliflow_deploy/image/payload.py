@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from milliflow.bundle import MANIFEST, Bundle, shipped_models
 from milliflow.config import Config, paths_in
 from milliflow.errors import InputError
+from milliflow.roles import DETECTOR, PERSON_MODEL
 from milliflow.schema import read_toml, validate
 from milliflow_deploy.image.tree import Tree
 from milliflow_deploy.places import SYSTEM, UNIT
@@ -39,11 +41,15 @@ class Payload:
                 f"in {SYSTEM.data}, or first give the tree's {UNIT} a drop-in that lists it in "
                 "ReadWritePaths"
             )
+        for key, role in (("model", PERSON_MODEL), ("detector", DETECTOR)):
+            if (name := getattr(payload.config, key)) not in (None, *shipped_models(role)):
+                named[key] = Path(name)
         for key, file in named.items():
             if is_secret(key) and not with_secrets:
                 payload.withheld.append(SYSTEM.config.parent / file)
             elif not file.is_absolute() and ".." not in file.parts and key != "model":
-                payload.files[file] = (path.parent / file).read_bytes()
+                for name in _detector_files(path.parent, file) if key == "detector" else [file]:
+                    payload.files[name] = (path.parent / name).read_bytes()
             elif not (file.is_absolute() and tree.inside(file).exists()):
                 remedy = "Use --model" if key == "model" else "Put it beside the settings file"
                 raise InputError(f"{key} is {file}, which the device would not have. {remedy}")
@@ -52,6 +58,11 @@ class Payload:
 
 def is_secret(key: str) -> bool:
     return any(word in key.rpartition(".")[2] for word in _SECRET_WORDS)
+
+
+def _detector_files(parent: Path, folder: Path) -> list[Path]:
+    manifest = Bundle.open(parent / folder, DETECTOR).manifest
+    return [folder / name for name in (MANIFEST, *manifest.sha256)]
 
 
 def _keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from milliflow.bundle import MANIFEST, SHIPPED, Bundle
+from milliflow.roles import DETECTOR
 from tests.deploy.models import copy_model, wrong_model
 from tests.deploy.system.sandbox import RELEASE, register
 
@@ -114,6 +116,16 @@ def test_named_files_go_along_but_secrets_only_when_asked(image, tmp_path, caplo
     assert staged["settings/radar.cfg"] == b"sensorStart" and b"hush" not in staged.values()
     assert "/etc/milliflow/bridge.secret is not in the image" in caplog.text
     assert image(settings, "--with-secrets").staged["settings/bridge.secret"] == b"hush"
+
+
+def test_a_detector_goes_along_whole_and_a_bundle_that_would_be_missing_is_refused(image, tmp_path):
+    shutil.copytree(SHIPPED / "detector", tmp_path / "mine")
+    staged = image(CPU + 'detector = "./mine"').staged
+    for name in (MANIFEST, *Bundle.open("detector", DETECTOR).manifest.sha256):
+        assert staged[f"settings/mine/{name}"] == (SHIPPED / "detector" / name).read_bytes()
+    assert "neither a shipped model" in image(CPU + 'detector = "absent"').err
+    assert "Use --model" in image(CPU + f'model = "{copy_model(tmp_path / "own").name}"').err
+    assert image(CPU + 'model = "ti"').staged
 
 
 def test_an_identity_that_the_tree_already_has_is_pointed_out(image, root, caplog):

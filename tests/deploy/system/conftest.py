@@ -36,6 +36,11 @@ def arm64_package():
     return built("BUILD_ARM64", "test-arm64")
 
 
+@pytest.fixture(scope="session")
+def previous_package():
+    return built("BUILD_PREVIOUS", "test-system")
+
+
 def pytest_terminal_summary(terminalreporter):
     """Timings are shown and never asserted, since they depend on the machine's load."""
     for report in terminalreporter.stats.get("passed", []):

@@ -95,6 +95,7 @@ def test_the_image_command_installs_it(emulated, device, root, on_host):
     options = ["--package", root / "srv/first.deb", "--config", "device.toml", "--model", "mine"]
     emulated(*on_host, "image", root, *options)
     assert (root / LINK).is_symlink()
+    assert list((root / "var/cache/milliflow/code/numba").glob("tracking_*/*.nbc"))
     assert device("uname -m; id -nG milliflow").split() == [
         *("aarch64", "milliflow", "dialout", "video", "render")
     ]
@@ -120,7 +121,10 @@ def test_the_main_job_gives_the_results_of_x86(
 ):
     # Thinning picks among more points by their exact bits, in which sweeps' points differ.
     options = ("--model=ti", "--engine=onnxruntime", "--set=radar.max_points=128")
-    arm = device(f"milliflow run /srv/{recording.name} {' '.join(options)}").splitlines()
+    run_cached = (
+        "XDG_CACHE_HOME=/var/cache milliflow run"  # With the kernels that `image` compiled.
+    )
+    arm = device(f"{run_cached} /srv/{recording.name} {' '.join(options)}").splitlines()
     x86 = emulated(*on_host, "run", recording, *options).splitlines()
     assert len(arm) >= 20 and sum('"joints":{' in line for line in arm) > len(arm) / 2
     largest = difference(list(map(json.loads, arm)), list(map(json.loads, x86)))
@@ -142,7 +146,7 @@ def difference(first, second):
 
 
 def test_every_native_dependency_loads(device):
-    modules = "cryptography.x509, cuda.bindings.driver, h5py, lz4.frame, psutil, zstandard"
+    modules = "cryptography.x509, cuda.bindings.driver, h5py, lz4.frame, orjson, psutil, zstandard"
     script = f"import {modules}, numpy; print(numpy.__version__)"
     assert device(f"/opt/milliflow/bin/python -c '{script}'").startswith("1.26.")
 

@@ -103,11 +103,10 @@ def sensing(machine):
 
 
 def builds(machine):
-    """How often the engine for one person has been built, and that for several."""
+    """How often each engine has been built: for one person, for several, and the detector's."""
+    graphs = [*(("first", size) for size in PERSON_MODEL.batch_sizes), ("detector", 1)]
     journal = machine.journal()
-    return [
-        journal.count(f"engine for first (fp32, batch {size})") for size in PERSON_MODEL.batch_sizes
-    ]
+    return [journal.count(f"engine for {name} (fp32, batch {size})") for name, size in graphs]
 
 
 def recover(machine, record_property, name, damage):
@@ -153,6 +152,7 @@ def test_an_image_has_the_settings_and_the_model_but_no_identity(image, root):
     assert [path.name for path in root.glob("etc/ssh/*")] == ["ssh_host_own_key"]
     assert not (root / "usr/sbin/policy-rc.d").is_symlink()
     assert list(root.glob("opt/nvidia/l4t-packages/.nv*")) == []
+    assert (root / "etc/ld.so.cache").exists()
     assert not (root / "var/cache/milliflow/engines").exists()
     assert list((root / "var/cache/milliflow/code/numba").glob("tracking_*/*.nbc"))
 
@@ -165,7 +165,7 @@ def test_it_boots_to_ready_as_its_own_user_and_waits_for_the_radar(machine):
     assert (engine["Result"], engine["ExecMainStatus"]) == ("success", "0")
     assert (service["SubState"], service["NRestarts"]) == ("running", "0")
     assert machine.sh(f"stat -c %U /proc/{service['MainPID']}").stdout == "milliflow\n"
-    assert builds(machine) == [1, 1]
+    assert builds(machine) == [1, 1, 1]
     assert "Fault: " in machine.journal("--priority=warning")
 
 
@@ -187,7 +187,7 @@ def test_it_recovers_from_a_hung_loop(machine, record_property):
 def test_it_recovers_from_a_corrupt_engine_cache(machine, record_property):
     damage = "truncate -s 999 /var/cache/milliflow/engines/*; systemctl kill -s KILL milliflow"
     recover(machine, record_property, "a corrupt engine cache", damage)
-    assert builds(machine) == [2, 2]
+    assert builds(machine) == [2, 2, 2]
 
 
 def test_it_recovers_from_torn_compiled_code(machine, record_property):

@@ -1,8 +1,11 @@
 """Logins, and brokers that fail or refuse."""
 
+import re
 import signal
+import subprocess
 import time
 import tracemalloc
+from pathlib import Path
 from unittest.mock import Mock
 
 import psutil
@@ -88,6 +91,18 @@ def test_tls_with_a_password_and_a_client_certificate(broker, keep, publish, tmp
         output.close()
     assert not log.messages and "hunter2" not in caplog.text
     publish(**good).write_result(result())
+    until(lambda: "online" in log.texts("/status"))
+
+
+def test_the_manuals_certificate_is_trusted(broker, keep, publish, tmp_path):
+    manual = (Path(__file__).parents[4] / "docs/home-assistant.md").read_text(encoding="utf-8")
+    command = re.search(r"(?s)openssl req.*?(?=```)", manual)[0]
+    command = command.replace("DNS:homeassistant.local", f"IP:{HOST}")
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True, capture_output=True)
+    files = [f"certfile {tmp_path / 'mqtt.pem'}", f"keyfile {tmp_path / 'mqtt.key'}"]
+    log = keep(Listener(broker.start(*files, "allow_anonymous true")))
+    url = f"mqtts://{HOST}:{broker.guarded_port}"
+    publish(broker=url, ca_file=tmp_path / "mqtt.pem").write_result(result())
     until(lambda: "online" in log.texts("/status"))
 
 
