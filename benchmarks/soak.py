@@ -26,6 +26,7 @@ import psutil
 from tests.deploy.radar import packet, plugged
 
 EPISODE_FRAMES = 2500
+LAP_FRAMES = 120
 WARM_UP_SHARE = 0.05
 AHEAD_FRAMES = 200
 GLITCHES = ("noise", "torn", "gap", "burst", "empty", "restart")
@@ -47,7 +48,10 @@ class Board:
         self.probes = 0
         """Frames that the service had while it reconnected, on top of `sent`."""
         self._rng = random.Random(0)
-        self._packets = [packet(0, self._rng, self._rng.randint(6, 20)) for _ in range(997)]
+        self._packets = [
+            packet(number, self._rng, self._rng.randint(6, 20), LAP_FRAMES)
+            for number in range(8 * LAP_FRAMES)
+        ]
         self._cable = ExitStack()
         self._plug()
 
@@ -122,7 +126,7 @@ class Board:
 
     def _next(self, empty):
         self.number += 1
-        data = packet(0, self._rng, 0) if empty else self._rng.choice(self._packets)
+        data = packet(0, self._rng, 0) if empty else self._packets[self.number % len(self._packets)]
         return data[:20] + struct.pack("<I", self.number) + data[24:]
 
     def _send_probe(self):

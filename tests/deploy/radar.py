@@ -5,6 +5,7 @@ As a program, it links the port to the path that it is given.
 
 import contextlib
 import itertools
+import math
 import os
 import random
 import struct
@@ -15,15 +16,20 @@ import tty
 from pathlib import Path
 
 
-def packet(number, rng, points=30):
-    """One frame of the out-of-box demo."""
+def packet(number, rng, points=30, lap_frames=40):
+    """One frame of the out-of-box demo. The person steps to and fro, once in 4 s.
+
+    Points that jitter in one place would be taken for a fan.
+    """
+    angle = 2 * math.pi * number / lap_frames
+    range_m, speed_mps = 2 + 0.4 * math.sin(angle), 0.2 * math.pi * math.cos(angle)
     cloud = b"".join(
         struct.pack(
             "<4f",
-            rng.uniform(-0.25, 0.25),
-            rng.uniform(1.85, 2.15),
-            rng.uniform(-0.8, 0.8),
-            rng.choice([-1, 1]) * rng.uniform(0.2, 0.8),
+            rng.uniform(-0.15, 0.15),
+            range_m + rng.uniform(-0.1, 0.1),
+            rng.uniform(-0.7, 0.7),
+            speed_mps + rng.uniform(-0.3, 0.3),
         )
         for _ in range(points)
     )

@@ -24,6 +24,11 @@ for node in null zero full random urandom; do
     mount --bind "/dev/$node" "$root/dev/$node"
 done
 ln -s /proc/self/fd "$root/dev/fd"
+# ONNX Runtime on Arm does not load without these lists of cores.
+mount -t tmpfs -o mode=755 tmpfs "$root/sys"
+cpus=$root/sys/devices/system/cpu
+mkdir -p "$cpus"
+echo 0 | tee "$cpus/possible" "$cpus/present" >"$cpus/online"
 cp -RL "$stage" "$root/run/stage"
 
 if ! inside true 2>/dev/null; then

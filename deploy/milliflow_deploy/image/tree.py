@@ -13,7 +13,7 @@ from milliflow_deploy.places import SYSTEM, UNIT
 from milliflow_deploy.releases import JetPack, jetpack_of
 
 _STATUS = "var/lib/dpkg/status"
-_REQUIRED_PATHS = ("etc/nv_tegra_release", _STATUS, "usr/bin/dpkg", "dev", "proc", "run")
+_REQUIRED_PATHS = ("etc/nv_tegra_release", _STATUS, "usr/bin/dpkg", "dev", "proc", "run", "sys")
 _IDENTITY = ("etc/machine-id", "var/lib/dbus/machine-id", "etc/ssh/ssh_host_*_key")
 
 

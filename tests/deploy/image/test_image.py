@@ -34,7 +34,7 @@ def make_package(folder, python="python3.10"):
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     root = tmp_path / "Linux_for_Tegra/rootfs"
-    for name in ("etc/milliflow", "usr/bin", "dev", "proc", "run"):
+    for name in ("etc/milliflow", "usr/bin", "dev", "proc", "run", "sys"):
         (root / name).mkdir(parents=True)
     (root / "usr/bin/dpkg").touch()
     (root / "etc/nv_tegra_release").write_text(RELEASE)
