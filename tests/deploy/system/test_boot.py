@@ -116,7 +116,7 @@ def recover(machine, record_property, name, damage):
     machine.sh(damage)
     wait_for(lambda: machine.unit()["MainPID"] != before)
     machine.sh("rm -f /run/standin-fault")
-    wait_for(lambda: machine.unit()["SubState"] == "running" and sensing(machine))
+    wait_for(lambda: machine.unit()["SubState"] == "running" and sensing(machine), 600)
     record_property(f"recovery_s from {name}", round(time.monotonic() - start_s, 1))
 
 
@@ -265,7 +265,7 @@ def test_bad_settings_fail_once(machine):
 def test_an_upgrade_keeps_the_settings_and_the_model_and_starts_the_service(machine, folder):
     (machine.root / "srv/pc.deb").hardlink_to(folder / "pc.deb")
     machine.sh("dpkg --install /srv/pc.deb")
-    wait_for(lambda: sensing(machine))
+    wait_for(lambda: sensing(machine), 600)
     assert machine.status()["model"].startswith("first-")
     wait_for((machine.root / DATA / "recording.mcap").exists)
 

@@ -90,5 +90,6 @@ def test_settings_recordings_and_models_are_kept_and_used(machine, previous_pack
     assert recorded_frames(machine) == frames != []
     machine.sh("milliflow model rollback")
     assert sense(machine) != model
-    replay = machine.sh(f"XDG_CACHE_HOME=/var/cache milliflow run {DATA}/recording.mcap --model ti")
+    options = "--model ti --engine onnxruntime"
+    replay = machine.sh(f"XDG_CACHE_HOME=/var/cache milliflow run {DATA}/recording.mcap {options}")
     assert any(json.loads(line)["people"] for line in replay.stdout.splitlines())
