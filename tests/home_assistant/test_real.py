@@ -134,6 +134,7 @@ def test_a_fall_reaches_the_alarm_whatever_fails(house):
     # A fall that begins and ends while the broker is down.
     before, earlier = home.state("last_fall"), len(home.events())
     broker.stop()
+    time.sleep(1)  # Home Assistant shows a time in whole seconds.
     radar.see(LYING, fallen=True)
     radar.see(STANDING)
     time.sleep(11)
