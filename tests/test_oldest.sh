@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 environment=$PWD/.tools/oldest
 "$uv" venv --quiet --clear "$environment"
 "$uv" pip compile --quiet --python "$environment" --resolution lowest-direct pyproject.toml \
-    --output-file "$environment/pins.txt" >/dev/null
+    --extra lidar --output-file "$environment/pins.txt" >/dev/null
 "$uv" pip install --quiet --python "$environment" --constraint "$environment/pins.txt" \
     --editable '.[ros,lidar,view]' hypothesis jinja2 matplotlib onnx playwright pytest pytest-timeout tomli-w
 [ $# -gt 1 ] || set -- "$uv" tests/edge tests/reference tests/stored/test_format_2.py \
