@@ -168,7 +168,12 @@ export class Editor {
     this.#refreshers.push(() => {
       if (typing) return;
       mark(false);
-      read(this.state.layout).forEach((text, k) => inputs[k].value !== text && (inputs[k].value = text));
+      read(this.state.layout).forEach((text, k) => {
+        if (inputs[k].value === text) return;
+        inputs[k].value = text;
+        // Setting the value drops the selection, and typing would then add to the text.
+        if (inputs[k] === document.activeElement) inputs[k].select();
+      });
     });
   }
 
