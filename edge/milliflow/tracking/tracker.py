@@ -177,7 +177,10 @@ class Tracker:
 
     def _merge_copies(self, step_s: float) -> list[int]:
         """Of two tracks that may be one person, drop the unseen one. Give the ids that end."""
-        tracks, ids = self._people + self._tentative, {track.id for track in self._people}
+        tracks = self._people + self._tentative
+        if not any(track.apart_s for track in tracks):
+            return []
+        ids = {track.id for track in self._people}
         for track in tracks:
             track.tell_apart(tracks, step_s)
         for pair in [(track, other) for track in self._people for other in track.apart_s]:
