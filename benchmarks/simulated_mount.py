@@ -12,18 +12,16 @@ import numpy as np
 
 from milliflow.config import Config, Mount
 from milliflow.errors import InputError
-from milliflow.frames import Sweep
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.mount import fit_mount, with_wide_search
 from milliflow_training.motion.tempo import Tempo
-from milliflow_training.simulator import ti_radar, ti_scenes
-from milliflow_training.simulator.antennas import Board
 from milliflow_training.simulator.motions import Stance, walk
-from milliflow_training.simulator.recording import NOISE, build_of
-from milliflow_training.simulator.room import MIRRORED, Room
-from milliflow_training.simulator.surface import Surface
+from milliflow_training.simulator.observation import POSE_HZ
+from milliflow_training.simulator.radars import random_radar
+from milliflow_training.simulator.recording import SimulatedRecording, build_of
+from milliflow_training.simulator.surroundings import Surroundings
 
 TARGETS = (5.0, 3.0)
 TAPE_M = 0.01
@@ -35,13 +33,9 @@ ENDS_M = (1.0, 5.0)
 
 @dataclass(frozen=True)
 class Scene:
-    """Places are level, with the radar at the origin, until `turn` takes them to its own axes."""
-
     seed: int
-    mount: Mount
-    room: Room
-    joints: np.ndarray
-    """At `ti_scenes.POSE_HZ`."""
+    recording: SimulatedRecording
+    """At `POSE_HZ`."""
 
     @classmethod
     def seeded(cls, seed, seconds=60.0):
@@ -49,21 +43,22 @@ class Scene:
         rng, build = np.random.default_rng([seed, 5]), build_of(seed)
         height_m = rng.uniform(0.8, 2.4)
         tilt_rad = np.arctan2(height_m - 1.1, 2.5) + np.radians(rng.uniform(-10, 10))
-        room = Room.random(rng)
-        room = replace(
-            room,
-            radar_height_m=height_m,
-            clutter_xyz=room.clutter_xyz + np.array([0, 0, room.radar_height_m - height_m]),
-            mirrors=((2, -height_m, room.mirrors[0][2]), room.mirrors[1]),
-        )
         stance, legs = Stance.random(rng), []
-        time_s = np.arange(LEG_S * ti_scenes.POSE_HZ) / ti_scenes.POSE_HZ
+        time_s = np.arange(LEG_S * POSE_HZ) / POSE_HZ
         for leg in range(round(seconds / LEG_S)):
             goal = np.array([rng.uniform(-0.8, 0.8), ENDS_M[leg % 2]])
             joints, stance = walk(build, Tempo(time_s, build.pace, rng), stance, goal)
             legs.append(joints - (0, 0, height_m))
         mount = Mount(position_m=(0, 0, height_m), tilt_rad=tilt_rad)
-        return cls(seed, mount, room, np.concatenate(legs))
+        joints = np.concatenate(legs) @ mount.room_from_sensor[:, :3]
+        room, names = Surroundings.plain(height_m, rng), ("walk",) * len(joints)
+        return cls(
+            seed, SimulatedRecording(seed, 1 / POSE_HZ, joints, names, "", room, mount, seed)
+        )
+
+    @property
+    def mount(self):
+        return self.recording.mount
 
     @property
     def stature_m(self):
@@ -72,47 +67,15 @@ class Scene:
         size = sum(build.length_m[name] for name in ("ankle", "shin", "thigh", "spine"))
         return size + 1.1 * build.length_m["head"] + 0.085 * build.girth
 
-    def turn(self, xyz):
-        return xyz @ self.mount.room_from_sensor[:, :3]
-
     def sweeps(self, layout):
-        rng = np.random.default_rng([self.seed, 6])
-        board = Board(layout, rng.uniform(*NOISE), rng)
-        surface = Surface(build_of(self.seed), self.joints[0], rng)
-        for number, joints in enumerate(self.joints[:: ti_scenes.POSE_HZ // RATE_HZ]):
-            body = surface.move(joints)
-            *ends, amplitudes = self.room.paths(*body, surface.light(self.room.clutter_xyz))
-            for xyz in ends:  # The antennas' pattern tilts too.
-                amplitudes = amplitudes * self.turn(xyz)[:, 1].clip(0) / xyz[:, 1]
-            iq = board.record(*map(self.turn, ends), amplitudes)
-            yield Sweep(number / RATE_HZ, iq, layout, number)
+        joints = self.recording.joints[:: POSE_HZ // RATE_HZ]
+        return replace(self.recording, joints=joints, period_s=1 / RATE_HZ).sweeps(layout)
 
     def ti_frames(self):
-        """Under a random chirp configuration, and a random beam of 34 to 110 degrees upwards."""
+        """Under random settings of either firmware."""
         rng = np.random.default_rng([self.seed, 7])
-        profile, beam = ti_radar.Profile.random(rng), rng.uniform(0.35, 1.0)
-        every = round(ti_scenes.POSE_HZ / profile.rate_hz)
-        body = [self._beamed(echoes, beam) for echoes in self._echoes(every, rng)]
-        clutter = ti_scenes.room_echoes(self.room, len(body), rng)
-        return ti_radar.detect(profile, body, (self._beamed(c, beam) for c in clutter), rng)
-
-    def _echoes(self, every, rng):
-        surface = Surface(build_of(self.seed), self.joints[0], rng)
-        velocities = np.gradient(self.joints, axis=0) * ti_scenes.POSE_HZ
-        for joints, velocity in zip(self.joints[::every], velocities[::every], strict=True):
-            xyz, amplitudes = surface.move(joints)
-            moving = surface.velocities(velocity)
-            radial_mps = (moving * xyz).sum(axis=1) / np.linalg.norm(xyz, axis=1)
-            strongest = np.argsort(-np.abs(amplitudes))[:MIRRORED]
-            real = ti_radar.Echoes(xyz[strongest], amplitudes[strongest], radial_mps[strongest])
-            ghosts = [ti_scenes._ghost(real, moving[strongest], *at) for at in self.room.mirrors]
-            columns = zip((xyz, amplitudes, radial_mps), *ghosts, strict=True)
-            yield ti_radar.Echoes(*map(np.concatenate, columns))
-
-    def _beamed(self, echoes, beam):
-        xyz = self.turn(echoes.xyz)
-        gain = np.exp(-((xyz[:, 2] / np.linalg.norm(xyz, axis=1) / beam) ** 2))
-        return echoes._replace(xyz=xyz, amplitudes=echoes.amplitudes * gain)
+        radar = random_radar(rng, ("dense", "range_doppler")[self.seed % 2], needs_elevation=True)
+        return list(self.recording.points(radar._replace(has_doppler=True)).frames())
 
 
 def report(name, scenes, clouds, *, imaging, told=False, taped=False):

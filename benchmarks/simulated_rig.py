@@ -18,7 +18,7 @@ from milliflow_calibration.capture.store import Views
 from milliflow_calibration.clouds import Clouds
 from milliflow_calibration.rig.geometry import Rig
 from milliflow_calibration.rig.likelihood import line_of_sight_axes
-from milliflow_training.simulator import surface
+from milliflow_training.simulator import skin
 from milliflow_training.simulator.recording import SimulatedRecording, build_of
 
 RADAR_HZ, CAMERA_HZ = 10.0, 30.0
@@ -83,9 +83,9 @@ def camera_views(recording, rig, rng):
     aimed = joints + rng.normal(0, 0.015, joints.shape) + rng.normal(0, 0.01, joints.shape[1:])
     rays = aimed / np.linalg.norm(aimed, axis=-1, keepdims=True)
     # The depth window finds a limb that the keypoint has just missed.
-    radii = surface.CAPSULE_RADII_M * build_of(recording.person).girth
+    radii = skin.CAPSULE_RADII_M * build_of(recording.person).girth
     straight = joints / np.linalg.norm(joints, axis=-1, keepdims=True)
-    ranges = skin_ranges(straight, surface.CAPSULE_BLENDS @ joints[:, None], radii)
+    ranges = skin_ranges(straight, skin.CAPSULE_BLENDS @ joints[:, None], radii)
     ranges[np.isinf(ranges)] = np.nan
     hidden = np.linalg.norm(joints, axis=-1) - ranges > 0.2
     chance = rng.random((3, *ranges.shape))

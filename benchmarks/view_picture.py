@@ -43,7 +43,7 @@ def simulate(path: Path) -> None:
         shift = (
             place[0] - neck[0],
             place[1] - neck[1],
-            recording.room.radar_height_m - RADAR_HEIGHT_M,
+            recording.mount.position_m[2] - RADAR_HEIGHT_M,
         )
         for frame in map(Preprocessor(layout, RadarSettings()).process, recording.sweeps(layout)):
             when = np.tile((frame.number, frame.time_s), (len(frame.xyz), 1))

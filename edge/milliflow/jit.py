@@ -31,7 +31,10 @@ _thread = _ThreadState()
 
 
 def kernel(*, fastmath: bool = False) -> Callable[[_Function], _Function]:
-    """Compile a function in nopython mode. `fastmath` breaks tests for NaN and infinity.
+    """Compile a function in nopython mode.
+
+    `fastmath` breaks tests for NaN and infinity. It also makes the rounding depend on what else the
+    compiling process had compiled, so a kernel that training must repeat exactly cannot use it.
 
     A kernel that `Pipeline.step` calls must give the same values as plain Python, since it may run
     that way. So it widens a float32 with `np.float64` before arithmetic with any other type.

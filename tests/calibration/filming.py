@@ -9,7 +9,7 @@ import skimage.data
 from PIL import Image, ImageDraw
 
 from milliflow.body.skeleton import JOINTS
-from milliflow_training.simulator import surface
+from milliflow_training.simulator import skin
 
 WIDTH, HEIGHT, FOCAL = 640, 480, 385.0
 WALL_MM = 6000
@@ -105,9 +105,9 @@ def mannequin(joints):
     colour, depth = empty_room()
     images = Image.fromarray(colour), Image.fromarray(depth.astype(np.int32))
     pens = [ImageDraw.Draw(image) for image in images]
-    ends = surface.CAPSULE_BLENDS @ joints
+    ends = skin.CAPSULE_BLENDS @ joints
     balls = np.linspace(ends[:, 0], ends[:, 1], 12).reshape(-1, 3)
-    radii, pixels = np.tile(surface.CAPSULE_RADII_M, 12), project(balls)
+    radii, pixels = np.tile(skin.CAPSULE_RADII_M, 12), project(balls)
     skin_m = balls[:, 1] - radii
     for ball in np.argsort(-skin_m):
         reach = FOCAL * radii[ball] / balls[ball, 1]

@@ -57,14 +57,14 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
             name = Path(words[2]).name
             extra = [*more[name], "--pose-model", pose_model]
         if "--height" in words:
-            extra = ["--height", walk.room.radar_height_m]
+            extra = ["--height", walk.mount.position_m[2]]
         extra += {"train": ["--steps", 16], "evaluate": ["--json"]}.get(words[0], [])
         status, out, err = cli(*(f"{name}.npz" if w == "vayyar:" else w for w in words), *extra)
         assert status == 0, (line, err)
         told[" ".join(words[:2])] = out
 
     mount = load_config(Path("mount.toml"), {}).mount
-    assert mount.position_m[2] == pytest.approx(walk.room.radar_height_m, abs=0.001)
+    assert mount.position_m[2] == pytest.approx(walk.mount.position_m[2], abs=0.001)
     assert abs(mount.tilt_rad) < 0.06
     # The SDK's playback sometimes loses the first image, and the camera's time then starts later.
     late_s = Capture.open(Path("captures/walk")).views().camera_s[0] - filming.START_MS / 1000

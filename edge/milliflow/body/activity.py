@@ -10,6 +10,8 @@ from milliflow.jit import kernel
 from milliflow.results import UNKNOWN_ACTIVITY
 
 LOWEST_THRESHOLD = 0.35
+STILL_ACTIVITIES = (UNKNOWN_ACTIVITY, "stand_still")
+"""Every other activity implies motion."""
 
 _SMOOTHING_S = 1.0
 _WARM_UP_S = 0.5  # A new track's uniform prior weighs as much as this many seconds of frames.

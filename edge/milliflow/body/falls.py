@@ -1,4 +1,4 @@
-"""Falls: a drop of the upper body, measured by flow, that ends in lying."""
+"""Falls, from a model's `fall` output. A model with none needs a drop that ends in lying."""
 
 import math
 from collections import deque
@@ -16,6 +16,7 @@ from milliflow.results import POSTURES
 _HEAD, _TORSO = PARTS.index("head"), PARTS.index("torso")
 _STANDING, _LYING = POSTURES.index("standing"), POSTURES.index("lying")
 _LIMB_WEIGHT = 0.05
+_FALL_PROBABILITY, _FALL_MEAN_S = 0.5, 0.4
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class FallEvidence(NamedTuple):
     posture: Floats | None
     """(5,) probabilities. None once the person has kept still, or with no posture output."""
     step_s: float
+    fall: float | None = None
+    """The model's probability that they have just fallen, if it gives one."""
 
 
 @kernel()
@@ -66,18 +69,26 @@ class FallDetector:
         self._dropped_s = -math.inf
         self._heights: deque[tuple[float, float]] = deque([(0.0, 0.0)])
         """Time and integrated flow, of each recent step that is higher than all later ones."""
+        self._outputs: deque[tuple[float, float]] = deque()
 
     def update(self, evidence: FallEvidence) -> None:
-        rise_m, posture, step_s = evidence
+        rise_m, posture, step_s, fall = evidence
         limits = self._parameters
         self._time_s += step_s
         if self._drop_m(rise_m or 0.0) >= limits.min_drop_m and rise_m:
             self._dropped_s = self._time_s
+        self._outputs.append((self._time_s, fall or 0.0))
+        while self._outputs[0][0] <= self._time_s - _FALL_MEAN_S + 1e-6:
+            self._outputs.popleft()
         if posture is None:
             return
         weight = -math.expm1(-step_s / limits.lying_smoothing_s)
         self._lying += weight * (posture.item(_LYING) - self._lying)
-        if self.confidence is None:
+        if self.confidence is None and fall is not None:
+            mean = sum(output for _, output in self._outputs) / len(self._outputs)
+            if mean >= _FALL_PROBABILITY:
+                self.confidence, self._standing_s = mean, 0.0
+        elif self.confidence is None:
             dropped = self._time_s - self._dropped_s <= limits.lying_within_s
             if dropped and self._lying >= limits.lying_probability:
                 self.confidence, self._standing_s = self._lying, 0.0

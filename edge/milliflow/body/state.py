@@ -3,7 +3,7 @@
 import numpy as np
 
 from milliflow.arrays import Floats, Ints
-from milliflow.body.activity import ActivityFilter
+from milliflow.body.activity import STILL_ACTIVITIES, ActivityFilter
 from milliflow.body.bones import SkeletonFilter
 from milliflow.body.falls import FallEvidence, upper_body_rise
 from milliflow.body.motion import MotionMeter
@@ -14,8 +14,6 @@ from milliflow.bundle import Manifest
 from milliflow.inference.network import Estimate
 from milliflow.results import UNKNOWN_ACTIVITY, Person, Posture
 from milliflow.tracking.tracker import TrackedPerson
-
-_STILL_ACTIVITIES = (None, UNKNOWN_ACTIVITY, "stand_still")
 
 
 class PersonState:
@@ -67,7 +65,7 @@ class PersonState:
                 joints = self._skeleton.update(predicted, points, flow, step_s)
                 joint_from_name = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
         # Flow misses small, quick motion that the activity head still names, such as a wave.
-        active = motion.active or activity not in _STILL_ACTIVITIES
+        active = motion.active or activity not in (None, *STILL_ACTIVITIES)
         return Person(
             tracked.id,
             (x, y, z),
@@ -107,4 +105,5 @@ class PersonState:
             self._posture = self._posture_filter.posture
         elif point_count:  # With no points, as after a restart, elevation is merely not known yet.
             self._posture = None
-        self.fall_evidence = FallEvidence(rise_m, probabilities, step_s)
+        fall = None if estimate is None or estimate.fall is None else estimate.fall.item()
+        self.fall_evidence = FallEvidence(rise_m, probabilities, step_s, fall)

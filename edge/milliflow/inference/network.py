@@ -35,6 +35,8 @@ class Estimate(NamedTuple):
     """(5,): probabilities, in the order of `milliflow.results.POSTURES`."""
     heading: Floats | None = None
     """(2,): the expected cosine and sine of the heading, so its length is the certainty."""
+    fall: Floats | None = None
+    """(1,): the probability that they hit the floor in the last 1.5 s."""
 
 
 class PersonNetwork:
@@ -78,7 +80,7 @@ class PersonNetwork:
         return self.read(self._engine.run())
 
     def read(self, outputs: Mapping[str, Floats]) -> Estimate:
-        flow, part, joints, activity, posture, heading = [
+        flow, part, joints, activity, posture, heading, fall = [
             outputs[name][self._row] if name in outputs else None for name in Estimate._fields
         ]
         assert flow is not None
@@ -88,7 +90,7 @@ class PersonNetwork:
             flow, joints = flow @ self._yaw.T, None if joints is None else joints @ self._yaw.T
             heading = None if heading is None else self._yaw[:2, :2] @ heading
         paired = self._context[features.PAIRED]
-        return Estimate(flow if paired else None, part, joints, activity, posture, heading)
+        return Estimate(flow if paired else None, part, joints, activity, posture, heading, fall)
 
     def _use(self, engine: Engine, row: int) -> None:
         self._engine, self._row = engine, row

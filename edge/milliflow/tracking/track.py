@@ -11,7 +11,7 @@ COASTING_S = 1.0
 
 _MOST_LOG_ODDS = 5.0
 _MOVING_SHARE = 0.02
-_HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
+HEIGHT_SMOOTHING_S = 4.0  # Slow, so that a squat moves the points and not their origin.
 _STATIC_MEMORY_S, _STATIC_POINTS = 3.0, 4.0  # One stray point is no sign of anybody.
 
 
@@ -126,7 +126,7 @@ class Track:
         are not furniture."""
         if moving:
             self._height_frames += 1
-            gain = max(-math.expm1(-step_s / _HEIGHT_SMOOTHING_S), 1 / self._height_frames)
+            gain = max(-math.expm1(-step_s / HEIGHT_SMOOTHING_S), 1 / self._height_frames)
             self.z += gain * moving / (moving + 2) * (mean_z - self.z)
             self.idle_s = min(self.idle_s, self.unseen_s)
         self._static_points = self._static_points * math.exp(-step_s / _STATIC_MEMORY_S) + static

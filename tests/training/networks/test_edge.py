@@ -10,7 +10,7 @@ from milliflow_training.networks.unroll import unroll
 from milliflow_training.train.probes import probe_inputs
 
 
-@pytest.fixture(params=[{}, {"posture": True, "heads": 1}], ids=["plain", "posture"])
+@pytest.fixture(params=[{}, {"posture": True, "fall": True, "heads": 1}], ids=["plain", "posture"])
 def stepper(request):
     torch.manual_seed(0)
     network = EdgeNetwork(EdgeConfig(points=64, **request.param), 3)
@@ -25,9 +25,9 @@ def with_silence(inputs):
 def unrolled(network, inputs, frames, state, *, packed):
     """`frames` as two equal clips, to show up anything that leaks from one to the other."""
     points, mask, context = (
-        torch.from_numpy(np.stack([values[frames]] * 2)) for values in inputs.values()
+        torch.from_numpy(np.stack([values[frames]] * 2, 1)) for values in inputs.values()
     )
-    return unroll(network, points[mask > 0], mask.sum(2).long(), context, state, packed=packed)
+    return unroll(network, points, mask, context, state, packed=packed)
 
 
 @pytest.mark.parametrize("packed", [True, False])
@@ -36,16 +36,16 @@ def test_training_and_stepping_compute_the_same(stepper, packed):
     stepped = {name: rows[11:] for name, rows in reference_outputs(stepper, inputs).items()}
     _, state = unrolled(network, inputs, slice(11), torch.zeros(2, 112), packed=packed)
     (flow, _, body), _ = unrolled(network, inputs, slice(10, 30), state, packed=packed)
-    expected = stepped["flow"][inputs["mask"][10:-1] > 0]
-    for clip, own_flow in enumerate(flow.chunk(2)):
-        frames = slice(20 * clip, 20 * clip + 19)
-        np.testing.assert_allclose(own_flow[: len(expected)], expected, atol=2e-5)
+    present = inputs["mask"][10:-1] > 0
+    for frames in (slice(0, None, 2), slice(1, None, 2)):
+        np.testing.assert_allclose(flow[frames][present], stepped["flow"][present], atol=2e-5)
         np.testing.assert_allclose(body.joints[frames], stepped["joints"], atol=2e-5)
         np.testing.assert_allclose(
             body.activity[frames].softmax(-1), stepped["activity"], atol=2e-5
         )
         if network.config.posture:
             np.testing.assert_allclose(body.heading[frames], stepped["heading"], atol=2e-5)
+            np.testing.assert_allclose(body.fall[frames].sigmoid(), stepped["fall"], atol=2e-5)
 
 
 def test_the_packed_kernels_give_the_gradients_that_pytorch_does(stepper):
@@ -57,7 +57,10 @@ def test_the_packed_kernels_give_the_gradients_that_pytorch_does(stepper):
         (flow, part, body), _ = unrolled(
             network, inputs, slice(20), torch.zeros(2, 112), packed=packed
         )
-        (flow.sin().sum() + part.square().mean() + body.joints.square().mean()).backward()
+        present = inputs["mask"][:19].repeat(2, 0) > 0
+        (
+            flow[present].sin().sum() + part[present].square().mean() + body.joints.square().mean()
+        ).backward()
         gradients.append({name: p.grad for name, p in network.named_parameters()})
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=5e-3)
 

@@ -6,7 +6,8 @@ import pytest
 from milliflow_training.motion.library import MotionLibrary
 from milliflow_training.simulator.actors import Actors
 from milliflow_training.simulator.distractors import DISTRACTORS
-from milliflow_training.simulator.observation import NOBODY, POSE_HZ, STANDING, Body, observe
+from milliflow_training.simulator.firmware import NOBODY
+from milliflow_training.simulator.observation import POSE_HZ, STANDING, Body, observe
 from milliflow_training.simulator.radars import random_radar
 from milliflow_training.simulator.scenes import random_scene
 from milliflow_training.simulator.surroundings import Surroundings
@@ -84,3 +85,15 @@ def test_people_in_file_keep_close_and_those_who_leave_end_out_of_view(actors):
     assert 0.4 < np.median(np.linalg.norm(first - second, axis=1)) < 1.1
     scene = random_scene(actors, radar, 60, rng, people=1, layout="leaving")
     assert scene.room.in_view(radar, scene.centres[0, [0, -1]]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_distorted_points_keep_their_form(seed):
+    rng = np.random.default_rng(seed)
+    radar = random_radar(rng)._replace(has_doppler=True, has_intensity=True)
+    joints = STANDING + np.outer(np.arange(60) / 60, (0, 1, 0))[:, None] + (0, 2, 0)
+    seen = observe([Body(joints)], 60, radar, Surroundings.random(radar, rng), rng, distorted=True)
+    assert len(seen.offsets) == seen.joints.shape[1] + 1 and (np.diff(seen.offsets) >= 0).all()
+    assert seen.offsets[-1] == len(seen.cloud) == len(seen.owner)
+    assert np.isfinite(seen.cloud).all() and (seen.cloud[:, 1] >= 0).all()
+    assert radar.has_elevation or not seen.cloud[:, 2].any()

@@ -12,11 +12,11 @@ from milliflow.radar import Preprocessor, vtrig
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.motion.body import Build, Limb, Pose, place, skeleton
 from milliflow_training.motion.names import MOTIONS
+from milliflow_training.simulator import skin
 from milliflow_training.simulator.antennas import Board
 from milliflow_training.simulator.recording import SimulatedRecording
 from milliflow_training.simulator.replay import Repertoire
-from milliflow_training.simulator.room import Room
-from milliflow_training.simulator.surface import SHADOW, Surface
+from milliflow_training.simulator.sweeps import paths
 from milliflow_training.simulator.writing import as_sequence
 
 PAPER = vtrig.paper_layout()
@@ -42,27 +42,34 @@ def test_echoes_follow_the_textbook_formula(top_hz):
 
 
 def test_echoes_weaken_with_the_square_of_range_and_mirror_in_the_floor():
-    room = Room(1.0, np.empty((0, 3)), np.empty(0), mirrors=((2, -1.0, -0.2),))
-    lit, heard, amplitudes = room.paths(np.array([(0, 1.0, 0), (0, 3.0, 0)]), np.ones(2), 1.0)
+    xyz, floor = np.array([(0, 1.0, 0), (0, 3.0, 0)]), np.array([(0, 0, -1, 1.0)])
+    lit, heard, amplitudes = paths(xyz, np.ones(2), np.arange(2), floor, np.array([0.2]))
     assert amplitudes[0] / amplitudes[1] == pytest.approx(9)
     assert set(zip(lit[:, 2], heard[:, 2], strict=True)) == {(0, 0), (0, -2), (-2, 0), (-2, -2)}
     assert abs(amplitudes[2:]).max() < 0.2
 
 
+def scatterers_on(joints):
+    rows, ends = skin.random_skin(BUILD.girth, np.random.default_rng(0)), skin.capsule_ends(joints)
+    scatterers = np.empty((len(rows), 7))
+    skin.place_scatterers(scatterers, rows, ends, 0 * ends, np.ones(len(ends)))
+    return scatterers[:, :3], scatterers[:, 6]
+
+
 def test_a_body_shows_its_near_side_and_casts_a_shadow():
-    surface = Surface(BUILD, STANDING, np.random.default_rng(0))
-    xyz, amplitudes = surface.move(STANDING)
-    assert np.average(xyz[:, 1], weights=abs(amplitudes)) < 1.96
-    chest = joint(STANDING, "neck") - (0, 0, 0.25)
-    behind, before, beside = 2 * chest, chest / 2, 2 * chest + (1.5, 0, 0)
-    assert surface.light(np.array([behind, before, beside])).tolist() == [SHADOW, 1, 1]
+    xyz, amplitudes = scatterers_on(STANDING)
+    assert np.average(xyz[:, 1], weights=amplitudes) < 1.96
+    chest, others = joint(STANDING, "neck") - (0, 0, 0.25), np.ones((3, 7))
+    others[:, :3] = 2 * chest, chest / 2, 2 * chest + (1.5, 0, 0)
+    skin.cast_shadow(others, skin.capsule_ends(STANDING), 0.05)
+    assert others[:, 6].tolist() == [0.05, 1, 1]
 
 
 def test_a_limb_glints_only_while_it_is_square_to_the_radar():
     def forearm_echo(bend):
         pose = Pose(arms={"left": Limb(out=0.9, bend=bend, bend_out=-0.9), "right": Limb()})
         joints = place(skeleton(BUILD, pose, 1), np.array([0, 3.0]), 0.0)[0] - (0, 0, 1)
-        xyz, amplitudes = Surface(BUILD, joints, np.random.default_rng(0)).move(joints)
+        xyz, amplitudes = scatterers_on(joints)
         middle = (joint(joints, "left_elbow") + joint(joints, "left_wrist")) / 2
         return (abs(amplitudes[np.linalg.norm(xyz - middle, axis=1) < 0.12]) ** 2).sum()
 
@@ -75,7 +82,7 @@ def test_any_routine_is_one_whole_body_on_the_floor(person, motions, seconds, ra
     joints = recording.joints
     assert len(joints) == len(recording.activities) == 3 * round(seconds * rate)
     assert np.ptp(bone_lengths(joints), axis=0).max() < 0.02
-    lowest = joints[..., 2].min(axis=1) + recording.room.radar_height_m
+    lowest = joints[..., 2].min(axis=1) + recording.mount.position_m[2]
     assert ((lowest > 0) & (lowest < 0.1)).all()
     joins = np.arange(1, 3) * len(joints) // 3
     assert abs(joints[joins] - joints[joins - 1]).max() < 0.08

@@ -68,7 +68,7 @@ def test_batches_are_balanced_however_the_data_is(path, monkeypatch):
     corpus = WindowCorpus(([vehicle(0.0)] * 99, [vehicle(0.15)]), ([], []), "lidar", [])
     monkeypatch.setattr(task, "sample", lambda *a, **k: drawn.append(a[0]) or sample(*a, **k))
     monkeypatch.setattr(WindowCorpus, "load", lambda _: corpus)
-    next(task.SmoreTask(recipe, None, Distributed()).round(0))
+    next(task.SmoreTask(recipe, None, Distributed()).batches(0))
     assert drawn.count(vehicle(0.15)) == drawn.count(vehicle(0.0)) == 2
 
 
@@ -118,7 +118,7 @@ def test_two_processes_take_the_steps_of_one(cli, path, tmp_path):
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(path.read_text() + "first_stage = 0.5")
     assert cli("train", recipe, "--out", tmp_path / "one", "--device", "cpu")[0] == 0
-    torchrun(recipe, "--out", tmp_path / "two")
+    torchrun("-m", "milliflow", "train", "--device=cpu", recipe, "--out", tmp_path / "two")
     one, two = (Checkpoint.load(tmp_path / name) for name in ("one", "two"))
     assert two.progress.history[-1] == pytest.approx(one.progress.history[-1], rel=1e-3)
 

@@ -16,7 +16,7 @@ from tests.training.networks.bodies import CPU, clouds
 def test_large_motions_count_double_and_masked_points_not_at_all():
     true = torch.tensor([[0.2, 0, 0], [0.05, 0, 0], [torch.nan] * 3])
     predicted = torch.zeros_like(true, requires_grad=True)
-    loss = flow_loss(predicted, true, torch.tensor([[3, 0]]), Loss(), Distributed())
+    loss = flow_loss(predicted[None, None], true[None, None], Loss())
     loss.backward()
     assert loss.item() == pytest.approx((2 * 0.2 + 0.05) / 3, abs=1e-5)
     assert predicted.grad[:, 0].tolist() == pytest.approx([-2 / 3, -1 / 3, 0], abs=1e-4)
@@ -36,9 +36,7 @@ def test_both_readings_of_the_papers_equation(weigh, expected):
 
 def push(allowed, offsets):
     logits = torch.zeros(1, 3, requires_grad=True)
-    class_loss(
-        logits, torch.tensor([allowed]) > 0, torch.tensor([offsets]), Distributed()
-    ).backward()
+    class_loss(logits, torch.tensor([allowed]) > 0, torch.tensor([offsets])).backward()
     return logits.grad[0].tolist()
 
 

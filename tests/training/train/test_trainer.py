@@ -16,7 +16,9 @@ from tests.training import exercise
 def test_a_killed_run_resumes_to_the_very_same_weights(tmp_path):
     recipe = exercise.write(tmp_path, steps=96)
     command = [sys.executable, "-m", "milliflow", "train", recipe, "--device", "cpu", "--out"]
-    subprocess.run([*command, tmp_path / "whole"], check=True, capture_output=True)
+    subprocess.run(
+        [*command, tmp_path / "whole", "--workers", "0"], check=True, capture_output=True
+    )
     with subprocess.Popen([*command, tmp_path / "killed"], stderr=subprocess.DEVNULL) as child:
         while child.poll() is None and not (tmp_path / "killed" / CHECKPOINT).exists():
             time.sleep(0.01)
@@ -28,6 +30,19 @@ def test_a_killed_run_resumes_to_the_very_same_weights(tmp_path):
     torch.testing.assert_close(resumed.groups, whole.groups, rtol=0, atol=0)
     losses = [entry["validation_loss"] for entry in whole.progress.history]
     assert losses[-1] < 0.8 * losses[0]
+
+
+def test_a_finished_run_goes_on_for_more_steps(cli, tmp_path):
+    command = ["train", exercise.write(tmp_path, steps=20), "--out", tmp_path / "run"]
+    assert cli(*command)[0] == 0
+    first = Checkpoint.load(tmp_path / "run").progress
+    assert cli(*command, "--steps", 48)[0] == 0
+    longer = Checkpoint.load(tmp_path / "run").progress
+    assert [entry["step"] for entry in longer.history] == [16, 20, 32, 48]
+    assert (longer.history[:2], longer.finished, longer.schedule_start) == (first.history, True, 20)
+    assert longer.best["validation_loss"] < first.best["validation_loss"]
+    status, _, errors = cli(*command, "--steps", 30)
+    assert (status, "already taken 48 steps" in errors) == (2, True)
 
 
 def test_a_checkpoint_that_lacks_a_weight_is_refused(cli, tmp_path):
@@ -92,6 +107,23 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_classes(cli, tmp_path):
     assert tuned.progress.recipe.loss.absent_classes == 0
     naming = tuned.groups["best"]["naming"].tolist()
     assert naming[0] == pytest.approx(old.naming.thresholds[old.classes[0]])
+
+
+def test_a_recipe_can_drop_the_classes_of_its_parent(cli, tmp_path):
+    exercise.write(tmp_path)
+    (tmp_path / "own.toml").write_text(
+        f"""name = "own"
+        inherit_classes = false
+        data = [{{ path = "{(tmp_path / "data").as_posix()}" }}]
+        simulation = {{ classes = ["walk"] }}
+        schedule = {{ steps = 1, clips = 2, checkpoint_steps = 2 }}"""
+    )
+    assert cli("train", tmp_path / "own.toml", "--from", "ti", "--out", tmp_path / "run")[0] == 0
+    parent, tuned = Bundle.open("ti"), Checkpoint.load(tmp_path / "run")
+    assert tuned.progress.classes == (*exercise.CLASSES, "walk")
+    before = load_file(parent.folder / WEIGHTS)["activity_head.weight"]
+    walk = before[parent.manifest.classes.index("walk")]
+    assert (tuned.groups["best"]["activity_head.weight"][-1] - walk).abs().max() < 0.01
 
 
 def test_a_network_that_does_not_fit_the_bundle_is_refused(cli, tmp_path):

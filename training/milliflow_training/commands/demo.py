@@ -71,7 +71,7 @@ class Demo:
             )
             frames = list(self._show(play(recording, pipeline)))
         if self.save is not None:
-            save_animation(self.save, frames, -recording.room.radar_height_m)
+            save_animation(self.save, frames, -recording.mount.position_m[2])
             logger.info("Saved %s", self.save)
 
     def _check(self) -> None:

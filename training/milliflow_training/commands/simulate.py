@@ -1,7 +1,7 @@
 """`milliflow simulate`."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
@@ -13,11 +13,7 @@ from milliflow.files import refuse_existing
 from milliflow_training.motion.names import MOTIONS, Motion
 
 if TYPE_CHECKING:
-    from milliflow_training.datasets.sequence import Sequence
-    from milliflow_training.datasets.store import About
-    from milliflow_training.motion.library import MotionLibrary
-    from milliflow_training.simulator.recording import SimulatedRecording
-    from milliflow_training.simulator.replay import Repertoire
+    from milliflow_training.simulator.programme import Programme
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +32,7 @@ class Simulate:
     out: Positional[Path]
     """A dataset's folder, or an .npz for one person's raw sweeps (5 MB a second)."""
     sensor: Literal["vayyar", "ti"] = "vayyar"
-    """With ti, each person is seen through other radar settings, at 10, 20 or 30 Hz."""
+    """With ti, each person is seen through other radar settings, at 10, 15 or 30 Hz."""
     people: int | None = None
     """How many people. By default, 10 for a dataset."""
     seed: int = 0
@@ -69,6 +65,8 @@ class Simulate:
     def run(self) -> None:
         from threadpoolctl import threadpool_limits
 
+        from milliflow_training.simulator.programme import Programme
+
         check_range("--seconds", self.seconds, 1, 600)
         check_range("--rate", self.rate, 4, 30)
         check_range("--seed", self.seed, 0, 10**9)
@@ -95,11 +93,18 @@ class Simulate:
             raise InputError("--sensor ti writes a dataset, and takes no --clips or --rate")
         if self.mocap and (sweeps or self.sensor == "ti"):
             raise InputError("--mocap writes a dataset of Vayyar points. Give a folder")
+        if sweeps and (
+            (self.people or 1) > 1 or (self.clips or 1) > 1 or (self.replay and self.motions)
+        ):
+            raise InputError(
+                "a sweep file holds one person doing either --motions or one --replay clip. "
+                "For more, write a dataset: give a folder in place of the .npz"
+            )
         refuse_existing(self.out, force=self.force)
+        sources = (self.replay, self.replay_subjects, self.mocap, self.held_out)
         write = self._write_sweeps if sweeps else self._write_dataset
-        write = self._write_ti_dataset if self.sensor == "ti" else write
         with threadpool_limits(1):  # The matrices are too small for threads to pay.
-            write()
+            write(Programme(self._motions, self.seconds, *sources))
 
     @property
     def _motions(self) -> tuple[Motion, ...]:
@@ -107,100 +112,21 @@ class Simulate:
             return self.motions
         return () if self.replay or self.mocap else MOTIONS
 
-    def _recorded(self) -> "tuple[About | None, list[Sequence]]":
-        """What to replay. A test split is left out, so that no model learns from it."""
-        from milliflow_training.datasets.store import Dataset
-
-        if self.replay is None:
-            return None, []
-        dataset = Dataset.open(self.replay)
-        infos = [info for info in dataset.of(self.replay_subjects) if info.split != "test"]
-        subjects = tuple(sorted({info.subject for info in infos if info.subject is not None}))
-        replayed = dataset.about.replayed | {dataset.about.name: subjects}
-        about = dataset.about.model_copy(update={"replayed": replayed})
-        return about, [dataset.load(info) for info in infos]
-
-    def _repertoire(self) -> "tuple[About | None, Repertoire | None]":
-        from milliflow_training.simulator.replay import Repertoire
-
-        source, recorded = self._recorded()
-        return source, Repertoire(recorded, self.seconds) if source else None
-
-    def _library(self) -> "tuple[str, MotionLibrary | None]":
-        """The motion capture's credit, to follow the dataset's own, and its library."""
-        from milliflow_training.datasets.mocap import Mocap
-        from milliflow_training.motion.library import Mix, MotionLibrary
-
-        if self.mocap is None:
-            return "", None
-        mocap, captured = (
-            Mocap.open(self.mocap),
-            Mix(still=0, sit=0, exercise=0, fall=0, lookalike=0),
-        )
-        library = (
-            MotionLibrary(mocap, split="held_out", mix=captured)
-            if self.held_out
-            else MotionLibrary(mocap, MOTIONS)
-        )
-        return f", with motion from {mocap.credit}", library
-
-    def _write_dataset(self) -> None:
-        from milliflow.config.radar import RadarSettings
-        from milliflow.radar import Preprocessor, vtrig
+    def _write_dataset(self, programme: "Programme") -> None:
         from milliflow_training.datasets.store import write_dataset
-        from milliflow_training.simulator.recording import SimulatedRecording
-        from milliflow_training.simulator.writing import as_sequence, describe
+        from milliflow_training.simulator.writing import ti_sequences, vayyar_sequences
 
-        source, repertoire = self._repertoire()
         people = range(self.seed, self.seed + (self.people or 10))
-        motions = dict.fromkeys(self._motions)
-        credit, library = self._library()
-        clips = range(self.clips or 10)
-
-        def recordings() -> Iterator[tuple[str, SimulatedRecording]]:
-            timing = (self.seconds, self.rate)
-            for person in people:
-                for motion in motions:
-                    made = SimulatedRecording.scripted(person, [motion], *timing)
-                    yield f"person{person}-{motion}", made
-                for clip in clips:
-                    if repertoire is not None:
-                        made = SimulatedRecording.replayed(person, repertoire, clip, *timing)
-                        yield f"person{person}-clip{clip}", made
-                    if library is not None:
-                        made = SimulatedRecording.from_library(person, library, clip, *timing)
-                        yield f"person{person}-mocap{clip}", made
-
-        preprocessor = Preprocessor(vtrig.paper_layout(), RadarSettings())
-        total = len(people) * (len(motions) + len(clips) * (bool(repertoire) + bool(library)))
-        sequences = (as_sequence(*named, preprocessor) for named in _tracked(recordings(), total))
-        about = describe(source, "vayyar")
-        about = about.model_copy(update={"credit": about.credit + credit})
-        write_dataset(self.out, about, sequences, force=self.force)
+        tracked = _tracked(people, len(people))
+        if self.sensor == "ti":
+            sequences = ti_sequences(programme, tracked)
+        else:
+            sequences = vayyar_sequences(programme, tracked, self.clips or 10, self.rate)
+        dataset = write_dataset(self.out, programme.about(self.sensor), sequences, force=self.force)
+        count = len(dataset.sequences)
         logger.info(
-            "Wrote %d sequences of people %d to %d to %s", total, people[0], people[-1], self.out
+            "Wrote %d sequences of people %d to %d to %s", count, people[0], people[-1], self.out
         )
-
-    def _write_ti_dataset(self) -> None:
-        from milliflow_training.datasets.store import write_dataset
-        from milliflow_training.simulator.replay import Repertoire
-        from milliflow_training.simulator.ti_scenes import sequences_of
-        from milliflow_training.simulator.writing import describe
-
-        source, recorded = self._recorded()
-        repertoires = {
-            activity: Repertoire((s for s in recorded if s.info.activity == activity), self.seconds)
-            for activity in dict.fromkeys(sequence.info.activity for sequence in recorded)
-            if activity not in self._motions
-        }
-        people = range(self.seed, self.seed + (self.people or 10))
-        sequences = (
-            sequence
-            for person in _tracked(people, len(people))
-            for sequence in sequences_of(person, self._motions, repertoires, self.seconds)
-        )
-        write_dataset(self.out, describe(source, "ti"), sequences, force=self.force)
-        logger.info("Wrote people %d to %d to %s", people[0], people[-1], self.out)
 
     def _write_vehicles(self) -> None:
         from milliflow_training.subtle.simulator import write_vehicles
@@ -216,28 +142,15 @@ class Simulate:
         write_vehicles(self.out, _tracked(numbers, len(numbers)), fast=self.fast)
         logger.info("Wrote vehicles %d to %d to %s", numbers[0], numbers[-1], self.out)
 
-    def _write_sweeps(self) -> None:
+    def _write_sweeps(self, programme: "Programme") -> None:
         from milliflow.radar import vtrig
         from milliflow_training.simulator.writing import write_sweeps
 
-        recording, layout = self._single_recording(), vtrig.paper_layout()
+        recording, layout = programme.routine(self.seed, self.rate), vtrig.paper_layout()
         write_sweeps(
             self.out, recording, layout, _tracked(recording.sweeps(layout), len(recording.joints))
         )
         logger.info("Wrote %d sweeps to %s", len(recording.joints), self.out)
-
-    def _single_recording(self) -> "SimulatedRecording":
-        from milliflow_training.simulator.recording import SimulatedRecording
-
-        if (self.people or 1) > 1 or (self.clips or 1) > 1 or (self.replay and self.motions):
-            raise InputError(
-                "a sweep file holds one person doing either --motions or one --replay clip. "
-                "For more, write a dataset: give a folder in place of the .npz"
-            )
-        _, repertoire = self._repertoire()
-        if repertoire is None:
-            return SimulatedRecording.scripted(self.seed, self._motions, self.seconds, self.rate)
-        return SimulatedRecording.replayed(self.seed, repertoire, 0, self.seconds, self.rate)
 
 
 def _tracked(items: Iterable[_Item], total: int) -> Iterable[_Item]:

@@ -27,10 +27,13 @@ class Train:
     data: Path | None = None
     """A dataset to use in place of the recipe's first."""
     steps: int | None = None
-    """In place of the recipe's. For the paper network, a limit on its epochs."""
+    """In place of the recipe's. More than a finished run took makes it go on. For the paper
+    network, it is a limit on the epochs."""
     seed: int | None = None
     """In place of the recipe's."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    workers: Annotated[int | None, arg(metavar="N")] = None
+    """Processes that draw the data. By default, as many as the cores allow."""
     force: bool = False
     """Start again, replacing the folder's checkpoint."""
 
@@ -43,7 +46,7 @@ class Train:
             self.recipe, start=self.start, data=self.data, steps=self.steps, seed=self.seed
         )
         run = self.out or Path("runs") / recipe.name
-        with init_distributed(self.device) as distributed:
+        with init_distributed(self.device, self.workers) as distributed:
             train(recipe, run, distributed, restart=self.force)
             if distributed.is_main:
                 logger.info("Done. Make a bundle with: milliflow export %s --out FOLDER", run)

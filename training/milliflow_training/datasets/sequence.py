@@ -16,6 +16,7 @@ from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.schema import Strict
 from milliflow_training.labels import label_points
+from milliflow_training.merging import MergedFrames
 
 Split = Literal["train", "val", "test"]
 
@@ -148,18 +149,16 @@ class Sequence:
         arrays = {name: getattr(self, name)[keep] for name in _PER_POINT}
         return replace(self, offsets=np.r_[0, np.cumsum(keep)][self.offsets], **arrays)
 
-    def merged(self, size: int) -> "Sequence":
-        """Merge every `size` frame numbers into one frame, with the middle one's skeleton."""
-        number, first, counts = np.unique(
-            self.number // size, return_index=True, return_counts=True
-        )
+    def merged(self, period_s: float) -> "Sequence":
+        """Merged towards a period, as the runtime does. Each frame has its parts' mean skeleton."""
+        merged = MergedFrames(self.number, self.offsets, self.info.period_s, period_s)
         return replace(
             self,
-            info=self.info.model_copy(update={"period_s": self.info.period_s * size}),
-            number=number,
-            offsets=self.offsets[np.r_[first, len(self)]],
-            joints=self.joints[first + counts // 2],
-            flow=self.flow * size,
+            info=self.info.model_copy(update={"period_s": merged.step_s}),
+            number=merged.number,
+            offsets=merged.offsets,
+            joints=merged.mean(self.joints),
+            flow=self.flow * merged.size,
         )
 
 

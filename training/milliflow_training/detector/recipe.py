@@ -23,7 +23,7 @@ class Scenes(Strict):
     """A motion capture dataset. Without one, all motion is generated."""
     seconds: Annotated[float, Field(ge=2, le=120)] = 14.0
     per_round: PositiveInt = 256
-    """How many are drawn at a time. Their frames are shuffled together."""
+    """How many the pool holds. Batches are random frames of them."""
     overlays: Share = 0.15
     """The share of scenes with real people in them, if there is `data`."""
 
@@ -33,6 +33,7 @@ class Schedule(Strict):
     frames: PositiveInt = 64
     """In a batch."""
     steps_per_round: PositiveInt = 750
+    """In how many steps the pool is renewed."""
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.03
     checkpoint_steps: PositiveInt = 1500

@@ -1,4 +1,4 @@
-"""The detector's training data, drawn anew for every round."""
+"""The detector's training data, drawn anew as training asks for it."""
 
 import hashlib
 from pathlib import Path
@@ -93,7 +93,7 @@ def _load(data: OverlayData) -> tuple[list[Sequence], dict[str, Any]]:
         "subjects": sorted({info.subject for info in infos if info.subject is not None}),
         "sha256": hashlib.sha256(hashes.encode()).hexdigest(),
     }
-    return [dataset.load(info) for info in infos], about
+    return [dataset.load(info).merged(PERIOD_S) for info in infos], about
 
 
 def _random_region(rng: np.random.Generator) -> Region:

@@ -7,10 +7,10 @@ import numpy as np
 
 from milliflow.arrays import Floats, Ints
 from milliflow.config import Mount
-from milliflow.preprocess.merging import merge_size
 from milliflow.preprocess.points import DOPPLER, INTENSITY
 from milliflow_training.datasets.sequence import Sequence
-from milliflow_training.simulator.observation import NOBODY
+from milliflow_training.motion.geometry import trunk_centre
+from milliflow_training.simulator.firmware import NOBODY
 from milliflow_training.simulator.scenes import Scene
 
 PERIOD_S = 0.1
@@ -41,39 +41,34 @@ class LabelledStream:
 def from_scene(scene: Scene, period_s: float, *, mounted: bool) -> LabelledStream:
     """Merged towards `period_s`. Without its mount, the stream stays in the sensor's axes."""
     radar, seen = scene.radar, scene.observation
-    size = merge_size(period_s, 1 / radar.rate_hz)
-    frame = np.repeat(np.arange(len(seen.offsets) - 1), np.diff(seen.offsets)) // size
-    centres, mount = scene.centres[:, size // 2 :: size].copy(), radar.mount
+    merged, mount = seen.merged(period_s), radar.mount
+    trunks = merged.mean(trunk_centre(seen.joints[: len(scene.centres)]).swapaxes(0, 1))
+    x, y, z = trunks.T - np.array((0, 0, radar.height_m))[:, None, None]
     if not (mounted and radar.has_elevation):
-        heights = seen.joints[: len(centres), size // 2 :: size, [1, 8, 11], 2] @ (0.5, 0.25, 0.25)
-        x, y, z = centres[..., 0], centres[..., 1], heights - radar.height_m
         ahead = y * np.cos(radar.tilt_rad) - z * np.sin(radar.tilt_rad)
         # With no elevation, all of the range goes into the plane.
-        centres[..., 1] = ahead if radar.has_elevation else np.hypot(y, z)
-        centres[..., 0], mount = x, Mount()
-    whole = frame < centres.shape[1]
+        y, mount = ahead if radar.has_elevation else np.hypot(y, z), Mount()
     return LabelledStream(
-        size / radar.rate_hz,
+        merged.step_s,
         mount,
         radar.has_elevation,
-        seen.cloud[whole],
-        frame[whole],
-        seen.owner[whole],
-        centres,
+        seen.cloud,
+        merged.point_numbers,
+        seen.owner,
+        np.stack([x, y], -1),
     )
 
 
 def from_recording(
     sequence: Sequence, frames: int, rng: np.random.Generator
 ) -> LabelledStream | None:
-    """A stretch of a real clip of one person, or None unless they plainly stay on one spot.
+    """A stretch of a merged clip of one real person, or None unless they stay on one spot.
 
     The labels come from the points: the person is where most of the motion is.
     """
-    size = merge_size(PERIOD_S, sequence.info.period_s)
-    start = int(rng.integers(max(len(sequence) - frames * size, 0) + 1))
-    part = sequence.cut(start, min(start + frames * size, len(sequence)))
-    frame = np.repeat((part.number - part.number[0]) // size, np.diff(part.offsets))
+    start = int(rng.integers(max(len(sequence) - frames, 0) + 1))
+    part = sequence.cut(start, min(start + frames, len(sequence)))
+    frame = np.repeat(part.number - part.number[0], np.diff(part.offsets))
     cloud, frame = part.cloud[frame < frames], frame[frame < frames]
     moving = (np.abs(cloud[:, DOPPLER]) > 0.01) & (cloud[:, 1] > 0.4)
     if moving.sum() < 30:
@@ -87,7 +82,7 @@ def from_recording(
     reach_m = _BODY_M if moving.mean() > 0.5 else np.where(moving, _BODY_M, _STATIC_BODY_M)
     owner = np.where((distance_m < reach_m) & (cloud[:, 1] > 0), 0, NOBODY)
     return LabelledStream(
-        size * sequence.info.period_s,
+        sequence.info.period_s,
         Mount(),
         True,
         cloud,

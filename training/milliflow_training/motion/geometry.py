@@ -23,6 +23,11 @@ def pelvis_of(joints: Floats) -> Floats:
     return (joints[..., HIPS[0], :] + joints[..., HIPS[1], :]) / 2
 
 
+def trunk_centre(joints: Floats) -> Floats:
+    """(..., 3) from (..., 14, 3): midway between the neck and the pelvis."""
+    return (joints[..., NECK, :] + pelvis_of(joints)) / 2
+
+
 def leg_length_of(joints: Floats) -> Floats:
     """(...,) from (..., 14, 3): thigh plus shin in metres, averaged over both legs."""
     knees = joints[..., KNEES, :]

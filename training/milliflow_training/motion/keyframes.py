@@ -147,7 +147,7 @@ def _sway(time_s: Floats, rng: np.random.Generator) -> Floats:
     return sway
 
 
-@kernel(fastmath=True)
+@kernel()
 def _rest_on_contacts(joints: Floats, seat_m: Floats, radius_m: Floats, on_seat: Floats) -> None:
     """Move each pose in place until it touches its support, keeping the touching joints still."""
     previous, clearance = joints[0].copy(), np.empty(len(radius_m))

@@ -61,7 +61,7 @@ def joints_of(directions: Floats, lengths_m: Floats) -> Floats:
     return _forward(directions, lengths_m, _PARENT, _CHILD)
 
 
-@kernel(fastmath=True)
+@kernel()
 def _forward(directions: Floats, lengths_m: Floats, parent: Ints, child: Ints) -> Floats:
     nodes = np.zeros((len(directions), _PELVIS + 1, 3))
     for frame in range(len(directions)):
@@ -82,7 +82,7 @@ def fit_to_body(joints: Floats, lengths_m: Floats) -> Floats:
     return _fit(joints, lengths_m, _PARENT, _CHILD)
 
 
-@kernel(fastmath=True)
+@kernel()
 def _fit(joints: Floats, lengths_m: Floats, parent: Ints, child: Ints) -> Floats:
     fitted = np.empty(joints.shape, np.float32)
     old, new = np.empty((_PELVIS + 1, 3)), np.empty((_PELVIS + 1, 3))
@@ -110,7 +110,7 @@ def _fit(joints: Floats, lengths_m: Floats, parent: Ints, child: Ints) -> Floats
     return fitted
 
 
-@kernel(fastmath=True)
+@kernel()
 def interpolate_poses(keys: Floats, position: Floats) -> Floats:
     """(frames, 13, 3): spherical interpolation of (keys, 13, 3) at fractional key indices."""
     poses = np.empty((len(position), keys.shape[1], 3))
@@ -133,7 +133,7 @@ def interpolate_poses(keys: Floats, position: Floats) -> Floats:
     return poses
 
 
-@kernel(fastmath=True)
+@kernel()
 def resample(joints: Floats, position: Floats) -> Floats:
     """Catmull-Rom interpolation of (frames, n, 3) at fractional frames, for a smooth velocity."""
     out, last = np.empty((len(position), joints.shape[1], 3)), len(joints) - 1
@@ -150,7 +150,7 @@ def resample(joints: Floats, position: Floats) -> Floats:
     return out
 
 
-@kernel(fastmath=True)
+@kernel()
 def continue_from(previous: Floats, joints: Floats, blend_s: float) -> None:
     """Change `joints` in place so that they follow the last two frames of `previous` smoothly.
 
@@ -179,7 +179,7 @@ def continue_from(previous: Floats, joints: Floats, blend_s: float) -> None:
                 )
 
 
-@kernel(fastmath=True)
+@kernel()
 def steer(joints: Floats, walking: Floats, area_m: Floats, turn_radius_m: float) -> None:
     """Bend the path in place, so that it turns inwards before it leaves `area_m` (2 corners, xy).
 

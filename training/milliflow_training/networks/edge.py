@@ -3,7 +3,8 @@
 1. Local features: a point MLP, then attention over each point's neighbours.
 2. Global pooling: max and mean.
 3. Matching: attention from the points of frame t to those of frame t + 1.
-4. Recurrent state: a GRU, which yields the joints, their velocities, activity, posture and heading.
+4. Recurrent state: a GRU, which yields the joints, their velocities, activity, posture, heading
+   and falls.
 5. Bounded regression: a point takes a blend of the joints' velocities plus a term of its own.
 
 Stage 5 mirrors how flow is labelled, and lets every joint teach the network in every frame, even
@@ -41,6 +42,8 @@ class EdgeConfig(Strict):
     posture: bool = False
     """Also give posture and heading. The network then reads where the person is from the radar,
     and holds its state while they give no points."""
+    fall: bool = False
+    """Also give the chance that the person has just fallen."""
 
     @property
     def context_features(self) -> int:
@@ -61,6 +64,8 @@ class Body(NamedTuple):
     """(frames, 5): logits."""
     heading: Tensor | None
     """(frames, 2): the expected cosine and sine, so a short vector is an uncertain heading."""
+    fall: Tensor | None
+    """(frames, 1): the logit of an impact on the floor in the last 1.5 s."""
 
 
 class EdgeNetwork(nn.Module):
@@ -86,6 +91,9 @@ class EdgeNetwork(nn.Module):
         self.body_head = nn.Linear(summary, 6 * joints + 6)
         self.activity_head = nn.Linear(config.hidden, max(classes, 1))
         self.posture_head = nn.Linear(summary, len(POSTURE_CLASSES) + 2) if config.posture else None
+        self.fall_head = (
+            nn.Sequential(mlp(config.hidden, 32), nn.Linear(32, 1)) if config.fall else None
+        )
         self.point_from_body = nn.Linear(summary, width, bias=False)
         self.point_in = nn.Linear(width + joints + len(BONES), width)
         self.point_out = nn.Sequential(
@@ -126,6 +134,12 @@ class EdgeNetwork(nn.Module):
         """(frames, 1): where the GRU skips its update, so that no silence is too long for it."""
         return (0.5 if self.config.posture else 0.0) - sources.counts - targets.counts > 0
 
+    def recur(self, observation: Tensor, hidden: Tensor, holds: Tensor) -> Tensor:
+        """One step of the GRU. A cell exports as a few products, where a GRU would be a loop."""
+        return torch.where(
+            holds, hidden, torch.gru_cell(observation, hidden, *self.gru.parameters())
+        )
+
     def body(self, hidden: Tensor, observation: Tensor, context: Tensor) -> Body:
         """The heads of stage 4."""
         latent = self.reason(torch.cat([hidden, observation], -1))
@@ -147,6 +161,7 @@ class EdgeNetwork(nn.Module):
             self.activity_head(hidden).float(),
             posture,
             heading,
+            None if self.fall_head is None else self.fall_head(hidden).float(),
         )
 
     def decode(
@@ -178,6 +193,8 @@ class EdgeNetwork(nn.Module):
         for head in (self.body_head, self.activity_head, self.posture_head, self.point_out[-1]):
             if head is not None:
                 head.get_parameter("weight").mul_(0.1)
+        if self.fall_head is not None:
+            self.fall_head[-1].get_parameter("bias").fill_(-3)  # Falls are rare.
         # Start the update gates spread from short memory to about three seconds.
         hidden = self.config.hidden
         update_bias = self.gru.get_parameter("bias_hh_l0")[hidden : 2 * hidden]

@@ -9,7 +9,7 @@ from milliflow_training.networks.point_sets import OFFSET_GAIN
 _F = np.float32
 
 
-@kernel(fastmath=True)
+@kernel()
 def pool(features: Floats, spans: Ints) -> tuple[Floats, Ints]:
     """Each frame's max and mean, and the row that each max came from."""
     width = features.shape[1]
@@ -28,7 +28,7 @@ def pool(features: Floats, spans: Ints) -> tuple[Floats, Ints]:
     return pooled, largest
 
 
-@kernel(fastmath=True)
+@kernel()
 def pool_gradient(gradient: Floats, largest: Ints, spans: Ints, points: int) -> Floats:
     width = largest.shape[1]
     result = np.zeros((points, width), _F)
@@ -63,7 +63,7 @@ def matmul_gradients(
     return of_rows, of_matrices
 
 
-@kernel(fastmath=True)
+@kernel()
 def attend(
     query: Floats,
     key_value: Floats,
@@ -98,7 +98,7 @@ def attend(
     return found.reshape((len(query), heads * (width + 3))), all_weights
 
 
-@kernel(fastmath=True)
+@kernel()
 def attend_gradients(
     gradient: Floats,
     all_weights: Floats,
@@ -145,14 +145,14 @@ def attend_gradients(
     return of_query, of_key_value, of_sharpness.astype(_F)
 
 
-@kernel(fastmath=True)
+@kernel()
 def _copy(source: Floats, target: Floats) -> None:
     """Numba compiles this loop to faster code than it does a slice assignment."""
     for k in range(len(source)):
         target[k] = source[k]
 
 
-@kernel(fastmath=True)
+@kernel()
 def _queries(query: Floats, xyz: Floats, head: int, width: int) -> Floats:
     """One head's queries, with the extra columns that `Padded.attend` explains."""
     queries, scale = np.empty((len(query), width + 4), _F), _F(width**-0.5)
@@ -169,7 +169,7 @@ def _queries(query: Floats, xyz: Floats, head: int, width: int) -> Floats:
     return queries
 
 
-@kernel(fastmath=True)
+@kernel()
 def _keys_and_values(
     key_value: Floats, xyz: Floats, sharpness: float, head: int, width: int
 ) -> tuple[Floats, Floats]:
@@ -184,7 +184,7 @@ def _keys_and_values(
     return keys, values
 
 
-@kernel(fastmath=True)
+@kernel()
 def _softmax_columns(logits: Floats) -> None:
     """In place."""
     rows, columns = logits.shape
@@ -212,7 +212,7 @@ def _softmax_columns(logits: Floats) -> None:
             logits[j, i] *= share[i]
 
 
-@kernel(fastmath=True)
+@kernel()
 def _softmax_gradient(gradient: Floats, weights: Floats) -> None:
     """Turn the gradient of `_softmax_columns`' result into that of its logits, in place."""
     rows, columns = weights.shape

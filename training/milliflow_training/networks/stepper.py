@@ -51,10 +51,6 @@ class EdgeStepper(Stepper):
     def __init__(self, network: EdgeNetwork, slots: int | None = None) -> None:
         super().__init__()
         self.network = network
-        # A cell exports as a few products, where a GRU would become a loop.
-        self.cell = nn.GRUCell(network.config.summary, network.config.hidden)
-        for name, parameter in network.gru.named_parameters():
-            setattr(self.cell, name.removesuffix("_l0"), parameter)
         slots, width = slots or network.config.points, network.config.width
         self.input_shapes = {
             "points": (slots, layout.POINT_FEATURES),
@@ -70,11 +66,13 @@ class EdgeStepper(Stepper):
         self.output_names = ("flow", "part", "joints", "activity")
         if network.config.posture:
             self.output_names += ("posture", "heading")
+        if network.config.fall:
+            self.output_names += ("fall",)
 
     def forward(
         self, points: Tensor, mask: Tensor, context: Tensor, *state: Tensor
     ) -> tuple[Tensor, ...]:
-        """Parts, activity and posture are probabilities."""
+        """Parts, activity, posture and the fall are probabilities."""
         network = self.network
         source, sources, hidden = state[0], Padded(state[1], state[2]), state[3]
         step = context[:, :1].clamp(layout.MIN_STEP_S / 2, layout.MAX_STEP_S * 2)
@@ -87,8 +85,7 @@ class EdgeStepper(Stepper):
         )
         matched, matched_pooled = network.match(source, sources, target, targets)
         observation = network.observation(matched_pooled, target_pooled, context)
-        holds = network.holds_state(sources, targets)
-        hidden = torch.where(holds, hidden, self.cell(observation, hidden))
+        hidden = network.recur(observation, hidden, network.holds_state(sources, targets))
         body = network.body(hidden, observation, context)
         flow, part = network.decode(matched, sources, body, step)
         present = sources.mask[..., None]
@@ -100,5 +97,7 @@ class EdgeStepper(Stepper):
         ]
         if body.posture is not None and body.heading is not None:
             outputs += [functional.softmax(body.posture, -1), body.heading]
+        if body.fall is not None:
+            outputs.append(body.fall.sigmoid())
         hidden = torch.where(context[:, layout.CONTINUES, None] > 0, hidden, torch.zeros(()))
         return (*outputs, target, xyz, mask.clamp(0, 1), hidden)

@@ -19,8 +19,11 @@ from milliflow_training.simulator.radars import Radar
 
 POWER, CELL, OWNER = 4, 5, 6
 """A detection has an echo's first four columns, then these: power over the floor, the index
-of its cell, and the source that it lies on or -1."""
+of its cell, and the source that it lies on or `NOBODY`."""
 DETECTION_COLUMNS = 7
+POINT_POWER, POINT_OWNER = 4, 5
+"""A reported point has x, y, z and Doppler, and then these."""
+NOBODY = -1
 
 _WAVELENGTH_M = 0.0039
 _COLUMNS = 160  # Doppler bins or azimuth steps.
@@ -62,7 +65,7 @@ def workspace(radar: Radar, rng: np.random.Generator) -> Workspace:
     )
 
 
-@kernel(fastmath=True)
+@kernel()
 def detect(
     found: Floats, radar: Radar, echoes: Floats, threshold: Threshold, work: Workspace, draw: int
 ) -> int:
@@ -114,7 +117,7 @@ def detect(
     return count
 
 
-@kernel(fastmath=True)
+@kernel()
 def _response(window: Floats, tapered: int, offset: float) -> float:
     """A window's response, `offset` bins from a tone."""
     place = min(abs(offset), float(_LOBE_REACH)) * _LOBE_SAMPLES
@@ -124,7 +127,7 @@ def _response(window: Floats, tapered: int, offset: float) -> float:
     )
 
 
-@kernel(fastmath=True)
+@kernel()
 def _passed(radar: Radar, radial_mps: float, window: Floats) -> float:
     """The share of power that is left once the mean over the chirps is taken out."""
     if not radar.removes_static:
@@ -133,7 +136,7 @@ def _passed(radar: Radar, radial_mps: float, window: Floats) -> float:
     return 3.29 * speed**2 if abs(speed) < 0.1 else 1 - _response(window, 0, speed) ** 2
 
 
-@kernel(fastmath=True)
+@kernel()
 def _sum_range_doppler(radar: Radar, echoes: Floats, work: Workspace) -> int:
     """A cell holds the complex sums of amplitude, and of amplitude times each direction cosine."""
     cells, window, bins, count = work.cells, work.window, radar.doppler_bins, 0
@@ -178,7 +181,7 @@ def _sum_range_doppler(radar: Radar, echoes: Floats, work: Workspace) -> int:
     return count
 
 
-@kernel(fastmath=True)
+@kernel()
 def _sum_range_azimuth(radar: Radar, echoes: Floats, work: Workspace, draw: int) -> int:
     """A cell holds its power, then the power, Doppler and elevation of its strongest echo."""
     cells, noise, count, bins = work.cells, work.noise, 0, radar.doppler_bins
@@ -218,7 +221,7 @@ def _sum_range_azimuth(radar: Radar, echoes: Floats, work: Workspace, draw: int)
     return count
 
 
-@kernel(fastmath=True)
+@kernel()
 def report(
     points: Floats, radar: Radar, found: Floats, work: Workspace, rng: np.random.Generator
 ) -> int:
@@ -240,20 +243,21 @@ def report(
             up = row[UP] + radar.elevation_noise * error * rng.normal()
             owner = row[OWNER]
             if wrong and copy == 0:
-                (right, up), owner = _wrong_angles(radar, right, up, rng), -1
+                (right, up), owner = _wrong_angles(radar, right, up, rng), NOBODY
             right = round(min(max(right, -1), 1) / radar.azimuth_step) * radar.azimuth_step
             up = min(max(up, -1), 1) * radar.has_elevation
             ahead = math.sqrt(max(1 - right**2 - up**2, 0.0))  # 0 for a failed estimate.
             point = points[count]
             point[0], point[1], point[2] = row[RANGE] * right, row[RANGE] * ahead, row[RANGE] * up
-            point[3], point[4], point[5] = row[RADIAL], row[POWER], owner if ahead else -1
+            point[3], point[POINT_POWER] = row[RADIAL], row[POWER]
+            point[POINT_OWNER] = owner if ahead else NOBODY
             count += 1
     for row in found:
         strongest[int(row[CELL])] = 0
     return count
 
 
-@kernel(fastmath=True)
+@kernel()
 def _wrong_angles(
     radar: Radar, right: float, up: float, rng: np.random.Generator
 ) -> tuple[float, float]:

@@ -9,12 +9,14 @@ import numpy as np
 from milliflow.arrays import Floats, Ints
 from milliflow.frames import Frame
 from milliflow.jit import kernel
-from milliflow_training.simulator import echoes, firmware
+from milliflow_training.merging import MergedFrames
+from milliflow_training.simulator import echoes, firmware, skin
+from milliflow_training.simulator.distortion import distort
+from milliflow_training.simulator.firmware import NOBODY, POINT_OWNER, POINT_POWER
 from milliflow_training.simulator.radars import Radar, log_uniform
 from milliflow_training.simulator.surroundings import Surroundings
 
 POSE_HZ = 30
-NOBODY = -1
 
 _MAX_POINTS = 640  # In a frame.
 _CALIBRATION_FRAMES = 8
@@ -37,6 +39,10 @@ class Body:
     reflectivity: float = 1.0
     tremor_mps: Floats | float = 0.003
     """(poses,) or one value: speed that is too fine for the skeleton to show, such as sway."""
+    leg_tremor: float = 1.0
+    """The share of that speed which the legs have."""
+    limb_reflectivity: float = 1.0
+    """Of the arms and legs, relative to the trunk."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,14 @@ class Observation:
     joints: Floats
     """(bodies, frames, 14, 3), in the room's axes."""
 
+    @property
+    def time_s(self) -> Floats:
+        return np.arange(len(self.offsets) - 1) / self.rate_hz
+
+    def merged(self, period_s: float) -> MergedFrames:
+        number = np.arange(len(self.offsets) - 1)
+        return MergedFrames(number, self.offsets, 1 / self.rate_hz, period_s)
+
     def frames(self) -> Iterator[Frame]:
         has_doppler, has_intensity = (not np.isnan(column).all() for column in self.cloud.T[3:])
         for number, cloud in enumerate(np.split(self.cloud, self.offsets[1:-1])):
@@ -61,7 +75,13 @@ class Observation:
 
 
 def observe(
-    bodies: Sequence[Body], poses: int, radar: Radar, room: Surroundings, rng: np.random.Generator
+    bodies: Sequence[Body],
+    poses: int,
+    radar: Radar,
+    room: Surroundings,
+    rng: np.random.Generator,
+    *,
+    distorted: bool = False,
 ) -> Observation:
     """Simulate the first `poses` poses of each body. A body outside the walls gives no echo."""
     at = np.arange(0, poses - 1 + 1e-6, POSE_HZ / radar.rate_hz)
@@ -75,31 +95,38 @@ def observe(
         tremor[index] = np.broadcast_to(body.tremor_mps, len(body.joints))[at.astype(int)]
     rotation = radar.mount.room_from_sensor[:, :3].astype(np.float32)
     origin = np.array(radar.mount.position_m, np.float32)
-    walls = np.column_stack([room.walls[:, :3] @ rotation, room.walls @ (*-origin, 1)])
-    furniture = (room.furniture - origin) @ rotation
+    walls, furniture = room.seen_from(radar.mount)
     reflectivity = np.array([body.reflectivity for body in bodies]).reshape(-1, 1)
     gains = reflectivity * np.clip(room.depth_m(joints[:, :, 1, :2]) / 0.3 + 1, 0, 1) ** 2
-    skins = np.array([echoes.random_skin(body.girth, rng) for body in bodies])
+    skins = np.array([skin.random_skin(body.girth, rng) for body in bodies])
+    for rows, body in zip(skins, bodies, strict=True):
+        rows[np.isin(rows[:, 4], skin.LIMB_CAPSULES), 3] *= body.limb_reflectivity
     work = firmware.workspace(radar, rng)
     points, offsets = _observe(
         radar,
-        skins.reshape(len(bodies), echoes.SCATTERERS, 5),
-        echoes.capsule_ends((joints - origin) @ rotation),
-        echoes.capsule_ends(velocities @ rotation),
+        skins.reshape(len(bodies), skin.SCATTERERS, 5),
+        skin.capsule_ends((joints - origin) @ rotation),
+        skin.capsule_ends(velocities @ rotation),
         gains,
         tremor,
+        np.array([body.leg_tremor for body in bodies], np.float64),
         (walls, room.reflection, furniture, room.scattering, room.shadow),
         _clutter(radar, furniture, rng),
         _threshold(radar, work, rng),
         work,
         rng,
     )
-    cloud, power = points[:, :5].copy(), points[:, 4]
+    if distorted:
+        points, frame = distort(points, np.repeat(np.arange(len(at)), np.diff(offsets)), radar, rng)
+        offsets = frame.searchsorted(np.arange(len(at) + 1))
+    cloud, power = points[:, :5].copy(), points[:, POINT_POWER].clip(min=1e-3)
     cloud[:, 4] = (
         power**radar.intensity_exponent if radar.intensity_exponent else 10 + 10 * np.log10(power)
     )
     cloud[:, 3:][:, [not radar.has_doppler, not radar.has_intensity]] = np.nan
-    return Observation(radar.rate_hz, offsets, cloud, points[:, 5].astype(np.int64), joints)
+    return Observation(
+        radar.rate_hz, offsets, cloud, points[:, POINT_OWNER].astype(np.int64), joints
+    )
 
 
 def _interpolated(values: Floats, at: Floats) -> Floats:
@@ -112,13 +139,13 @@ def _threshold(
     radar: Radar, work: firmware.Workspace, rng: np.random.Generator
 ) -> firmware.Threshold:
     """The threshold that gives `radar.points` on a moving body, as a user would tune it."""
-    ends = echoes.capsule_ends((STANDING + np.array((0, 2.5, -1.1))).astype(np.float32))
-    scatterers, table = np.empty((echoes.SCATTERERS, 7)), np.empty((echoes.SCATTERERS, 5))
-    found, skin = np.empty((4096, firmware.DETECTION_COLUMNS)), echoes.random_skin(1.0, rng)
+    ends = skin.capsule_ends((STANDING + np.array((0, 2.5, -1.1))).astype(np.float32))
+    scatterers, table = np.empty((skin.SCATTERERS, 7)), np.empty((skin.SCATTERERS, 5))
+    found, rows = np.empty((4096, firmware.DETECTION_COLUMNS)), skin.random_skin(1.0, rng)
     powers, floor = [], 1e-6
     for _ in range(_CALIBRATION_FRAMES):
-        velocities = echoes.capsule_ends(rng.normal(0.3, 0.3, (14, 3)).astype(np.float32))
-        echoes.place_scatterers(scatterers, skin, ends, velocities, np.ones(len(ends)))
+        velocities = skin.capsule_ends(rng.normal(0.3, 0.3, (14, 3)).astype(np.float32))
+        skin.place_scatterers(scatterers, rows, ends, velocities, np.ones(len(ends)))
         seen = echoes.direct(table, radar, scatterers)
         count = firmware.detect(
             found, radar, seen, firmware.Threshold(floor, 0.0), work, int(rng.integers(4096))
@@ -146,7 +173,7 @@ def _clutter(radar: Radar, furniture: Floats, rng: np.random.Generator) -> Float
     return np.ascontiguousarray(rows[(places[:, 1] > 0) & (range_m < radar.max_range_m)])
 
 
-@kernel(fastmath=True)
+@kernel()
 def _observe(
     radar: Radar,
     skins: Floats,
@@ -154,6 +181,7 @@ def _observe(
     velocities: Floats,
     gains: Floats,
     tremor_mps: Floats,
+    leg_tremor: Floats,
     room: tuple[Floats, Floats, Floats, Floats, float],
     clutter: Floats,
     threshold: firmware.Threshold,
@@ -164,7 +192,7 @@ def _observe(
     points = np.empty((frames * _MAX_POINTS, 6), np.float32)
     offsets = np.zeros(frames + 1, np.int64)
     found = np.empty((2 * _MAX_POINTS, firmware.DETECTION_COLUMNS))
-    scatterers, table = np.empty((echoes.SCATTERERS, 7)), np.empty((echoes.SCATTERERS, 5))
+    scatterers, table = np.empty((skin.SCATTERERS, 7)), np.empty((skin.SCATTERERS, 5))
     # Each capsule, and each longer path, fades in and out as its aspect changes.
     paths = 3 * (len(room[0]) + len(room[2])) + 1
     fading = rng.standard_normal((bodies, capsules + paths))
@@ -182,16 +210,17 @@ def _observe(
                 fading[body, n] = (1 - renewal) * fading[body, n] + fresh
             for n in range(capsules):
                 capsule_gains[n] = gains[body, frame] * math.exp(0.4 * fading[body, n])
-            echoes.place_scatterers(
+            skin.place_scatterers(
                 scatterers, skins[body], pose, velocities[body, frame], capsule_gains
             )
             for n in range(len(scatterers)):
+                share = leg_tremor[body] if int(skins[body, n, 4]) in skin.LEG_CAPSULES else 1.0
                 for k in range(3):
                     shake = work.noise[(draw + 500 + n // 4 * 3 + k) & 4095]
-                    scatterers[n, 3 + k] += tremor_mps[body, frame] * shake
+                    scatterers[n, 3 + k] += share * tremor_mps[body, frame] * shake
             for other in range(bodies):
                 if other != body and gains[other, frame] > 0.3:
-                    echoes.cast_shadow(scatterers, ends[other, frame], shadow_left)
+                    skin.cast_shadow(scatterers, ends[other, frame], shadow_left)
             seen = echoes.direct(table, radar, scatterers)
             added = firmware.detect(found[count:], radar, seen, threshold, work, draw)
             found[count : count + added, firmware.OWNER] = body
@@ -214,7 +243,7 @@ def _observe(
     return points[: offsets[-1]], offsets
 
 
-@kernel(fastmath=True)
+@kernel()
 def _ghosts(
     found: Floats,
     radar: Radar,
@@ -252,7 +281,7 @@ def _ghosts(
     return count
 
 
-@kernel(fastmath=True)
+@kernel()
 def _noise(found: Floats, radar: Radar, clutter: Floats, rng: np.random.Generator) -> int:
     """Add this frame's static clutter and false alarms."""
     count = 0

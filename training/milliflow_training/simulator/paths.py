@@ -15,7 +15,7 @@ _ARRIVED_M = 0.25
 _ACCELERATION_S = 0.35
 
 
-@kernel(fastmath=True)
+@kernel()
 def walk(
     goals: Floats,
     pauses_s: Floats,
@@ -78,7 +78,7 @@ def walk(
     return paths
 
 
-@kernel(fastmath=True)
+@kernel()
 def _following(
     x: float, y: float, leader: Floats, velocity: Floats, formation: Floats
 ) -> tuple[float, float]:

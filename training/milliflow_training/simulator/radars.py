@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from milliflow.arrays import Floats
 from milliflow.config import Mount
 
 Firmware = Literal["range_doppler", "dense", "vayyar"]
@@ -71,6 +72,10 @@ class Radar(NamedTuple):
     @property
     def is_overhead(self) -> bool:
         return self.tilt_rad > 1
+
+    def sensor_from_room(self, xyz: Floats) -> Floats:
+        """Places (..., 3) in the room's axes, in the sensor's."""
+        return np.asarray((xyz - self.mount.position_m) @ self.mount.room_from_sensor[:, :3])
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

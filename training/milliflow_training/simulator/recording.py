@@ -1,4 +1,4 @@
-"""One simulated recording: a person in a room, with the truth and the sweeps."""
+"""One simulated recording: a person in a room, with the truth, as sweeps or points."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.config import Mount
 from milliflow.frames import Sweep, SweepLayout
 from milliflow_training.datasets.mocap import RATE_HZ
 from milliflow_training.motion.body import Build
 from milliflow_training.motion.kinematics import resample
 from milliflow_training.motion.library import MotionLibrary
 from milliflow_training.motion.names import Motion
-from milliflow_training.simulator.antennas import Board
+from milliflow_training.simulator.actors import random_body
 from milliflow_training.simulator.motions import WALKING_AREA_M, perform
+from milliflow_training.simulator.observation import Observation, observe
+from milliflow_training.simulator.radars import Radar
 from milliflow_training.simulator.replay import Repertoire
-from milliflow_training.simulator.room import Room
-from milliflow_training.simulator.surface import Surface
-
-NOISE = (1.5, 5.0)
-"""The range of a sample's noise, where a patch of skin at 1 m has an amplitude of about 1."""
+from milliflow_training.simulator.surroundings import Surroundings
+from milliflow_training.simulator.sweeps import record_sweeps
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,8 @@ class SimulatedRecording:
     """One per frame. None for the empty room and for replayed motion."""
     origin: str
     """Where the motion came from."""
-    room: Room
+    room: Surroundings
+    mount: Mount
     seed: int
 
     @classmethod
@@ -95,24 +96,28 @@ class SimulatedRecording:
         origin: str,
         rng: np.random.Generator,
     ) -> "SimulatedRecording":
-        room = Room.random(rng)
-        joints = joints - np.array([0, 0, room.radar_height_m])
-        seed = int(rng.integers(2**63))
-        return cls(person, 1 / rate_hz, joints, tuple(activities), origin, room, seed)
+        height_m = rng.uniform(0.8, 1.3)
+        room, mount = Surroundings.plain(height_m, rng), Mount(position_m=(0, 0, height_m))
+        joints, seed = joints - mount.position_m, int(rng.integers(2**63))
+        return cls(person, 1 / rate_hz, joints, tuple(activities), origin, room, mount, seed)
 
     def sweeps(self, layout: SweepLayout) -> Iterator[Sweep]:
-        """One sweep per skeleton. Nothing moves during a sweep."""
-        rng = np.random.default_rng(self.seed)
-        board = Board(layout, rng.uniform(*NOISE), rng)
-        surface = None
-        for number, joints in enumerate(self.joints):
-            if np.isnan(joints).any():
-                paths = self.room.paths(np.empty((0, 3)), np.empty(0, complex), 1.0)
-            else:
-                surface = surface or Surface(build_of(self.person), joints, rng)
-                xyz, amplitudes = surface.move(joints)
-                paths = self.room.paths(xyz, amplitudes, surface.light(self.room.clutter_xyz))
-            yield Sweep(number * self.period_s, board.record(*paths), layout, number)
+        """One sweep per skeleton."""
+        girth, rng = build_of(self.person).girth, np.random.default_rng(self.seed)
+        sweeps = record_sweeps(self.joints, girth, self.room, self.mount, layout, rng)
+        return (Sweep(n * self.period_s, iq, layout, n) for n, iq in enumerate(sweeps))
+
+    def points(self, radar: Radar) -> Observation:
+        """What a point-cloud radar on this mount reports. The skeletons must be at `POSE_HZ`."""
+        rng, pose = np.random.default_rng(self.seed), self.mount.room_from_sensor
+        radar = radar._replace(height_m=self.mount.position_m[2], tilt_rad=self.mount.tilt_rad)
+        joints = self.joints @ pose[:, :3].T + pose[:, 3]
+        bodies = (
+            []
+            if np.isnan(joints).any()
+            else [random_body(joints, build_of(self.person).girth, rng)]
+        )
+        return observe(bodies, len(joints), radar, self.room, rng)
 
 
 def generator(person: int, purpose: str) -> np.random.Generator:

@@ -7,11 +7,12 @@ from typing import Literal
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.body.skeleton import JOINTS
+from milliflow_training.motion.geometry import trunk_centre
 from milliflow_training.simulator import paths
 from milliflow_training.simulator.actors import Actors
 from milliflow_training.simulator.distractors import DISTRACTORS, Distractor, distractor, furniture
-from milliflow_training.simulator.observation import NOBODY, POSE_HZ, Observation, observe
+from milliflow_training.simulator.firmware import NOBODY
+from milliflow_training.simulator.observation import POSE_HZ, Observation, observe
 from milliflow_training.simulator.radars import Radar
 from milliflow_training.simulator.surroundings import Surroundings
 
@@ -20,7 +21,6 @@ Layout = Literal["free", "file", "abreast", "seated", "leaving"]
 
 _PEOPLE_CHANCES = (0.1, 0.38, 0.17, 0.13, 0.08, 0.07, 0.03, 0.02, 0.02)
 _GOALS = 12
-_TRUNK = np.array([{"neck": 0.5, "right_hip": 0.25, "left_hip": 0.25}.get(j, 0.0) for j in JOINTS])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ def random_scene(
         bodies.append(furniture(places[rng.integers(len(places))], poses, rng))
     observation = observe(bodies, poses, radar, room, rng)
     observation.owner[observation.owner >= len(routes)] = NOBODY
-    return Scene(radar, room, observation, (_TRUNK @ observation.joints[: len(routes)])[..., :2])
+    return Scene(radar, room, observation, trunk_centre(observation.joints[: len(routes)])[..., :2])
 
 
 def _room_with_places(radar: Radar, rng: np.random.Generator) -> tuple[Surroundings, Floats]:

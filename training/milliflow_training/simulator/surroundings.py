@@ -4,12 +4,15 @@ Everything is in the room's axes: the radar is above the origin and looks along 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from milliflow.arrays import Bools, Floats
+from milliflow.config import Mount
 from milliflow_training.simulator.radars import Radar, log_uniform
+
+_CLEARANCE_M = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,28 @@ class Surroundings:
         scattering[rng.integers(0, 5) :] = 0
         shadow = log_uniform(rng, 0.02, 0.4) * (rng.random() < 0.6)
         return cls(walls, reflection, furniture, scattering, shadow)
+
+    @classmethod
+    def plain(cls, height_m: float, rng: np.random.Generator) -> "Surroundings":
+        """A large room, in which only the floor and one side wall reflect, and those weakly."""
+        aside_m, side = rng.uniform(2.2, 3.2), rng.choice((-1, 1))
+        normals = [(side, 0, 0), (-side, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, -1), (0, 0, 1)]
+        walls = np.column_stack([normals, (aside_m, 10, 10, 1, 0, 3)])
+        reflection = rng.uniform(0.1, 0.3, 6) * (1, 0, 0, 0, 1, 0)
+        furniture = rng.uniform((-aside_m, 1, 0), (aside_m, 6, height_m + 1.2), (12, 3))
+        return cls(walls, reflection, furniture, np.zeros(len(furniture)), 0.0)
+
+    def seen_from(self, mount: Mount) -> tuple[Floats, Floats]:
+        """The walls and the furniture in the sensor's axes."""
+        rotation, origin = mount.room_from_sensor[:, :3], np.array(mount.position_m)
+        walls = np.column_stack([self.walls[:, :3] @ rotation, self.walls @ (*-origin, 1)])
+        return walls, (self.furniture - origin) @ rotation
+
+    def around(self, path: Floats) -> "Surroundings":
+        """With the walls pushed out to clear a path, (poses, 3)."""
+        walls = self.walls.copy()
+        walls[:4, 3] = np.maximum(walls[:4, 3], (path @ walls[:4, :3].T).max(0) + _CLEARANCE_M)
+        return replace(self, walls=walls)
 
     def depth_m(self, xy: Floats) -> Floats:
         """(...,): how far inside the nearest wall places (..., 2) are. Negative is outside."""

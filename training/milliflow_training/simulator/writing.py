@@ -1,28 +1,24 @@
 """Writing simulated recordings: as labelled points in a dataset, or as raw sweeps."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from milliflow.config.radar import RadarSettings
 from milliflow.files import atomic_file
 from milliflow.frames import Sweep, SweepLayout
-from milliflow.radar import Preprocessor
+from milliflow.radar import Preprocessor, vtrig
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
-from milliflow_training.datasets.store import About
-from milliflow_training.simulator.recording import SimulatedRecording
+from milliflow_training.simulator.observation import POSE_HZ
+from milliflow_training.simulator.programme import Programme
+from milliflow_training.simulator.radars import random_radar
+from milliflow_training.simulator.recording import SimulatedRecording, generator
 
 REACH_M = 0.5
 """A point farther than this from every bone is a ghost or clutter, and gets no label."""
-
-
-def describe(replayed: About | None, sensor: str) -> About:
-    credit = "Simulated by milliflow, Apache-2.0"
-    if replayed is not None:
-        credit += f", with motion from {replayed.credit}"
-    people = replayed.replayed if replayed else {}
-    return About(name="simulated", sensor=sensor, simulated=True, credit=credit, replayed=people)
 
 
 def info_of(name: str, recording: SimulatedRecording) -> SequenceInfo:
@@ -36,11 +32,36 @@ def info_of(name: str, recording: SimulatedRecording) -> SequenceInfo:
     )
 
 
+def vayyar_sequences(
+    programme: Programme, people: Iterable[int], clips: int, rate_hz: float
+) -> Iterator[Sequence]:
+    preprocessor = Preprocessor(vtrig.paper_layout(), RadarSettings())
+    for person in people:
+        for name, recording in programme.recordings(person, clips, rate_hz):
+            yield as_sequence(name, recording, preprocessor)
+
+
 def as_sequence(name: str, recording: SimulatedRecording, preprocessor: Preprocessor) -> Sequence:
     """Run a recording of one activity through the preprocessor, and label its points."""
     preprocessor.reset()
     frames = map(preprocessor.process, recording.sweeps(preprocessor.layout))
     return Sequence.labelled(info_of(name, recording), frames, recording.joints)
+
+
+def ti_sequences(programme: Programme, people: Iterable[int]) -> Iterator[Sequence]:
+    """Each person is seen through other radar settings."""
+    for person in people:
+        rng = generator(person, "radar")
+        radar = random_radar(
+            rng, "dense" if rng.random() < 0.5 else "range_doppler", needs_elevation=True
+        )
+        stride = int(rng.choice((1, 2, 3, 3)))
+        radar = radar._replace(rate_hz=POSE_HZ / stride, has_doppler=True)
+        for name, recording in programme.workouts(person):
+            info = info_of(name, replace(recording, period_s=1 / radar.rate_hz))
+            yield Sequence.labelled(
+                info, recording.points(radar).frames(), recording.joints[::stride]
+            )
 
 
 def write_sweeps(

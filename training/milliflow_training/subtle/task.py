@@ -1,5 +1,6 @@
 """S'More's training task: batches that are half static and half moving, in one stage or two."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +18,7 @@ from milliflow_training.train.optimizer import muon
 from milliflow_training.train.precision import autocast, has_bfloat16
 from milliflow_training.train.pretrained import Parent
 from milliflow_training.train.schedule import trapezoid
-from milliflow_training.train.task import Figures, TrainingData
+from milliflow_training.train.task import Figures, TrainingData, TrainingTask
 
 _MAX_VALIDATION = 400
 """Windows of each class."""
@@ -25,7 +26,12 @@ _MAX_VALIDATION = 400
 Batch = dict[str, Tensor]
 
 
-class SmoreTask:
+class SmoreTask(TrainingTask[tuple[Batch, bool]]):
+    """Each batch comes with whether it is one of the first stage."""
+
+    eval_model: SmoreNetwork
+    max_gradient_norm = 1.0
+
     def __init__(
         self, recipe: SmoreRecipe, parent: Parent | None, distributed: Distributed
     ) -> None:
@@ -36,36 +42,32 @@ class SmoreTask:
         self.eval_model = network = SmoreNetwork(recipe.network)
         if parent is not None:
             parent.load_pretrained(network)
-        network.to(distributed.device)
-        # Wrapped separately, because a stage may train only one of them.
-        self._completion = network.completion and distributed.wrap(network.completion)
-        self._motion = distributed.wrap(network.motion)
-        self.networks: dict[str, nn.Module] = {"network": network}
+        self.network = network.to(distributed.device)
         self.optimizer = muon(network, schedule.weight_decay)
         self.steps, self.checkpoint_steps = schedule.steps, schedule.checkpoint_steps
-        self.patience: int | None = None
         self.samples_per_step = schedule.clips
         self._first_steps = int(schedule.first_stage * schedule.steps)
 
-    def round(self, step: int) -> Iterator[Tensor]:
-        rows = []
-        for clip in self._distributed.share(self._recipe.schedule.clips):
-            rng, moving = np.random.default_rng([self._recipe.seed, step, clip]), clip % 2
-            windows = self._corpus.training[moving]
-            rows.append(self._row(windows[rng.integers(len(windows))], moving, rng, augment=True))
-        batch, first = self._stack(rows), step < self._first_steps
-        completion = (
-            self._completion if first or not self._first_steps else self.eval_model.completion
-        )
-        yield self._total(self._losses(batch, completion, None if first else self._motion)[0])
+    def batches(self, step: int) -> Iterator[tuple[Batch, bool]]:
+        for done in itertools.count(step):
+            rows = []
+            for clip in self._distributed.share(self._recipe.schedule.clips):
+                rng, moving = np.random.default_rng([self._recipe.seed, done, clip]), clip % 2
+                windows = self._corpus.training[moving]
+                window = windows[rng.integers(len(windows))]
+                rows.append(self._row(window, moving, rng, augment=True))
+            yield self._stack(rows), done < self._first_steps
 
-    @torch.no_grad()
-    def update(self, step: int) -> None:
-        nn.utils.clip_grad_norm_(self.eval_model.parameters(), 1.0)
+    def loss(self, batch: tuple[Batch, bool]) -> Tensor:
+        (tensors, first), network = batch, self.eval_model
+        losses, _ = self._losses(tensors, network.completion, None if first else network.motion)
+        return self._total(losses)
+
+    def learning_rate(self, step: int, start: int) -> float:
         first = self._first_steps
-        start, end = (0, first) if step <= first else (first, self.steps)
-        factor = trapezoid((step - start - 0.5) / (end - start), warm_up=0.03, decay=0.7)
-        self.optimizer.step(self._recipe.schedule.learning_rate * factor)
+        start, stop = (start, first) if step <= first else (max(start, first), self.steps)
+        factor = trapezoid(step, start, stop, warm_up=0.03, decay=0.7)
+        return self._recipe.schedule.learning_rate * factor
 
     def validate(self) -> Figures:
         rng, network = np.random.default_rng(0), self.eval_model

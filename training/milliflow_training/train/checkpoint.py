@@ -30,6 +30,8 @@ class Progress(Strict):
     sources: list[dict[str, Any]]
     step: int = 0
     finished: bool = False
+    schedule_start: int = 0
+    """The step at which the run last finished, if it has been given more steps since."""
     history: tuple[Figures, ...] = ()
     """The training loss and validation figures at each checkpoint."""
     best: Figures | None = None
@@ -67,7 +69,7 @@ class Checkpoint:
                 values = json.loads(file.metadata()["progress"])
                 for key in file.keys():  # noqa: SIM118 - it is not iterable
                     group, _, name = key.partition("/")
-                    groups.setdefault(group, {})[name] = file.get_tensor(key)
+                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged ({error}). Train again with --force") from None
         check_format_version(values, FORMAT_VERSION, path)

@@ -18,7 +18,6 @@ from milliflow.errors import InputError
 from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
 from milliflow.preprocess.clock import is_long_gap
 from milliflow.preprocess.elevation import heights_vary
-from milliflow.preprocess.merging import merge_size
 from milliflow.preprocess.points import in_range
 from milliflow.tracking.detector import Detector, DetectorModel
 from milliflow.tracking.tracker import TrackedPerson, Tracker
@@ -91,7 +90,7 @@ class Corpus:
 def as_seen(sequence: Sequence, period_s: float) -> Sequence:
     """Without the antenna leakage that the default region drops, and merged towards a period."""
     sequence = sequence.with_points(in_range(sequence.xyz, Region()))
-    return sequence.merged(merge_size(period_s, sequence.info.period_s))
+    return sequence.merged(period_s)
 
 
 def follow_subject(

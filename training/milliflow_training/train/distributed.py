@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+import joblib
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 
 from milliflow.errors import InputError
 
@@ -16,11 +17,13 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True)
 class Distributed:
-    """The processes split a recipe's batch, so their number changes the speed and not the run."""
+    """The processes split a recipe's batch, and average their gradients."""
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
     size: int = 1
+    workers: int = 0
+    """How many worker processes draw this one's data. With none, it draws its own."""
 
     @property
     def is_main(self) -> bool:
@@ -49,27 +52,38 @@ class Distributed:
             distributed.broadcast_object_list(box)
         return box[0]
 
-    def wrap(self, module: nn.Module) -> nn.Module:
-        """The module, with its gradients averaged over the processes."""
-        if self.size == 1:
-            return module
-        return nn.parallel.DistributedDataParallel(module)
+    def average(self, tensors: list[Tensor]) -> None:
+        """Replace each tensor by its mean over the processes, with one exchange for all."""
+        if self.size > 1:
+            means = self.mean(torch.cat([tensor.flatten() for tensor in tensors]))
+            sizes = [tensor.numel() for tensor in tensors]
+            for tensor, mean in zip(tensors, means.split(sizes), strict=True):
+                tensor.copy_(mean.view_as(tensor))
 
 
 @contextmanager
-def init_distributed(choice: Literal["auto", "cpu", "cuda"]) -> Iterator[Distributed]:
+def init_distributed(
+    choice: Literal["auto", "cpu", "cuda"], workers: int | None = None
+) -> Iterator[Distributed]:
+    """By default, the cores that training leaves free each get a worker."""
     cuda = choice != "cpu" and torch.cuda.is_available()
     if choice == "cuda" and not cuda:
         raise InputError("PyTorch finds no CUDA device. Use --device cpu")
+    if workers is not None and workers < 0:
+        raise InputError(f"--workers must be 0 or more, not {workers}")
     device = torch.device("cpu")
     if cuda:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
+    if workers is None:
+        cores = joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        # A CPU takes several times as long to train on an episode as to simulate it.
+        workers = max(cores - 1, 0) if cuda else (cores + 2) // 4
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Distributed(device)
+        yield Distributed(device, workers=workers)
         return
     distributed.init_process_group("nccl" if cuda else "gloo")
     try:
-        yield Distributed(device, distributed.get_rank(), distributed.get_world_size())
+        yield Distributed(device, distributed.get_rank(), distributed.get_world_size(), workers)
     finally:
         distributed.destroy_process_group()

@@ -39,7 +39,7 @@ class NetworkKind(Protocol[_Recipe]):
 
     def task(
         self, recipe: _Recipe, parent: Parent | None, distributed: Distributed
-    ) -> TrainingTask:
+    ) -> TrainingTask[Any]:
         """Load the data, and build the network from the parent's weights or from scratch."""
 
     def exportable(
@@ -108,5 +108,9 @@ def _fine_tuning(bundle: Bundle, data: Path) -> dict[str, Any]:
     if "absent_classes" in values.get("loss", {}):  # It would favour the old classes over the new.
         values["loss"] = values["loss"] | {"absent_classes": 0}
     schedule = values["schedule"]
-    shorter = {"steps": 1500, "learning_rate": schedule["learning_rate"] / 2}
+    shorter = {
+        "steps": 1500,
+        "checkpoint_steps": 250,
+        "learning_rate": schedule["learning_rate"] / 2,
+    }
     return values | {"schedule": schedule | shorter}

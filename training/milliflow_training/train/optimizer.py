@@ -1,7 +1,7 @@
 """Optimizers at one learning rate, with state that a checkpoint can hold."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -14,12 +14,15 @@ _QUINTIC = 3.4445, -4.7750, 2.0315  # Five rounds of it take singular values nea
 
 
 class Optimizer:
+    """The learning rate is a tensor, so that a captured step can be given another."""
+
     def __init__(self, *parts: torch.optim.Optimizer) -> None:
         self._parts = parts
+        self.learning_rate = torch.zeros((), device=parts[0].param_groups[0]["params"][0].device)
 
-    def step(self, learning_rate: float) -> None:
+    def step(self) -> None:
         for part in self._parts:
-            part.param_groups[0]["lr"] = learning_rate
+            part.param_groups[0]["lr"] = self.learning_rate
             part.step()
 
     def tensors(self) -> dict[str, Tensor]:
@@ -54,11 +57,13 @@ class Muon(torch.optim.Optimizer):
         for matrix in group["params"]:
             if matrix.grad is None:
                 continue
-            momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            if matrix not in self.state:
+                self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
+            momentum = self.state[matrix]["momentum_buffer"]
             momentum.lerp_(matrix.grad, 1 - _MOMENTUM)
             update = _orthogonalised(matrix.grad.lerp(momentum, _MOMENTUM))
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.add_(update, alpha=-group["lr"] * 0.2 * math.sqrt(max(matrix.shape)))
+            matrix.addcmul_(update, group["lr"], value=-0.2 * math.sqrt(max(matrix.shape)))
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
@@ -75,14 +80,18 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     return matrix
 
 
+def adam(parameters: Sequence[Tensor]) -> torch.optim.Adam:
+    return torch.optim.Adam(parameters, fused=True, capturable=parameters[0].is_cuda)
+
+
 def muon(network: nn.Module, weight_decay: float) -> Optimizer:
-    """Muon for the hidden weight matrices, and AdamW for the rest."""
+    """Muon for the hidden weight matrices, and Adam for the rest."""
     matrices: list[Tensor] = []
     others: list[Tensor] = []
     for name, parameter in network.named_parameters():
         hidden = parameter.ndim == 2 and min(parameter.shape) >= 32 and "head" not in name
         (matrices if hidden else others).append(parameter)
-    parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, weight_decay=0.0)]
+    parts: list[torch.optim.Optimizer] = [adam(others)]
     if matrices:
         parts.append(Muon(matrices, weight_decay))
     return Optimizer(*parts)

@@ -36,15 +36,22 @@ class Parent:
         return list(self.bundle.manifest.training["data"])
 
     @torch.no_grad()
-    def load_pretrained(self, network: nn.Module) -> None:
-        """Copy in the weights. New classes follow the parent's, and start as its `unknown`."""
+    def load_pretrained(self, network: nn.Module, classes: tuple[str, ...] = ()) -> None:
+        """Copy in the weights. Those of `classes` that are new start as the parent's `unknown`."""
         own = network.state_dict()
         for name, tensor in safetensors.torch.load_file(self.bundle.folder / WEIGHTS).items():
             target = own.get(name)
-            if target is not None and name.startswith("activity_head."):
-                if UNKNOWN_ACTIVITY in self.classes and target.shape[1:] == tensor.shape[1:]:
-                    target[len(tensor) :] = tensor[self.classes.index(UNKNOWN_ACTIVITY)]
-                target = target[: len(tensor)]
+            if (
+                target is not None
+                and name.startswith("activity_head.")
+                and classes
+                and target.shape[1:] == tensor.shape[1:]
+            ):
+                rows = dict(zip(self.classes, tensor, strict=False))
+                starts = zip(classes, target, strict=True)
+                tensor = torch.stack(
+                    [rows.get(c, rows.get(UNKNOWN_ACTIVITY, new)) for c, new in starts]
+                )
             if target is None or target.shape != tensor.shape:
                 raise InputError(
                     f"the recipe's network does not fit {self.bundle.manifest.name}, whose "

@@ -2,15 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow.inference import features
 from milliflow_training.labels import label_points
 from milliflow_training.motion.geometry import LYING, STANDING
 from milliflow_training.motion.library import KINDS, Mix, MotionLibrary
-from milliflow_training.train.edge.augment import augment
+from milliflow_training.train.edge.augment import augment, freeze
+from milliflow_training.train.edge.batch import Mirror, cut, pad
 from milliflow_training.train.edge.clip import FLOW, PART
-from milliflow_training.train.edge.episodes import make_episode, mirror
+from milliflow_training.train.edge.episodes import make_episode
 from milliflow_training.train.edge.follower import follow, whole_scene
 from milliflow_training.train.edge.recipe import Augment, EdgeData, Simulation
 from milliflow_training.train.edge.recorded import Recording, recorded_clip
@@ -30,13 +32,15 @@ def untracked(clip):
 
 
 def test_a_mirrored_left_raise_is_a_right_raise():
-    left, right = (untracked(recording(sequence(activity=name)).cut(0, 20)) for name in CLASSES)
-    image = mirror(left, CLASSES)
+    episodes = [untracked(recording(sequence(activity=name)).cut(0, 20)) for name in CLASSES]
+    padded = {name: torch.from_numpy(array) for name, array in pad(episodes, 24).items()}
+    batch = cut(padded, torch.arange(2), torch.arange(20)[:, None])
+    image = Mirror(CLASSES, torch.device("cpu"))(batch, torch.tensor([True, False]))
     for name in ("joints", "joint_flow", "heading", "activity"):
-        np.testing.assert_allclose(getattr(image, name), getattr(right, name), atol=1e-5)
-    moving = np.linalg.norm(image.flow, axis=1) > 0.01
-    assert set(image.part[moving]) == {PARTS.index("right_arm")}
-    assert (image.points[moving, 0] < 0).all()
+        np.testing.assert_allclose(image[name], batch[name][:, [1, 1]], atol=1e-5)
+    moving = image["flow"].norm(dim=-1) > 0.01
+    assert set(image["part"][moving].tolist()) == {PARTS.index("right_arm")}
+    assert (image["points"][moving][:, 0] < 0).all()
 
 
 def test_moments_between_frames_keep_points_on_their_bones():
@@ -132,3 +136,36 @@ def test_simulated_falls_have_points_on_the_body_and_end_on_the_floor(mount_know
     assert np.nanmedian(gaps_m) < 0.3
     if mount_known:
         assert 0 < np.median(lying_m) < 0.45
+
+
+def test_a_fall_is_labelled_just_after_its_impact_and_never_on_a_lost_track():
+    def clips(kind, **settings):
+        library = MotionLibrary(None, mix=Mix(**dict.fromkeys(KINDS, 0) | {kind: 1}))
+        source = SimulatedClips(Simulation(**settings), library, ("walk",), "ti", 0.1)
+        rng = np.random.default_rng(0)
+        return [source.draw(80, rng) for _ in range(8)]
+
+    heads_m = []
+    for clip in clips("fall", mount_known=1, lose_track=0):
+        heads_m += (clip.joints[0, 0, 2] - clip.joints[clip.fall == 1, 0, 2]).tolist()
+    assert len(heads_m) > 50 and np.median(heads_m) > 1
+    for clip in clips("walk", lose_track=1):
+        assert (clip.fall == 0).all() and np.isnan(clip.joints[-1]).all()
+
+
+@pytest.mark.parametrize(
+    ("activity", "label"), [("left_raise", 0), ("Fall_back", np.nan), (None, np.nan)]
+)
+def test_a_recording_that_may_show_a_fall_does_not_teach_that_it_is_none(activity, label):
+    made = sequence()
+    made = replace(made, info=made.info.model_copy(update={"activity": activity}))
+    np.testing.assert_array_equal(recording(made).cut(0, 3).fall, [label] * 3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_frozen_exercise_is_slow_and_is_no_longer_the_exercise(seed):
+    clip = recording().cut(0, 100)
+    freeze(clip, np.array([False, True]), np.random.default_rng(seed))
+    frozen = np.isnan(clip.joints[:, 0, 0])
+    assert frozen[-1] and np.abs(clip.cloud[frozen[clip.frame], 3]).max(initial=0) <= 0.15
+    np.testing.assert_array_equal(clip.activity[:, 0], ~frozen)

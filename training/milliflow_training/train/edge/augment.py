@@ -6,10 +6,11 @@ Skeletons change with their points and labels are derived afterwards, so they st
 import numpy as np
 from numpy.random import Generator
 
+from milliflow.arrays import Bools
 from milliflow.config import Mount
 from milliflow.preprocess.points import DOPPLER, INTENSITY
 from milliflow_training.labels import NO_PART
-from milliflow_training.train.edge.clip import FLOW, PART, Clip
+from milliflow_training.train.edge.clip import FLOW, PART, UNLABELLED_AFTER_CUT_S, Clip
 from milliflow_training.train.edge.recipe import Augment
 
 
@@ -52,6 +53,36 @@ def augment(clip: Clip, settings: Augment, rng: Generator) -> None:
     if happens(settings.hide_intensity):
         clip.cloud[:, INTENSITY] = np.nan
     clip.has_elevation = not happens(settings.hide_elevation)
+
+
+def freeze(clip: Clip, resting: Bools, rng: Generator) -> None:
+    """From a random frame on, repeat a few frames' points as if the person had stopped there.
+
+    `resting`, (classes,), has the activities that the frames then show.
+    """
+    start = int(rng.integers(len(clip))) * (rng.random() < 0.6)
+    window = rng.integers(2, 12)
+    held = clip.cloud[(clip.frame >= start) & (clip.frame < start + window)]
+    if rng.random() < 0.5:  # Or else limbs that were moving are seen at rest too.
+        held = held[~(np.abs(held[:, DOPPLER]) > 0)]
+    counts = rng.poisson(len(held) / window * rng.uniform(0.2, 1.2), len(clip) - start)
+    cloud = held[rng.integers(max(len(held), 1), size=counts.sum())]
+    cloud[:, :3] += rng.normal(0, rng.uniform(0, (0.05, 0.03, 0.12)), (len(cloud), 3))
+    # Firmware that removes static echoes reports breathing in the bins beside zero.
+    slowest_mps = rng.uniform(0.03, 0.15) * (rng.random() < 0.4)
+    signs = rng.choice((-1, 1), len(cloud)) * (rng.random(len(cloud)) < rng.uniform(0, 1.5))
+    cloud[:, DOPPLER] = cloud[:, DOPPLER] * 0 + slowest_mps * signs
+    cloud[:, FLOW], cloud[:, PART] = np.nan, NO_PART
+    clip.keep_points(clip.frame < start)
+    clip.add_points(cloud, np.repeat(np.arange(start, len(clip)), counts))
+    clip.centre[start:], clip.joints[start:], clip.posture[start:] = (
+        clip.centre[start],
+        np.nan,
+        False,
+    )
+    clip.activity[start:] = resting
+    if start:
+        clip.activity[start : start + round(UNLABELLED_AFTER_CUT_S / clip.step_s)] = False
 
 
 def _reshape(clip: Clip, settings: Augment, rng: Generator) -> None:

@@ -11,14 +11,8 @@ from milliflow_training.labels import MAX_JUMP_M, follow_bones, nearest_bones
 FLOW, PART = slice(5, 8), 8
 """Labels that travel with the points, for data that has no skeletons to derive them from."""
 
-_TRUNK = [JOINTS.index(name) for name in ("neck", "neck", "left_hip", "right_hip")]
-_PER_FRAME = ("tick", "joints", "centre", "activity", "posture")
-_UNLABELLED_AFTER_CUT_S = 0.8
-
-
-def trunk_centre(joints: Floats) -> Floats:
-    """(frames, 3): midway between the neck and the hips of skeletons, (frames, 14, 3)."""
-    return np.asarray(joints[:, _TRUNK].mean(1))
+_PER_FRAME = ("tick", "joints", "centre", "activity", "posture", "fall")
+UNLABELLED_AFTER_CUT_S = 0.8
 
 
 @dataclass
@@ -40,6 +34,8 @@ class Clip:
     """(frames, classes): the classes that the frame may show. A row with none is unlabelled."""
     posture: Bools
     """(frames, 5): the same for postures."""
+    fall: Floats
+    """(frames,): 1 just after a fall's impact, 0 where no fall is near, and else NaN."""
     reach_m: float | None = None
     """Points farther than this from every bone get no label."""
     sensor_height_m: float = 0.0
@@ -62,7 +58,7 @@ class Clip:
         other.move(np.tile((self.centre[-1] - other.centre[0]) * (1, 1, 0), (len(other), 1)))
         other.frame += len(self)
         other.tick += self.tick[-1] + 2
-        other.activity[: round(_UNLABELLED_AFTER_CUT_S / self.step_s)] = False
+        other.activity[: round(UNLABELLED_AFTER_CUT_S / self.step_s)] = False
         for field in fields(self):
             mine = getattr(self, field.name)
             if isinstance(mine, np.ndarray):

@@ -7,7 +7,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from milliflow.arrays import Bools, Floats, Ints
-from milliflow.body.skeleton import JOINTS, PARTS, mirrored
 from milliflow.inference import features
 from milliflow.jit import kernel
 from milliflow.preprocess.points import COLUMNS
@@ -17,16 +16,11 @@ from milliflow_training.motion.geometry import LYING, heading_of
 from milliflow_training.train.edge.clip import FLOW, PART, Clip
 from milliflow_training.train.edge.follower import Track
 
-_MIRRORED_JOINTS = [JOINTS.index(mirrored(name)) for name in JOINTS]
-_MIRRORED_PARTS = np.array([*(PARTS.index(mirrored(name)) for name in PARTS), NO_PART])
-_FLIP_X = np.array([-1, 1, 1], np.float32)
 _NO_MEMBERS = np.empty(0, np.bool_)
-
-PER_POINT = ("points", "flow", "part")
 
 
 class Episode(NamedTuple):
-    """The `PER_POINT` arrays hold every frame's points end to end, and the rest a row a frame.
+    """The first three arrays hold every frame's points end to end, and the rest a row a frame.
 
     Absent labels are NaN, -1, or a row with no class.
     """
@@ -42,6 +36,9 @@ class Episode(NamedTuple):
     heading: Floats
     activity: Bools
     posture: Bools
+    fall: Floats
+    absent: Bools
+    """The classes that the episode's dataset never shows."""
 
 
 def make_episode(clip: Clip, track: Track, frames: int, slots: int, rng: Generator) -> Episode:
@@ -61,6 +58,7 @@ def make_episode(clip: Clip, track: Track, frames: int, slots: int, rng: Generat
     if not clip.has_elevation:
         clip.cloud[:, 2] = position[:, 2] = flow[:, 2] = joint_flow[..., 2] = 0
         part[:], clip.joints[:], clip.activity[:], clip.posture[:] = NO_PART, np.nan, False, False
+        clip.fall[:] = np.nan
     heading_rad = np.where(clip.posture[:, LYING], np.nan, heading_of(clip.joints))
     return Episode(
         points=_point_features(
@@ -78,27 +76,8 @@ def make_episode(clip: Clip, track: Track, frames: int, slots: int, rng: Generat
         # The runtime takes no activity from a frame with no points.
         activity=_padded(clip.activity & (counts > 0)[:, None], frames, False),
         posture=_padded(clip.posture, frames, False),
-    )
-
-
-def mirror(episode: Episode, classes: tuple[str, ...]) -> Episode:
-    """The episode as seen in a mirror along the radar's axis, with left and right swapped."""
-    points, context = episode.points.copy(), episode.context.copy()
-    points[:, [features.POSITION.start, features.RADIAL_VELOCITY.start]] *= -1
-    context[:, [features.SHIFT.start, features.VELOCITY.start, features.PLACE.start]] *= -1
-    activity = np.zeros_like(episode.activity)
-    for index, name in enumerate(map(mirrored, classes)):
-        if name in classes:
-            activity[:, classes.index(name)] = episode.activity[:, index]
-    return episode._replace(
-        points=points,
-        flow=episode.flow * _FLIP_X,
-        part=_MIRRORED_PARTS[episode.part],
-        context=context,
-        joints=episode.joints[:, _MIRRORED_JOINTS] * _FLIP_X,
-        joint_flow=episode.joint_flow[:, _MIRRORED_JOINTS] * _FLIP_X,
-        heading=episode.heading * _FLIP_X[:2],
-        activity=activity,
+        fall=_padded(clip.fall.astype(np.float32), frames, np.nan),
+        absent=np.zeros((frames, clip.activity.shape[1]), np.bool_),
     )
 
 

@@ -13,14 +13,12 @@ from numpy.random import Generator
 from milliflow.arrays import Bools, Floats, Ints
 from milliflow.jit import kernel
 from milliflow.preprocess.points import DOPPLER
+from milliflow.tracking.cells import MOVING_MPS
+from milliflow.tracking.members import HALF_HEIGHT_M, REACH_M, TRUNK_M
+from milliflow.tracking.track import COASTING_S, HEIGHT_SMOOTHING_S
 from milliflow_training.train.edge.clip import Clip
 
-# The tracker gives a person every point within the first distance on the floor, and the moving
-# ones within the second.
-CORE_M, REACH_M = 0.55, 1.15
-_REACH_Z_M = 1.7
 _WANDER_S = 2.0
-_COASTING_S = 0.4
 
 
 class Track(NamedTuple):
@@ -50,7 +48,7 @@ def follow(clip: Clip, rng: Generator) -> Track:
         wander_m=rng.uniform(0.02, 0.12),
         lag_s=rng.uniform(0.15, 0.6),
         velocity_gain=rng.uniform(0.4, 1.0),
-        height_lag_s=rng.uniform(2.5, 6.0),
+        height_lag_s=HEIGHT_SMOOTHING_S * rng.uniform(0.6, 1.5),
     )
     elapsed_s = np.diff(clip.tick, prepend=clip.tick[0] - 1).clip(max=1 / clip.step_s) * clip.step_s
     noise = rng.standard_normal((len(clip) + 1, 2, 2))
@@ -76,7 +74,7 @@ def _follow(
     positions, velocities = np.zeros((2, len(centre), 3))
     members = np.zeros(len(cloud), np.bool_)
     wander, place, velocity = noise[-1, 0].copy(), centre[0].astype(np.float64), np.zeros(3)
-    total, seen = np.zeros(3), 0
+    total, seen, unseen_s = np.zeros(3), 0, 0.0
     for frame, step_s in enumerate(elapsed_s):
         total[:], count = 0, 0
         for i in range(offsets[frame], offsets[frame + 1]):
@@ -84,12 +82,13 @@ def _follow(
                 cloud[i, 0] - centre[frame, 0] - errors.wander_m * wander[0],
                 cloud[i, 1] - centre[frame, 1] - errors.wander_m * wander[1],
             )
-            reach_m = CORE_M if cloud[i, DOPPLER] == 0 else REACH_M
-            if x * x + y * y < reach_m**2 and abs(cloud[i, 2] - place[2]) < _REACH_Z_M:
+            reach_m = TRUNK_M if abs(cloud[i, DOPPLER]) <= MOVING_MPS else REACH_M
+            if x * x + y * y < reach_m**2 and abs(cloud[i, 2] - place[2]) < HALF_HEIGHT_M:
                 members[i], count = True, count + 1
                 for k in range(3):
                     total[k] += cloud[i, k]
         seen += count > 0
+        unseen_s = 0.0 if count else unseen_s + step_s
         alpha = max(1 - math.exp(-step_s / errors.lag_s), 1 / max(seen, 1))
         beta = errors.velocity_gain * (1 - math.exp(-step_s / errors.lag_s)) ** 2 / (2 - alpha)
         for k in range(2):
@@ -101,8 +100,8 @@ def _follow(
                 measured += errors.wander_m * wander[k] + errors.noise_m * noise[frame, 1, k]
                 velocity[k] += beta / step_s * (measured - place[k]) * (seen > 1)
                 place[k] += alpha * (measured - place[k])
-            else:
-                velocity[k] *= math.exp(-step_s / _COASTING_S)
+            elif unseen_s > COASTING_S:
+                velocity[k] = 0.0
         if count:
             gain = max(1 - math.exp(-step_s / errors.height_lag_s), 1 / seen)
             place[2] += gain * (total[2] / count - place[2])

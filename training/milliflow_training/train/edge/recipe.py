@@ -47,6 +47,10 @@ class Simulation(Strict):
     blackout: Chance = 0.15
     """Lose every point for up to 3 s, as behind furniture."""
     drop_frames: Chance = 0.1
+    static_points: Chance = 0.0
+    """Gain points with no Doppler on a body at rest, as from a radar's fine-motion mode."""
+    lose_track: Chance = 0.14
+    """The track loses its person and keeps only stray points, which must not look like a fall."""
 
     @field_validator("mix")
     @classmethod
@@ -89,6 +93,9 @@ class Augment(Strict):
     """Lose the points that have no Doppler speed, as under a radar's own clutter removal."""
     add_static: Chance = 0.0
     """Gain such points on the body."""
+    freeze: Chance = 0.0
+    """Hold one pose from some frame on. Without it, a real and nearly still body is known only
+    from the exercise with the least Doppler."""
     hide_doppler: Chance = 0.1
     hide_intensity: Chance = 0.1
     hide_elevation: Chance = 0.03
@@ -106,6 +113,7 @@ class Loss(FlowLoss):
     activity: NonNegativeFloat = 0.008
     posture: NonNegativeFloat = 0.02
     heading: NonNegativeFloat = 0.02
+    fall: NonNegativeFloat = 0.06
     absent_classes: NonNegativeFloat = 0.0
     """How much is taken, in training alone, off the logits of classes that an episode's dataset
     lacks. The network then gains less by learning which radar it is looking through."""
@@ -119,11 +127,15 @@ class Schedule(Strict):
     episode_clips: PositiveInt = 4
     """Clips in an episode. The recurrent state carries over between them, but not gradients."""
     points: PositiveInt = 128
-    """The most points of a frame in nine episodes out of ten. Fewer is faster."""
+    """The most points of a frame in nine steps out of ten. Fewer is faster."""
+    reuse: Annotated[int, Field(ge=1, le=16)] = 4
+    """How often each episode is used, mirrored or not. More needs fewer workers."""
     learning_rate: PositiveFloat = 3e-3
+    decay_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The share of the steps, at the end, in which the learning rate falls to 0."""
     weight_decay: NonNegativeFloat = 0.05
     checkpoint_steps: PositiveInt = 500
-    """Validate and save about this often."""
+    """Validate and save this often."""
     bfloat16: bool = False
     """Train the dense layers in bfloat16 if the processor has it, which is much faster."""
 
@@ -134,6 +146,8 @@ class EdgeRecipe(PersonRecipe):
     INHERITED: ClassVar[tuple[str, ...]] = ("simulation",)
 
     data: Annotated[tuple[EdgeData, ...], Field(min_length=1)]
+    inherit_classes: bool = True
+    """Whether the `start` model's classes stay, beside those of this recipe."""
     simulation: Simulation | None = None
     network: EdgeConfig = EdgeConfig()
     augment: Augment = Augment()
@@ -144,6 +158,6 @@ class EdgeRecipe(PersonRecipe):
     def _has_something_to_learn_from(self) -> "EdgeRecipe":
         if self.simulation is None and not any(data.weight for data in self.data):
             raise ValueError("every dataset has a weight of 0, and there is no [simulation]")
-        if self.simulation is None and self.network.posture:
-            raise ValueError("network.posture is learnt from simulation. Add [simulation]")
+        if self.simulation is None and (self.network.posture or self.network.fall):
+            raise ValueError("posture and falls are learnt from simulation. Add [simulation]")
         return self

@@ -1,22 +1,21 @@
 """Clips cut from a dataset's sequences."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
 from milliflow.arrays import Bools, Floats, Ints
+from milliflow.body.activity import STILL_ACTIVITIES
 from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
 from milliflow.preprocess.points import DOPPLER
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.labels import NO_PART
-from milliflow_training.motion.geometry import CROUCHING, SITTING, posture_of
+from milliflow_training.motion.geometry import CROUCHING, SITTING, posture_of, trunk_centre
 from milliflow_training.networks.edge import POSTURE_CLASSES
 from milliflow_training.train.corpus import follow_subject
-from milliflow_training.train.edge.augment import augment
-from milliflow_training.train.edge.clip import FLOW, PART, Clip, trunk_centre
+from milliflow_training.train.edge.augment import augment, freeze
+from milliflow_training.train.edge.clip import FLOW, PART, Clip
 from milliflow_training.train.edge.recipe import Augment, EdgeData
 
 _MIN_STRIDE = 0.72  # Below 1, some frames are used twice.
@@ -25,13 +24,13 @@ _STANDING_POINTS_HEIGHT_M = 1.05
 _LOW_POSTURES = np.isin(POSTURE_CLASSES, ("sitting", "lying"))
 
 
-@dataclass(frozen=True, eq=False)
 class Recording:
     """A sequence, with what the recipe's `data` says of its labels."""
 
-    sequence: Sequence
-    data: EdgeData
-    classes: tuple[str, ...]
+    def __init__(self, sequence: Sequence, data: EdgeData, classes: tuple[str, ...]) -> None:
+        self.sequence, self.data, self.classes = sequence, data, classes
+        # Found once, here, or every worker would run the tracker again.
+        self._centre, self._posture = self._find_centre(), self._find_posture()
 
     def cut(self, start: int, length: int, stride: float = 1) -> Clip:
         """Up to `length` frames from index `start`, `stride` frame numbers apart.
@@ -61,6 +60,7 @@ class Recording:
                 np.array([c in names for c in self.classes] or [False]), (len(tick), 1)
             ),
             posture=self._posture[nearest],
+            fall=np.full(len(tick), 0.0 if self._shows_no_fall else np.nan),
             reach_m=sequence.info.reach_m,
         )
         if stride != round(stride):
@@ -84,8 +84,13 @@ class Recording:
         starts = rng.integers(max(len(sequence) - span, 0) + 1, size=3).tolist()
         return self.cut(max(starts, key=preference), length, stride)
 
-    @cached_property
-    def _centre(self) -> Floats:
+    @property
+    def _shows_no_fall(self) -> bool:
+        """A clip that may show one has no label, since nothing says when the fall happens."""
+        names = self.data.activities or (self.sequence.info.activity,)
+        return not any(name is None or "fall" in name.casefold() for name in names)
+
+    def _find_centre(self) -> Floats:
         """(frames, 3): the trunk's centre, or else where the runtime's tracker has the person."""
         centre = trunk_centre(self.sequence.joints)
         if np.isnan(centre).any():
@@ -100,8 +105,7 @@ class Recording:
         columns = [np.interp(frames, known, column) for column in centre[known].T]
         return np.column_stack(columns).astype(np.float32)
 
-    @cached_property
-    def _posture(self) -> Bools:
+    def _find_posture(self) -> Bools:
         """(frames, 5): the skeleton's posture, or else those that the recipe allows."""
         joints, mount = self.sequence.joints, self.sequence.info.mount
         posture = np.tile(np.isin(POSTURE_CLASSES, self.data.postures), (len(joints), 1))
@@ -139,6 +143,8 @@ def recorded_clip(
         clip.extend(alike[rng.integers(len(alike))].draw(frames - len(clip), stride, rng))
     clip.cloud[:, DOPPLER] *= clip.step_s / step_s
     clip.step_s = step_s
+    if settings.freeze and rng.random() < settings.freeze:
+        freeze(clip, np.isin(recording.classes or [""], STILL_ACTIVITIES), rng)
     augment(clip, settings, rng)
     clip.sensor_height_m = _sensor_height_m(clip, rng) * (rng.random() >= settings.hide_mount)
     return clip

@@ -1,28 +1,34 @@
 """Clips that are simulated as training asks for them: a new person, radar and room each time."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from milliflow.arrays import Bools, Floats
+from milliflow.body.activity import STILL_ACTIVITIES
 from milliflow.config import Mount, Region
 from milliflow.preprocess.merging import merge_size
-from milliflow.preprocess.points import COLUMNS, in_range
+from milliflow.preprocess.points import COLUMNS, DOPPLER, INTENSITY, in_range
+from milliflow.tracking.members import REACH_M, TRUNK_M
 from milliflow_training.labels import NO_PART
+from milliflow_training.motion.geometry import NECK, pelvis_of, trunk_centre
 from milliflow_training.motion.library import Motion, MotionLibrary
 from milliflow_training.networks.edge import POSTURE_CLASSES
-from milliflow_training.simulator.observation import NOBODY, POSE_HZ, Body, observe
+from milliflow_training.simulator.actors import random_body
+from milliflow_training.simulator.firmware import NOBODY
+from milliflow_training.simulator.observation import POSE_HZ, observe
 from milliflow_training.simulator.radars import Radar, log_uniform, random_radar
 from milliflow_training.simulator.surroundings import Surroundings
-from milliflow_training.train.edge.clip import PART, Clip, trunk_centre
-from milliflow_training.train.edge.follower import CORE_M, REACH_M
+from milliflow_training.train.edge.clip import PART, Clip
 from milliflow_training.train.edge.recipe import Simulation
 
 _MAX_UNKNOWN_TILT_RAD = 0.55  # A radar that looks further down than this needs its mount.
 _LEAD_IN_FRAMES = 6  # A track starts a little after its first points.
-_WALL_CLEARANCE_M = 0.3
+_FRAMES_BEFORE_LOSS = 10
+_JUST_FALLEN_S = (0.2, 1.5)  # After the impact. The network should report the fall in this time.
+_FALL_IS_OVER_S = 4.0
+_CLEAR_MOTION_MPS, _MOTION_MEMORY_S, _MOVING_POINTS = 0.2, 2.0, 3
 
 
 class SimulatedClips:
@@ -46,32 +52,35 @@ class SimulatedClips:
         seconds = frames * size / radar.rate_hz + (skipped + 3) / POSE_HZ
         motion, joints = self._motion(radar, seconds, rng)
         joints = joints[skipped:]
-        body = Body(
-            joints, motion.build.girth, rng.lognormal(0, 0.25), log_uniform(rng, 0.001, 0.03)
-        )
-        seen = observe([body], len(joints), radar, _room_around(joints, radar, rng), rng)
+        body = random_body(joints, motion.build.girth, rng)
+        room = Surroundings.random(radar, rng).around(trunk_centre(joints))
+        seen = observe([body], len(joints), radar, room, rng, distorted=True)
 
         # As the front end does: merge towards the model's period, and level by the given mount.
-        frames = min(frames, (len(seen.offsets) - 1) // size)
-        skeletons = seen.joints[0, : frames * size].reshape(frames, size, -1, 3).mean(1)
-        skeletons = (skeletons - radar.mount.position_m) @ radar.mount.room_from_sensor[:, :3]
-        middles_s = (np.arange(frames) * size + (size - 1) / 2) / radar.rate_hz
-        poses = skipped + (middles_s * POSE_HZ).astype(int)
-        frame = np.repeat(np.arange(frames), np.diff(seen.offsets[: frames * size + 1 : size]))
-        cloud = np.full((len(frame), PART + 1), np.nan, np.float32)
-        cloud[:, :COLUMNS], cloud[:, PART] = seen.cloud[: len(frame)], NO_PART
+        merged = seen.merged(self._period_s)
+        skeletons = radar.sensor_from_room(merged.mean(seen.joints[0]))
+        poses = skipped + merged.mean(seen.time_s * POSE_HZ).astype(int)
+        cloud = np.full((len(seen.cloud), PART + 1), np.nan, np.float32)
+        cloud[:, :COLUMNS], cloud[:, PART] = seen.cloud, NO_PART
         clip = Clip(
-            step_s=size / radar.rate_hz,
+            step_s=merged.step_s,
             cloud=cloud,
-            frame=frame,
-            tick=np.arange(frames),
+            frame=merged.point_numbers,
+            tick=merged.number,
             joints=skeletons.astype(np.float32),
             centre=trunk_centre(skeletons).astype(np.float32),
             activity=motion.activity[poses, None] == np.arange(len(self._classes)),
             posture=motion.posture[poses, None] == np.arange(len(POSTURE_CLASSES)),
+            fall=_fall_labels(motion.falling, skipped)[poses],
             has_elevation=radar.has_elevation,
         )
-        _remove_ghosts(clip, seen.owner[: len(frame)] == NOBODY, rng)
+        _remove_ghosts(clip, seen.owner == NOBODY, rng)
+        clip.keep_frames(clip.tick < frames)
+        frames = len(clip)
+        if radar.has_doppler:
+            _unlabel_unseen_motion(clip, np.isin(self._classes, STILL_ACTIVITIES))
+            if rng.random() < settings.static_points:
+                _add_static_points(clip, rng)
         if radar.tilt_rad > _MAX_UNKNOWN_TILT_RAD or rng.random() < settings.mount_known:
             given = Mount(tilt_rad=min(radar.tilt_rad + rng.normal(0, 0.04), math.pi / 2))
             clip.transform(given.room_from_sensor[:, :3], np.zeros(3, np.float32))
@@ -79,6 +88,9 @@ class SimulatedClips:
         if rng.random() < settings.blackout:
             start, length = rng.integers(frames), rng.uniform(0.3, 3) / clip.step_s
             clip.keep_points((clip.frame < start) | (clip.frame > start + length))
+        lost = int(rng.integers(min(_FRAMES_BEFORE_LOSS, frames - 1), frames))
+        if rng.random() < settings.lose_track and not motion.falling[: poses[lost] + POSE_HZ].any():
+            _lose_track(clip, lost, rng)
         if rng.random() < settings.drop_frames:
             clip.keep_frames(np.r_[True, rng.random(frames - 1) > rng.uniform(0, 0.1)])
         return clip
@@ -112,13 +124,54 @@ class SimulatedClips:
         return motion, motion.joints + np.array([*start, 0], np.float32)
 
 
-def _room_around(joints: Floats, radar: Radar, rng: Generator) -> Surroundings:
-    """Random surroundings, with the walls pushed out to clear the person's path."""
-    room = Surroundings.random(radar, rng)
-    walls = room.walls.copy()
-    reached = (trunk_centre(joints) @ walls[:4, :3].T).max(0)
-    walls[:4, 3] = np.maximum(walls[:4, 3], reached + _WALL_CLEARANCE_M)
-    return replace(room, walls=walls)
+def _fall_labels(falling: Bools, first: int) -> Floats:
+    """`Clip.fall` for each pose. A fall that is nearly over by the pose `first` has no label."""
+    labels, edges = np.zeros(len(falling)), np.diff(falling.astype(int), prepend=0, append=0)
+    for start, impact in zip(np.flatnonzero(edges > 0), np.flatnonzero(edges < 0), strict=True):
+        since_s = (np.arange(len(falling)) - impact) / POSE_HZ
+        labels[start:][since_s[start:] < _FALL_IS_OVER_S] = np.nan
+        if impact > first + POSE_HZ:
+            labels[(since_s >= _JUST_FALLEN_S[0]) & (since_s < _JUST_FALLEN_S[1])] = 1
+    return labels
+
+
+def _unlabel_unseen_motion(clip: Clip, still: Bools) -> None:
+    """An exercise that the radar hardly sees would teach that keeping still is that exercise."""
+    moving = np.bincount(clip.frame, np.abs(clip.cloud[:, DOPPLER]) > _CLEAR_MOTION_MPS, len(clip))
+    lately = np.convolve(moving, np.ones(round(_MOTION_MEMORY_S / clip.step_s)))[: len(clip)]
+    clip.activity[lately < _MOVING_POINTS] &= still
+
+
+def _add_static_points(clip: Clip, rng: Generator) -> None:
+    """Some places on and about the trunk, each seen now and then while the trunk is at rest."""
+    count = round(log_uniform(rng, 3, 60))
+    along = rng.uniform(-0.3, 1.3, count)[:, None]
+    pelvis, neck = pelvis_of(clip.joints)[:, None], clip.joints[:, None, NECK]
+    spread_m = rng.uniform(0.03, (0.25, 0.2, 0.3))
+    places = pelvis + along * (neck - pelvis) + rng.normal(0, spread_m, (count, 3))
+    speed_mps = np.linalg.norm(np.gradient(clip.centre, axis=0), axis=1) / clip.step_s
+    level = rng.lognormal(0, rng.uniform(0, 1), len(clip) // 10 + 1).repeat(10)[: len(clip)]
+    chance = np.outer(
+        level * (speed_mps < rng.uniform(0.05, 0.4)), rng.random(count) * rng.random()
+    )
+    frame, place = np.nonzero(rng.random(chance.shape) < chance)
+    cloud = np.full((len(frame), PART + 1), np.nan, np.float32)
+    cloud[:, :3] = rng.normal(places[frame, place], spread_m * rng.random())
+    cloud[:, DOPPLER], cloud[:, PART] = 0, NO_PART
+    if len(clip.cloud):
+        cloud[:, INTENSITY] = rng.choice(clip.cloud[:, INTENSITY], len(cloud))
+    clip.add_points(cloud, frame)
+
+
+def _lose_track(clip: Clip, frame: int, rng: Generator) -> None:
+    """From `frame` on the person's points fade, and the track stays behind among stray ones."""
+    fading = np.exp(np.minimum(frame - clip.frame, 0) / rng.uniform(0.3, 4))
+    clip.keep_points(rng.random(len(fading)) < np.maximum(fading, rng.choice((0, 0.02, 0.1))))
+    stop = min(frame + 3, len(clip) - 1)
+    stray = clip.frame > stop
+    clip.cloud[stray, :3] = rng.normal(clip.centre[stop], (0.5, 0.5, 0.8), (stray.sum(), 3))
+    clip.centre[stop:], clip.joints[stop:] = clip.centre[stop], np.nan
+    clip.activity[frame:], clip.posture[frame:], clip.fall[frame:] = False, False, 0
 
 
 def _remove_ghosts(clip: Clip, ghost: Bools, rng: Generator) -> None:
@@ -126,5 +179,5 @@ def _remove_ghosts(clip: Clip, ghost: Bools, rng: Generator) -> None:
     offset = clip.cloud[:, :3] - clip.centre[clip.frame]
     squared = np.einsum("ij,ij->i", offset, offset)
     missed = rng.random(len(ghost)) < rng.random() ** 2
-    near = ~ghost | (squared < (CORE_M + 0.3) ** 2) | (missed & (squared < (2 * REACH_M) ** 2))
+    near = ~ghost | (squared < (TRUNK_M + 0.3) ** 2) | (missed & (squared < (2 * REACH_M) ** 2))
     clip.keep_points(near & in_range(clip.cloud[:, :3], Region()))

@@ -8,7 +8,6 @@ from typing import Any, get_args
 import numpy as np
 from numpy.random import Generator
 
-from milliflow.arrays import Floats
 from milliflow.tracking.whole_scene import ORIGIN
 from milliflow_training.datasets.mocap import Mocap
 from milliflow_training.motion.captured import Split
@@ -24,10 +23,7 @@ from milliflow_training.train.pretrained import Parent
 from milliflow_training.train.task import TrainingData
 
 _MAX_RECORDED_VALIDATION = 192
-_STEPS_PER_SIMULATED_VALIDATION = 16
 _MAX_SIMULATED_VALIDATION = 560
-_FULL_CLOUD_SHARE = 0.1
-"""The share of episodes that keep as many points as the exported graph takes."""
 
 
 class EpisodeSources:
@@ -39,7 +35,8 @@ class EpisodeSources:
             data.activities or [sequence.info.activity for sequence in group]
             for data, group in zip(recipe.data, corpus.groups, strict=True)
         ]
-        lists = (parent.classes if parent else (), *named, simulation.classes if simulation else ())
+        inherited = parent.classes if parent and recipe.inherit_classes else ()
+        lists = (inherited, *named, simulation.classes if simulation else ())
         classes = tuple(dict.fromkeys(name for names in lists for name in names if name))
         self._training, self._validation = (
             [
@@ -53,24 +50,23 @@ class EpisodeSources:
             [not data.activities and name not in names for name in classes] or [False]
             for data, names in zip(recipe.data, named, strict=True)
         ]
-        self._absent = np.array([*absent, [False] * len(absent[0])], np.float32)
+        self._absent = np.array([*absent, [False] * len(absent[0])])
         weights = [*(data.weight for data in recipe.data), simulation.weight if simulation else 0]
         self._shares = np.array(weights) / sum(weights)
         self._simulators: dict[str, SimulatedClips] = {}
         credits = self._open_simulators(corpus, classes)
         self.data = TrainingData(corpus.sensor, corpus.period_s, corpus.sources + credits, classes)
 
-    def draw(self, rng: Generator) -> tuple[Episode, Floats]:
-        """A training episode, and (classes,): 1 for each class that its dataset never shows."""
-        recipe, source = self._recipe, rng.choice(len(self._shares), p=self._shares)
+    def draw(self, slots: int, rng: Generator) -> Episode:
+        """A training episode, with at most `slots` points in a frame."""
+        source = rng.choice(len(self._shares), p=self._shares)
         if source < len(self._training):
-            clip = recorded_clip(self._training[source], self.frames, recipe.augment, rng)
+            clip = recorded_clip(self._training[source], self.frames, self._recipe.augment, rng)
         else:
             clip = self._simulators["train"].draw(self.frames, rng)
-        slots = recipe.network.points
-        if rng.random() >= _FULL_CLOUD_SHARE:
-            slots = min(slots, recipe.schedule.points)
-        return self._episode(clip, slots, rng), self._absent[source]
+        episode = self._episode(clip, slots, rng)
+        episode.absent[:] = self._absent[source]
+        return episode
 
     def validation(self) -> Iterator[Episode]:
         """Held-back recordings as they are, then simulated people that training never meets."""
@@ -84,7 +80,7 @@ class EpisodeSources:
         for recording, start in starts[:: math.ceil(len(starts) / _MAX_RECORDED_VALIDATION) or 1]:
             yield self._episode(recording.cut(start, frames), slots, rng)
         if self._simulators:
-            count = math.ceil(self._recipe.schedule.steps / _STEPS_PER_SIMULATED_VALIDATION)
+            count = math.ceil(self._recipe.schedule.checkpoint_steps / 2)
             for _ in range(min(count, _MAX_SIMULATED_VALIDATION)):
                 yield self._episode(self._simulators["held_out"].draw(frames, rng), slots, rng)
 

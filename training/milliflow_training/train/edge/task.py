@@ -1,18 +1,12 @@
-"""How the `edge` network learns.
-
-A round draws a set of long episodes and walks through them clip by clip, carrying the recurrent
-state, so the network meets both a cold start and a long history.
-"""
+"""How the `edge` network learns: long episodes clip by clip, with the recurrent state carried."""
 
 import copy
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from milliflow.arrays import Floats
 from milliflow.body.activity import LOWEST_THRESHOLD
 from milliflow.body.skeleton import mirrored
 from milliflow.bundle import ActivityCalibration
@@ -22,114 +16,86 @@ from milliflow_training.networks.edge import EdgeNetwork
 from milliflow_training.networks.unroll import Prediction, unroll
 from milliflow_training.train.distributed import Distributed
 from milliflow_training.train.edge.activity_calibration import Scored, fit_activity_calibration
-from milliflow_training.train.edge.batch import Batch, make_batch
-from milliflow_training.train.edge.episodes import Episode, mirror
-from milliflow_training.train.edge.loss import frame_sums, loss_terms, total_loss
+from milliflow_training.train.edge.batch import cut, pad, training_batches
+from milliflow_training.train.edge.episodes import Episode
+from milliflow_training.train.edge.loss import distances, labels_of, loss_terms, total_loss
 from milliflow_training.train.edge.recipe import EdgeRecipe
 from milliflow_training.train.edge.sources import EpisodeSources
 from milliflow_training.train.optimizer import muon
 from milliflow_training.train.precision import autocast
 from milliflow_training.train.pretrained import Parent
-from milliflow_training.train.schedule import trapezoid, update_average
-from milliflow_training.train.task import Figures
+from milliflow_training.train.schedule import trapezoid
+from milliflow_training.train.task import Figures, Tensors, TrainingTask
 
-_INTERLEAVED_BATCHES = 4
 _VALIDATION_BATCH = 8
 _WARM_UP_STEPS = 100
 _VALIDATION_RATIOS = ("epe_of_zero_flow", "activity_accuracy", "posture_accuracy")
 
-_Drawn = tuple[Episode, Floats]
 
+class EdgeTask(TrainingTask[Tensors]):
+    network: EdgeNetwork
+    eval_model: EdgeNetwork
+    average_weight, max_gradient_norm, capturable = 0.005, 1.0, True
 
-class _Unrolled(nn.Module):
-    def __init__(self, network: EdgeNetwork, *, bfloat16: bool) -> None:
-        super().__init__()
-        self.network, self._bfloat16 = network, bfloat16
-
-    def forward(self, batch: Batch, state: Tensor | None) -> tuple[Prediction, Tensor]:
-        points, counts, config = batch["points"], batch["counts"], self.network.config
-        context, device = batch["context"][..., : config.context_features], points.device
-        state = points.new_zeros(len(counts), config.hidden) if state is None else state
-        with autocast(device, bfloat16=self._bfloat16):
-            return unroll(self.network, points, counts, context, state, packed=device.type == "cpu")
-
-
-class EdgeTask:
     def __init__(self, recipe: EdgeRecipe, parent: Parent | None, distributed: Distributed) -> None:
         self._recipe, self._distributed = recipe, distributed
         self._sources = EpisodeSources(recipe, parent)
-        self.data, schedule = self._sources.data, recipe.schedule
-        self._network = EdgeNetwork(recipe.network, len(self.data.classes))
+        self.data, schedule, device = self._sources.data, recipe.schedule, distributed.device
+        # Drawn before the workers start, so that they find the simulator compiled.
+        self._validation = list(self._sources.validation())
+        if not self._validation:
+            raise InputError(
+                "the recipe holds nothing back to validate on. Raise a validation_share"
+            )
+        self.network = EdgeNetwork(recipe.network, len(self.data.classes))
         if parent is not None:
-            parent.load_pretrained(self._network)
-        self.eval_model = copy.deepcopy(self._network).requires_grad_(False).to(distributed.device)
+            parent.load_pretrained(self.network, self.data.classes)
+        self.eval_model = copy.deepcopy(self.network.to(device)).requires_grad_(False)
         inherited = parent.bundle.manifest.naming if parent else ActivityCalibration()
         names = self.data.classes or ("",)
         thresholds = [inherited.thresholds.get(name, LOWEST_THRESHOLD) for name in names]
         self._inherited_calibration = np.array([*thresholds, inherited.sharpness])
         self.eval_model.register_buffer("naming", torch.zeros(len(names) + 1))
-        unrolled = _Unrolled(self._network, bfloat16=schedule.bfloat16)
-        self._unrolled = distributed.wrap(unrolled.to(distributed.device))
-        self.networks: dict[str, nn.Module] = {"network": self._network, "average": self.eval_model}
-        self.optimizer = muon(self._network, schedule.weight_decay)
+        self.optimizer = muon(self.network, schedule.weight_decay)
         self.steps, self.checkpoint_steps = schedule.steps, schedule.checkpoint_steps
-        self.patience: int | None = None
         self.samples_per_step = schedule.clips * schedule.clip_frames
+        shape = (len(distributed.share(schedule.clips)), recipe.network.hidden)
+        self._state_from_slots = {
+            slots: torch.zeros(shape, device=device)
+            for slots in (schedule.points, recipe.network.points)
+        }
 
-    def round(self, step: int) -> Iterator[Tensor]:
-        """Drawing episodes is costly, so the second half of a round mirrors those of the first."""
-        recipe = self._recipe
-        generators = [
-            [
-                np.random.default_rng([recipe.seed, step + index, clip])
-                for clip in self._distributed.share(recipe.schedule.clips)
-            ]
-            for index in range(_INTERLEAVED_BATCHES)
-        ]
-        batches = [[self._sources.draw(rng) for rng in row] for row in generators]
-        yield from self._losses(batches)
-        for batch, row in zip(batches, generators, strict=True):
-            for index, ((episode, absent), rng) in enumerate(zip(batch, row, strict=True)):
-                mirrors = rng.random() < 2 * recipe.augment.mirror
-                batch[index] = (
-                    (mirror(episode, self.data.classes), absent)
-                    if mirrors
-                    else self._sources.draw(rng)
-                )
-        yield from self._losses(batches)
+    def batches(self, step: int) -> Iterator[Tensors]:
+        return training_batches(self._sources, self._recipe, step, self._distributed)
 
-    @torch.no_grad()
-    def update(self, step: int) -> None:
-        nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)
-        warm_up = min(0.02, _WARM_UP_STEPS / self.steps)
-        factor = trapezoid((step - 0.5) / self.steps, warm_up=warm_up, decay=0.5)
-        self.optimizer.step(self._recipe.schedule.learning_rate * factor)
-        update_average(self.eval_model, self._network, step, min_weight=0.005)
+    def loss(self, batch: Tensors) -> Tensor:
+        state, weights = self._state_from_slots[batch["mask"].shape[2]], self._recipe.loss
+        predicted, after = self._predict(self.network, batch, state * batch["continues"][:, None])
+        state.copy_(after)
+        return total_loss(loss_terms(predicted, batch, weights), weights)
+
+    def learning_rate(self, step: int, start: int) -> float:
+        schedule, warm_up = self._recipe.schedule, min(0.02, _WARM_UP_STEPS / (self.steps - start))
+        factor = trapezoid(step, start, self.steps, warm_up=warm_up, decay=schedule.decay_share)
+        return schedule.learning_rate * factor
 
     def validate(self) -> Figures:
         """Score the running average of the weights, and fit its activity calibration."""
-        network = _Unrolled(self.eval_model, bfloat16=self._recipe.schedule.bfloat16)
-        episodes, weights = self._validation_episodes, self._recipe.loss
+        weights, device = self._recipe.loss, self._distributed.device
         losses, totals = [], {name: torch.zeros(2) for name in _VALIDATION_RATIOS}
         scored: list[Scored] = []
-        none_absent = np.zeros(max(len(self.data.classes), 1), np.float32)
-        for first in range(0, len(episodes), _VALIDATION_BATCH):
-            chosen = episodes[first : first + _VALIDATION_BATCH]
-            batch = self._batch(
-                [(episode, none_absent) for episode in chosen], 0, self._sources.frames
-            )
-            predicted, _ = network(batch, None)
-            losses.append(
-                total_loss(loss_terms(predicted, batch, weights, Distributed()), weights).item()
-            )
-            for name, pair in _ratios(predicted, batch).items():
+        for first in range(0, len(self._validation), _VALIDATION_BATCH):
+            chosen = self._validation[first : first + _VALIDATION_BATCH]
+            batch = self._whole_episodes(chosen)
+            state = torch.zeros(len(chosen), self._recipe.network.hidden, device=device)
+            predicted, _ = self._predict(self.eval_model, batch, state)
+            losses.append(total_loss(loss_terms(predicted, batch, weights), weights).item())
+            for name, pair in _ratios(predicted, labels_of(batch)).items():
                 totals[name] += torch.stack(pair).cpu()
-            rows = predicted.body.activity.softmax(-1).view_as(batch["activity"]).cpu().numpy()
+            rows = predicted.body.activity.softmax(-1).unflatten(0, (-1, len(chosen))).cpu().numpy()
             scored += (
-                Scored(
-                    own[:-1], item.activity[:-1], item.counts[:-1] > 0, float(item.context[0, STEP])
-                )
-                for own, item in zip(rows, chosen, strict=True)
+                Scored(own, item.activity[:-1], item.counts[:-1] > 0, float(item.context[0, STEP]))
+                for own, item in zip(rows.swapaxes(0, 1), chosen, strict=True)
             )
         fitted = fit_activity_calibration(scored, self._inherited_calibration)
         classes = self.data.classes
@@ -144,42 +110,41 @@ class EdgeTask:
             for name, (part, whole) in totals.items()
         }
 
-    @cached_property
-    def _validation_episodes(self) -> list[Episode]:
-        if episodes := list(self._sources.validation()):
-            return episodes
-        raise InputError("the recipe holds nothing back to validate on. Raise a validation_share")
+    def _predict(
+        self, network: EdgeNetwork, batch: Tensors, state: Tensor
+    ) -> tuple[Prediction, Tensor]:
+        context = batch["context"][..., : network.config.context_features]
+        with autocast(state.device, bfloat16=self._recipe.schedule.bfloat16):
+            return unroll(
+                network, batch["points"], batch["mask"], context, state, packed=_packs(state.device)
+            )
 
-    def _losses(self, batches: list[list[_Drawn]]) -> Iterator[Tensor]:
-        length, weights = self._recipe.schedule.clip_frames, self._recipe.loss
-        states: list[Tensor | None] = [None] * len(batches)
-        for start in range(0, self._sources.frames - 1, length):
-            for index, drawn in enumerate(batches):
-                batch = self._batch(drawn, start, start + length + 1)
-                predicted, states[index] = self._unrolled(batch, states[index])
-                yield total_loss(loss_terms(predicted, batch, weights, self._distributed), weights)
-
-    def _batch(self, drawn: list[_Drawn], start: int, stop: int) -> Batch:
-        (episodes, absent), device = zip(*drawn, strict=True), self._distributed.device
-        batch = make_batch(episodes, start, stop, device)
-        return batch | {"absent": torch.from_numpy(np.stack(absent)).to(device)}
+    def _whole_episodes(self, episodes: list[Episode]) -> Tensors:
+        slots = max(1, *(int(episode.counts.max()) for episode in episodes))
+        padded = {name: torch.from_numpy(array) for name, array in pad(episodes, slots).items()}
+        batch = cut(
+            padded, torch.arange(len(episodes)), torch.arange(self._sources.frames)[:, None]
+        )
+        return {name: array.to(self._distributed.device) for name, array in batch.items()}
 
 
-def _ratios(predicted: Prediction, batch: Batch) -> dict[str, tuple[Tensor, Tensor]]:
+def _packs(device: torch.device) -> bool:
+    """On a CPU, padded points take 1.9 times as long. Sorted into batches by size, 1.4 times."""
+    return device.type == "cpu"
+
+
+def _ratios(predicted: Prediction, true: Tensors) -> dict[str, tuple[Tensor, Tensor]]:
     """The numerator and the denominator of each of `_VALIDATION_RATIOS` that the network gives."""
-    true, counts = batch["flow"], batch["counts"]
-    valid = frame_sums(true[:, 0].isfinite().float(), counts).clamp(min=1)
-    error, zero = (
-        (frame_sums((flow - true).norm(dim=-1).nan_to_num(), counts) / valid).sum()
-        for flow in (predicted.flow, 0)
-    )
-    ratios = {"epe_of_zero_flow": (error, zero)}
+    sums = []
+    for flow in (predicted.flow, torch.zeros_like(predicted.flow)):
+        error, valid = distances(flow, true["flow"])
+        sums.append(((error * valid).sum(1) / valid.sum(1).clamp(min=1)).sum())
+    ratios = {"epe_of_zero_flow": (sums[0], sums[1])}
     for name, logits in (
         ("activity", predicted.body.activity),
         ("posture", predicted.body.posture),
     ):
         if logits is not None:
-            allowed = batch[name].flatten(0, 1)
-            right = allowed.gather(1, logits.argmax(1, keepdim=True))
-            ratios[f"{name}_accuracy"] = (right.sum(), allowed.any(1).sum())
+            right = true[name].gather(1, logits.argmax(1, keepdim=True))
+            ratios[f"{name}_accuracy"] = (right.sum(), true[name].any(1).sum())
     return ratios

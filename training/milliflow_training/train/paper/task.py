@@ -1,29 +1,32 @@
 """How the `paper` networks learn (B.4): epochs of shuffled clips, with no augmentation."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from milliflow.errors import InputError
 from milliflow.preprocess.points import INTENSITY
 from milliflow_training.datasets.sequence import Sequence
+from milliflow_training.networks.paper.clips import Clips
 from milliflow_training.networks.paper.downstream import PaperNetwork
 from milliflow_training.networks.paper.flow import PointInputs
 from milliflow_training.train.corpus import Corpus
 from milliflow_training.train.distributed import Distributed
-from milliflow_training.train.optimizer import Optimizer
+from milliflow_training.train.optimizer import Optimizer, adam
 from milliflow_training.train.paper.clip_scores import score_clips
 from milliflow_training.train.paper.loss import paper_loss
 from milliflow_training.train.paper.recipe import PaperRecipe
-from milliflow_training.train.paper.tracks import Clip, batch_of, clips_of, follow
+from milliflow_training.train.paper.tracks import Clip, Labels, batch_of, clips_of, follow
 from milliflow_training.train.precision import autocast
 from milliflow_training.train.pretrained import Parent
-from milliflow_training.train.task import Figures
+from milliflow_training.train.task import Figures, TrainingTask
 
 
-class PaperTask:
+class PaperTask(TrainingTask[tuple[Clips, Labels]]):
+    eval_model: PaperNetwork
+
     def __init__(
         self, recipe: PaperRecipe, parent: Parent | None, distributed: Distributed
     ) -> None:
@@ -43,7 +46,7 @@ class PaperTask:
         self.checkpoint_steps = max(1, frames // self._length // self._batch)
         self.steps = schedule.epochs * self.checkpoint_steps
         self.steps = min(self.steps, schedule.steps or self.steps)
-        self.patience: int | None = schedule.patience
+        self.patience = schedule.patience
         self.samples_per_step = self._batch * self._length
 
         self.eval_model = PaperNetwork(config, len(classes))
@@ -53,25 +56,27 @@ class PaperTask:
                 module.intensity_unit.fill_(unit)
         if parent is not None:
             parent.load_pretrained(self.eval_model)
-        self._network = distributed.wrap(self.eval_model.to(distributed.device))
-        self.networks: dict[str, nn.Module] = {"network": self.eval_model}
+        self.network = self.eval_model.to(distributed.device)
         learning = [item for item in self.eval_model.parameters() if item.requires_grad]
-        self.optimizer = Optimizer(torch.optim.Adam(learning, fused=True))
+        self.optimizer = Optimizer(adam(learning))
 
-    def round(self, step: int) -> Iterator[Tensor]:
-        recipe, distributed = self._recipe, self._distributed
-        order = np.random.default_rng([recipe.seed, step]).permutation(len(self._clips))
-        self.eval_model.train()
-        for chosen in np.resize(order, (self.checkpoint_steps, self._batch)):
-            mine = [self._clips[chosen[index]] for index in distributed.share(self._batch)]
-            clips, labels = batch_of(mine, self._length, distributed.device)
-            with autocast(distributed.device, bfloat16=recipe.schedule.bfloat16):
-                outputs = self._network(clips)
-            yield paper_loss(outputs, labels, clips.sources, recipe.loss, distributed)
+    def batches(self, step: int) -> Iterator[tuple[Clips, Labels]]:
+        distributed, per_epoch = self._distributed, self.checkpoint_steps
+        for start in itertools.count(step - step % per_epoch, per_epoch):
+            order = np.random.default_rng([self._recipe.seed, start]).permutation(len(self._clips))
+            for chosen in np.resize(order, (per_epoch, self._batch))[max(step - start, 0) :]:
+                mine = [self._clips[chosen[index]] for index in distributed.share(self._batch)]
+                yield batch_of(mine, self._length, distributed.device)
 
-    def update(self, step: int) -> None:
+    def loss(self, batch: tuple[Clips, Labels]) -> Tensor:
+        (clips, labels), recipe = batch, self._recipe
+        with autocast(self._distributed.device, bfloat16=recipe.schedule.bfloat16):
+            outputs = self.network.train()(clips)
+        return paper_loss(outputs, labels, clips.sources, recipe.loss, self._distributed)
+
+    def learning_rate(self, step: int, start: int) -> float:
         schedule, epoch = self._recipe.schedule, (step - 1) // self.checkpoint_steps
-        self.optimizer.step(schedule.learning_rate * schedule.decay**epoch)
+        return schedule.learning_rate * schedule.decay**epoch
 
     def validate(self) -> Figures:
         scores = score_clips(
