@@ -1,7 +1,7 @@
 """Motion capture on the 14 joints, with no radar points: what drives simulated people.
 
-The source is a folder with `index.csv` and one `SOURCE/SUBJECT.npz` per subject, keyed by clip.
-Each clip is (frames, 14, 3) in metres at 30 Hz, with z up from the floor.
+The source is a folder of BVH files, or one with `index.csv` and a `SOURCE/SUBJECT.npz` per subject.
+An array file holds each clip as (frames, 14, 3) in metres at 30 Hz, with z up from the floor.
 """
 
 import csv
@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +19,7 @@ from milliflow.body.skeleton import JOINTS
 from milliflow.errors import InputError
 from milliflow.files import atomic_folder, sha256
 from milliflow.schema import Strict, read_manifest
+from milliflow_training.datasets.downloads import files_under
 
 FORMAT_VERSION = 1
 MANIFEST = "mocap.json"
@@ -89,36 +91,76 @@ class Mocap:
         return self.joints[clip.start : clip.stop]
 
 
-def import_mocap(source: Path, out: Path, *, force: bool = False) -> Mocap:
-    """Cut glitches out of the clips under `source`, smooth them and write them to `out`."""
-    rows = _read_index(source / "index.csv")
+class _SourceClip(NamedTuple):
+    name: str
+    source: str
+    subject: str
+    description: str
+    joints: Floats
+
+
+def import_mocap(
+    source: Path,
+    out: Path,
+    *,
+    force: bool = False,
+    everything: bool = False,
+    credit: str | None = None,
+) -> Mocap:
+    """Cut glitches out of the clips under `source`, smooth them and write them to `out`.
+
+    Args:
+        everything: Also take CMU's BVH files that the shipped models did not learn from.
+        credit: For the clips that are neither CMU's nor ACCAD's.
+    """
     with atomic_folder(out, force=force, marker=MANIFEST) as draft:
         clips: list[MocapClip] = []
-        pieces, frames = [], 0
-        for row in rows:
-            for index, piece in enumerate(_clean_runs(_read_clip(source, row))):
+        pieces, frames, credits = [], 0, []
+        for clip in _read_source(source, everything):
+            for index, piece in enumerate(_clean_runs(clip.joints)):
                 clips.append(
                     MocapClip(
-                        name=row["clip"] + (f"+{index}" if index else ""),
-                        subject=f"{row['source']}/{row['subject']}",
-                        description=" ".join(row["description"].split()),
+                        name=clip.name + (f"+{index}" if index else ""),
+                        subject=f"{clip.source}/{clip.subject}",
+                        description=" ".join(clip.description.split()),
                         start=frames,
                         stop=frames + len(piece),
                     )
                 )
                 pieces.append(_smoothed(piece))
                 frames += len(piece)
+            credits.append(CREDITS.get(clip.source, credit or f"motion capture from {clip.source}"))
         if not clips:
             raise InputError(f"{source} has no clip with {MIN_FRAMES} unbroken frames")
         np.save(draft / _JOINTS_FILE, np.concatenate(pieces))
-        sources = dict.fromkeys(row["source"] for row in rows)
         manifest = _Manifest(
-            credit="; ".join(CREDITS.get(name, f"motion capture from {name}") for name in sources),
+            credit="; ".join(dict.fromkeys(credits)),
             clips=tuple(clips),
             sha256=sha256(draft / _JOINTS_FILE),
         )
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return Mocap.open(out)
+
+
+def _read_source(source: Path, everything: bool) -> Iterator[_SourceClip]:
+    index, paths = source / "index.csv", files_under(source, ".bvh")
+    if index.is_file() and (not paths or any(source.glob("*/*.npz"))):
+        for row in _read_index(index):
+            joints = _read_clip(source, row)
+            yield _SourceClip(
+                row["clip"], row["source"], row["subject"], row["description"], joints
+            )
+    elif paths:
+        # The demo imports this module, and runs without the libraries that BVH needs.
+        from milliflow_training.datasets.bvh_folder import read_clips
+
+        for clip, joints in read_clips(source, paths, RATE_HZ, everything=everything):
+            yield _SourceClip(clip.path.stem, clip.source, clip.subject, clip.description, joints)
+    else:
+        raise InputError(
+            f"{source} holds no .bvh file and no index.csv. Unpack the download there, or give "
+            "its folder"
+        )
 
 
 def _read_index(path: Path) -> list[dict[str, str]]:
