@@ -8,6 +8,7 @@ from serial.tools.list_ports import comports
 from milliflow.bundle import Bundle
 from milliflow.errors import MilliflowError
 from milliflow.inference.features import MAX_STEP_S
+from milliflow.sensors.ti.ports import find_board
 from milliflow_deploy import isolation, probes
 from milliflow_deploy.doctor.finding import Finding
 from milliflow_deploy.places import places, unit_state
@@ -61,7 +62,11 @@ def check_ports(plan: Plan) -> Finding:
     seen = ", ".join(sorted(item.device for item in comports() if item.vid)) or "none"
     if scheme.lower() != "ti":
         return Finding("skip", f"none is needed. USB serial ports: {seen}")
-    for path in filter(None, (port, plan.config.sensor.ti.command_port)):
+    try:
+        ports = [port] if port else list(find_board())
+    except MilliflowError as error:
+        return Finding.failure(error, "Plug the radar in, or correct source under [service]")
+    for path in filter(None, (*ports, plan.config.sensor.ti.command_port)):
         if not os.access(path, os.F_OK):
             return Finding(
                 "fail",
@@ -74,7 +79,7 @@ def check_ports(plan: Plan) -> Finding:
                 f"no permission for {path}",
                 "Add the user to the group that owns it, usually dialout, then log in again",
             )
-    return Finding("ok", port)
+    return Finding("ok", ", ".join(ports))
 
 
 def check_sensor(plan: Plan) -> Finding:

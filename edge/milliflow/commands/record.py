@@ -21,7 +21,7 @@ class Record(ConfigOptions):
     """Keep a sensor's sweeps or points in an MCAP file, until Ctrl-C."""
 
     source: Annotated[Positional[str], tyro.conf.arg(metavar="SOURCE")]
-    """A file, ti:PORT, vayyar:, vayyar-evk://HOST:PORT or tcp://HOST:PORT."""
+    """A file, ti:, ti:PORT, vayyar:, vayyar-evk://HOST:PORT or tcp://HOST:PORT."""
     out: Annotated[Positional[Path], tyro.conf.arg(metavar="OUT")]
     """An .mcap file."""
     force: bool = False

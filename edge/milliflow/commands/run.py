@@ -29,7 +29,7 @@ class Run(ReportOptions):
     """Stream scene flow, body parts and activity from a sensor or a recording."""
 
     source: Annotated[Positional[str], tyro.conf.arg(metavar="SOURCE")]
-    """A file, ti:PORT, vayyar:, vayyar-evk://HOST:PORT or tcp://HOST:PORT."""
+    """A file, ti:, ti:PORT, vayyar:, vayyar-evk://HOST:PORT or tcp://HOST:PORT."""
     out: Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="FILE")] = field(
         default_factory=list
     )

@@ -28,7 +28,8 @@ class TiSettings(Strict):
     command_port: str | None = None
     """None is the other serial port of the same USB device."""
     command_baud: Baud = 115_200
-    data_baud: Baud = 921_600
+    data_baud: Baud | None = None
+    """None is the usual rate of the board that the `.cfg` is for."""
 
 
 class VayyarSettings(Strict):

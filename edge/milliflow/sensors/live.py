@@ -23,6 +23,7 @@ BACKOFF_S = (0.05, 0.1, 0.2, 0.4, 0.6)
 """From the start of one failed attempt to the next. The last repeats."""
 
 _JOIN_S = 3.0
+_STUCK_S = 2.0
 
 
 def open_live(sensor: Sensor, *, wait: bool = False) -> Source:
@@ -68,7 +69,8 @@ class _Runner:
                     break
                 idle_polls = idle_polls + 1 if reading is None else 0
                 # The sensor's thread reports silence, unless it is itself stuck in a call.
-                if idle_polls * POLL_S > self._timeout_s(running=self._count > 0) + 2:
+                grace_s = _STUCK_S if self._count else sensor.connect_s
+                if idle_polls * POLL_S > self._timeout_s(running=self._count > 0) + grace_s:
                     self._fault(f"{sensor.name} has stopped answering", unless_faulty=True)
                 yield reading
         finally:

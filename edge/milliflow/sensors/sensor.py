@@ -31,6 +31,8 @@ class Sensor(ABC):
     """The shipped model that suits its points, if that is known."""
     startup_s = 1.0
     """How much longer than later frames the first may take."""
+    connect_s = 2.0
+    """How long the first `connect` may take before the sensor is taken to have hung."""
     relays = False
     """Whether its readings have already been timed and watched by another milliflow."""
 

@@ -16,6 +16,7 @@ from milliflow_deploy.service.plan import Plan
 from milliflow_deploy.service.status import Status
 from milliflow_deploy.warmup import try_model
 from tests.deploy.radar import streaming
+from tests.edge.sensors.peers import Board, list_as_usb
 
 
 @pytest.fixture
@@ -85,6 +86,17 @@ def test_an_onnx_runtime_that_aborts_is_reported_and_tensorrt_does_without(
 def test_a_missing_radar_fails_the_port_and_the_sensor(doctor, tmp_path):
     checks, failed = doctor(f"ti:{tmp_path / 'port'}")
     assert failed == {"ports", "sensor"} and checks["model"]["verdict"] == "ok"
+
+
+def test_the_ports_of_the_board_that_is_plugged_in_are_checked(monkeypatch, tmp_path):
+    plan = Plan.of(Config(service={"source": "ti:"}))
+    with Board(tmp_path) as board:
+        list_as_usb(monkeypatch, board)
+        finding = sensing.check_ports(plan)
+        assert finding.verdict == "ok" and str((tmp_path / "data").resolve()) in finding.detail
+    list_as_usb(monkeypatch)
+    finding = sensing.check_ports(plan)
+    assert (finding.verdict, finding.detail) == ("fail", "no TI board is plugged in")
 
 
 def test_bad_settings_are_one_failure_among_the_checks(cli, settings):

@@ -47,6 +47,15 @@ def low_power(number, rows):
     return packet(number, len(rows), tlvs, **header)
 
 
+def major_and_minor(number, major, minor):
+    """xWRL6844 people tracking. It reckons its length and padding for a header of 40 bytes."""
+    tlvs = [(3001, compressed(minor))] * bool(minor)
+    tlvs += [(1, np.asarray(major, "<f4").tobytes())] * bool(major)
+    header = {"version": 0x06010005, "platform": 0xA6844, "subframe": 0xFFFFFFFF}
+    usual = packet(number, len(major), tlvs, **header)
+    return usual[:32] + struct.pack("<I", len(minor)) + usual[32 : None if tlvs else 40]
+
+
 def legacy(number, rows):
     """A packet with the first people-counting demos' 52-byte header, whose points are floats."""
     body = np.asarray(rows, "<f4").tobytes()

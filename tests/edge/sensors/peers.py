@@ -1,6 +1,8 @@
 """The far ends of live sources. Each has `source`, `settings` and a `trouble` that can be set."""
 
+import array
 import contextlib
+import fcntl
 import itertools
 import json
 import os
@@ -10,13 +12,15 @@ import shutil
 import signal
 import subprocess
 import sys
-import termios
 import threading
 import time
 import tty
 from pathlib import Path
 
 import numpy as np
+from serial.serialposix import TCGETS2
+from serial.tools import list_ports
+from serial.tools.list_ports_common import ListPortInfo
 from websockets.exceptions import WebSocketException
 from websockets.sync.server import serve
 
@@ -26,9 +30,18 @@ from tests.edge.sensors import packets
 TROUBLES = ("unplugged", "silent", "frozen", "garbage")
 CFG = "% A comment\r\nsensorStop\r\n\r\nflushCfg\r\nframeCfg 0 1 16 0 50 1 0\r\nsensorStart"
 LOW_POWER_CFG = """sensorStop 0
+channelCfg 7 3 0
 chirpComnCfg 8 0 0 256 4 28 0
 frameCfg 2 8 600 16 50 0
-baudRate 921600
+guiMonitor 2 0 0 0 0 0 0 0 0 0 0
+baudRate 1250000
+sensorStart 0 0 0 0
+"""
+XWRL6844_CFG = """sensorStop 0
+channelCfg 153 255 0
+chirpComnCfg 8 0 0 256 1 13.1 3
+frameCfg 64 0 1358 1 50 0
+guiMonitor 1 0 0 0 0 0
 sensorStart 0 0 0 0
 """
 
@@ -160,40 +173,79 @@ class Board(Peer):
 class LowPowerBoard(Board):
     """An xWRL6432: commands and data share one port, whose rate the `baudRate` command changes.
 
-    It hears nothing at another rate, nor, if it `sleeps`, once it is running.
+    It hears nothing at another rate. If it `sleeps`, it hears nothing once it is running. If it
+    does not, only the first configuration since it booted makes it stream. In an `empty` room it
+    sends packets only if its statistics are on.
     """
 
-    def __init__(self, folder, *, sleeps=False):
-        self._baud, self._sleeps = termios.B115200, sleeps
-        super().__init__(folder)
-        (Path(folder) / "board.cfg").write_text(LOW_POWER_CFG)
-        del self.settings["sensor.ti.command_port"]
-        self.source = f"ti:{self._links[0]}"
+    cfg, data_end = LOW_POWER_CFG, 0
 
-    def _rates_match(self):
-        return termios.tcgetattr(self._ends[0][1])[4] == self._baud
+    def __init__(self, folder, *, sleeps=False, empty=False):
+        self.bauds, self._sleeps, self._empty = [115_200, 1_250_000], sleeps, empty
+        self._starts, self._statistics = 0, False
+        super().__init__(folder)
+        (Path(folder) / "board.cfg").write_text(self.cfg)
+        del self.settings["sensor.ti.command_port"]
+        self.source = f"ti:{self._links[self.data_end]}"
+
+    def _rates_match(self, end):
+        settings = array.array("i", [0] * 64)
+        fcntl.ioctl(self._ends[end][1], TCGETS2, settings)
+        return settings[10] == self.bauds[end]
 
     def _next_packet(self):
         self.sent.append(time.monotonic())
+        if self._empty:
+            return packets.low_power(len(self.sent), []) * self._statistics
         return packets.low_power(len(self.sent), [(len(self.sent), 2000, 0, 50, 80, 40)])
 
-    def _send(self, data):
+    def _send(self, data, end=None):
+        end = self.data_end if end is None else end
         with contextlib.suppress(BlockingIOError):
-            os.write(self._ends[0][0], data if self._rates_match() else b"\xfe" * len(data))
+            os.write(self._ends[end][0], data if self._rates_match(end) else b"\xfe" * len(data))
 
     def _answer(self):
         typed = os.read(self._ends[0][0], 4096)
-        if not self._rates_match() or (self.running and self._sleeps):
+        if not self._rates_match(0) or (self.running and self._sleeps):
             return
         *lines, self._typed = (self._typed + typed).split(b"\n")
         for line in filter(None, map(bytes.decode, lines)):
             self.commands.append(line)
-            if line.startswith("baudRate"):
-                self._baud = getattr(termios, f"B{line.split()[1]}")
-                continue
-            stopped = line.startswith("sensorStop") and not self.running
-            self._send(f"{line}\r\n{'Error -1' if stopped else 'Done'}\r\nmmwDemo:/>".encode())
-            self.running = line.startswith("sensorStart")
+            name, *arguments = line.split()
+            if name == "baudRate":
+                self.bauds[0] = int(arguments[0])
+            elif name == "sensorWarmRst":
+                self.bauds[0], self._starts = 115_200, 0
+            else:
+                verdict = "Error -1" if name == "sensorStop" and not self.running else "Done"
+                self._send(f"{line}\r\n{verdict}\r\nmmwDemo:/>".encode(), 0)
+            if name == "guiMonitor":
+                self._statistics = arguments[5] == "1"
+            self._starts += name == "sensorStart"
+            self.running = name == "sensorStart" and self._starts == 1
+
+
+class Xwrl6844(LowPowerBoard):
+    """Like an xWRL6432, but its data has a port of its own, at a fixed rate."""
+
+    cfg, data_end = XWRL6844_CFG, 1
+
+
+def list_as_usb(monkeypatch, *boards):
+    """Make pyserial list these boards' ports as an XDS110's, and no other port."""
+    listed = [
+        usb_port(os.path.realpath(link), f"1-{socket}:1.{interface}")
+        for socket, board in enumerate(boards)
+        for link, interface in zip(board._links, (0, 3), strict=True)
+    ]
+    monkeypatch.setattr(list_ports, "comports", lambda: listed[::-1])
+
+
+def usb_port(device, location, ids=(0x0451, 0xBEF3), description="n/a"):
+    port = ListPortInfo(device, skip_link_detection=True)
+    port.vid, port.pid = ids
+    port.serial_number, port.location, port.description = "R0081038", location, description
+    return port
 
 
 class Engine(Peer):

@@ -4,7 +4,6 @@ import itertools
 import struct
 import time
 from contextlib import ExitStack, closing
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,8 +16,6 @@ from milliflow.config.sensor import EvkSettings
 from milliflow.errors import InputError
 from milliflow.frames import Fault
 from milliflow.radar import vtrig
-from milliflow.sensors.sensor import SensorError
-from milliflow.sensors.ti import ports
 from milliflow.sensors.ti.board import TiBoard
 from milliflow.sensors.ti.console import Console
 from milliflow.sensors.vayyar import evk_messages
@@ -26,12 +23,10 @@ from milliflow.sensors.vayyar.vtrig import Vtrig
 from milliflow.streams import Feed
 from tests.edge.sensors import packets
 from tests.edge.sensors.peers import (
-    LOW_POWER_CFG,
     TROUBLES,
     Board,
     Engine,
     Library,
-    LowPowerBoard,
     take,
     until,
 )
@@ -107,21 +102,6 @@ def test_a_first_command_that_is_always_refused_is_named(tmp_path):
         next(milliflow.read(board.source, board.config()))
 
 
-@pytest.mark.parametrize("sleeps", [False, True])
-def test_a_low_power_board_is_read_on_its_one_port_from_cold_and_while_running(sleeps, tmp_path):
-    with LowPowerBoard(tmp_path, sleeps=sleeps) as board:
-        runs = []
-        for _ in range(2):
-            with closing(milliflow.read(board.source, board.config())) as frames:
-                runs.append(take(frames, 3))
-    assert [frame.number for frame in runs[0]] == [1, 2, 3]
-    for frame in runs[0] + runs[1]:
-        assert frame.xyz[0] == pytest.approx([frame.number / 1000, 2, 0])
-    lines = LOW_POWER_CFG.splitlines()
-    assert board.commands[-len(lines) :] == lines
-    assert board.commands.count(lines[-1]) == (1 if sleeps else 2)
-
-
 @pytest.mark.parametrize("running", [True, False])
 def test_a_board_is_configured_again_only_if_it_has_stopped(running, tmp_path):
     with Board(tmp_path) as board:
@@ -156,17 +136,6 @@ def test_a_port_is_not_shared(tmp_path):
         next(first)
         with pytest.raises(InputError, match="another program"):
             next(milliflow.read(board.source))
-
-
-def test_the_command_port_is_the_other_port_of_the_same_usb_device(monkeypatch):
-    listed = [
-        SimpleNamespace(device=f"port{n}", vid=0x451, pid=1, serial_number="R1", location=location)
-        for n, location in enumerate(["1-2:1.0", "1-3:1.0", "1-2:1.3"])
-    ]
-    monkeypatch.setattr(ports.list_ports, "comports", lambda: listed)
-    assert ports.sibling_port("port2") == "port0"
-    with pytest.raises(SensorError, match="command_port"):
-        ports.sibling_port("port1")
 
 
 def test_vtrig_antennas_are_placed_by_port_and_tones_are_the_devices_own(tmp_path):

@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 import struct
 import tracemalloc
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import milliflow
 from milliflow.errors import InputError
+from milliflow.sensors.source import DropCounts
 from milliflow.sensors.ti.cfg import Cfg
 from milliflow.sensors.ti.decoder import Decoder
 from milliflow.sensors.ti.packets import MAX_PACKET_BYTES
@@ -64,6 +66,33 @@ def test_low_power_points(rows):
     assert np.allclose(
         decoded, np.reshape(rows, (-1, 6))[:, :5] * [0.001, 0.001, 0.001, 0.01, 0.25]
     )
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1), st.integers(1, 99))
+def test_major_and_minor_motion_points_under_the_44_byte_header(counts, chunk):
+    stream = b"".join(
+        packets.major_and_minor(n, [(0.5, 2, 0.25, -1)] * major, [(0, 0, 0, 12_000, 250)] * minor)
+        for n, (major, minor) in enumerate(counts)
+    )
+    decoder = Decoder()
+    frames = [f for i in range(0, len(stream), chunk) for f in decoder.feed(stream[i : i + chunk])]
+    frames += decoder.feed(b"", last=True)
+    assert decoder.losses == DropCounts()
+    for frame, (major, minor) in zip(frames, counts, strict=True):
+        expected = [(0.5, 2, 0.25, -1, np.nan)] * major + [(0, 3, 0, 0, 10)] * minor
+        decoded = np.column_stack([frame.xyz, frame.doppler, frame.intensity])
+        assert np.allclose(decoded, np.reshape(expected, (-1, 5)), equal_nan=True)
+
+
+def test_points_with_and_without_intensity_in_one_frame_are_converted_and_tracked(cli, tmp_path):
+    path = tmp_path / "capture.bin"
+    minor = [(0, 0, 0, 8_000, 250), (-20, 5, 0, 8_100, 300)]
+    path.write_bytes(
+        b"".join(packets.major_and_minor(n, person(n)[:, :4].tolist(), minor) for n in range(30))
+    )
+    first = json.loads(cli("convert", path, "-")[1].splitlines()[0])
+    assert first["intensity"] == [None] * 30 + [10, 12]
+    assert len(json.loads(cli("run", path)[1].splitlines()[-1])["people"]) == 1
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,11 @@ def test_a_setting_overrides_its_own_key_even_with_the_default_value():
     assert config.region == Region(x_m=(-1, 2), y_m=(0, 9), z_m=(0, 3))
 
 
+def test_two_boxes_give_the_box_around_both():
+    config = placed({}, ["boundaryBox -1 2 0.5 6 0 3 -3 0 1 7 0.2 2", COMMANDS[1]])
+    assert config.region == Region(x_m=(-3, 2), y_m=(0.5, 7), z_m=(0, 3))
+
+
 def test_the_box_is_not_used_in_other_axes():
     assert placed({"mount.position_m": [3, 1, 2]}).region == Region(z_m=(0, 3))
     assert placed({}, COMMANDS[:1]).region == Region(x_m=(-1, 2), y_m=(0.5, 6))

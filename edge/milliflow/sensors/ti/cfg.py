@@ -10,6 +10,8 @@ from milliflow.errors import InputError
 MAX_BYTES = 1 << 16
 
 _LIGHT_M_S = 299_792_458.0
+_LOW_POWER_COMMANDS = ("chirpComnCfg", "chirpTimingCfg", "baudRate")
+_THREE_RECEIVERS = 0b111
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,32 @@ class Cfg:
                 "that TI's visualiser saves for this board"
             )
         return cls(path, commands, period_s, doppler_bin_mps)
+
+    @property
+    def low_power(self) -> bool:
+        """Whether it is for MMWAVE-L-SDK firmware, as on every xWRL board."""
+        return any(command.split()[0] in _LOW_POWER_COMMANDS for command in self.commands)
+
+    @property
+    def for_xwrl6844(self) -> bool:
+        """The other xWRL chips have only three receivers for `channelCfg` to switch on."""
+        return self.low_power and (self.first_argument("channelCfg") or 0) > _THREE_RECEIVERS
+
+    def first_argument(self, name: str) -> int | None:
+        """Of the last such command, if it is a whole number."""
+        found = [line.split()[1] for line in self.commands if line.startswith(f"{name} ")]
+        return int(found[-1]) if found and found[-1].isdecimal() else None
+
+    def commands_to_send(self) -> list[str]:
+        """An xWRL board sends no packet for a frame with no TLV, so its statistics are turned on.
+
+        Otherwise an empty room could not be told from a dead radar.
+        """
+        lines = [command.split() for command in self.commands]
+        for words in lines:
+            if words[0] == "guiMonitor" and words[6:7] == ["0"] and self.low_power:
+                words[6] = "1"
+        return [" ".join(words) for words in lines]
 
     def as_json(self) -> dict[str, Any]:
         return {"cfg": list(self.commands), "period_s": self.period_s}

@@ -76,6 +76,10 @@ class Console:
             self._check(command, reply)
         return magic + rest
 
+    def warm_reset(self) -> None:
+        """Have an xWRL6432 boot again. It does not answer, and comes back at its first rate."""
+        self._exchange("sensorWarmRst 0", _SETTLE_S)
+
     def _exchange(self, command: str, timeout_s: float) -> bytes:
         port, line = self._port, command.encode() + b"\n"
         discard_input(port)

@@ -18,6 +18,7 @@ MAX_PACKET_BYTES = 1 << 18
 
 _XWR1443 = 0xA1443
 """The one platform whose header has no sub-frame number."""
+_XWRL6844 = 0xA6844
 _LEGACY_PLATFORMS = (0xA1642, 0xA6843)
 """Their first people-counting demos have a 52-byte header, with the platform before the length."""
 _NO_SUBFRAMES = 0xFFFFFFFF
@@ -27,6 +28,7 @@ _MAX_PADDING = 32
 
 _CARTESIAN, _LEGACY_POINTS, _SIDE_INFO = 1, 6, 7
 _COMPRESSED_CARTESIAN, _SPHERICAL, _COMPRESSED_SPHERICAL = 301, 1000, 1020
+_MINOR_MOTION = 3001
 
 
 class DamageError(Exception):
@@ -45,9 +47,14 @@ class Packet(NamedTuple):
 
 
 def packet_length(prefix: bytes | bytearray) -> int:
-    """The length that a header states, if it is within the limit."""
-    _, second, _, fourth = PREFIX.unpack_from(prefix)
+    """The packet's length, if it is within the limit. Ask again as more bytes arrive."""
+    _, second, platform, fourth = PREFIX.unpack_from(prefix)
     length = fourth if second in _LEGACY_PLATFORMS else second
+    if platform == _XWRL6844 and len(prefix) < 44:
+        return 44
+    if _has_44_byte_header(prefix):
+        # This firmware states the length as if its header had 40 bytes, and pads no bare header.
+        length = length + 4 if any(prefix[36:40]) else 44
     if not 36 <= length <= MAX_PACKET_BYTES:
         raise DamageError
     return int(length)
@@ -59,6 +66,8 @@ def parse(data: bytes, doppler_bin_mps: float | None) -> Packet:
     try:
         if second in _LEGACY_PLATFORMS:
             number, subframe, found = _parse_52_byte_header(data)
+        elif _has_44_byte_header(data):
+            subframe, found = 0, _parse_44_byte_header(data)
         else:
             subframe, found = _parse_48_byte_header(data) or _parse_usual(data, doppler_bin_mps)
     except (struct.error, ValueError):
@@ -104,16 +113,42 @@ def _parse_usual(data: bytes, doppler_bin_mps: float | None) -> tuple[int, Point
     elif _CARTESIAN in tlvs:
         found = points.cartesian_floats(tlvs[_CARTESIAN], tlvs.get(_SIDE_INFO))
     elif count:
-        kinds = ", ".join(map(str, tlvs)) or "none"
-        raise FirmwareError(
-            f"firmware for platform {platform:#x} that counts points but sends no list that we "
-            f"know (TLV types: {kinds}; guiMonitor may have switched it off)"
-        )
+        raise _no_list(platform, tlvs)
     else:
         found = points.empty(doppler=sdk >= 3 or doppler_bin_mps is not None)
     if len(found.xyz) + found.invalid != count:
         raise DamageError
     return 0 if subframe == _NO_SUBFRAMES else subframe, found
+
+
+def _has_44_byte_header(data: bytes | bytearray) -> bool:
+    """An xWRL6844's header ends with a sub-frame number of -1, in whichever of its two layouts."""
+    if len(data) < 44:
+        return False
+    platform, word_at_36, word_at_40 = struct.unpack_from("<I16x2I", data, 16)
+    return bool(platform == _XWRL6844 and word_at_36 <= _MAX_TLVS and word_at_40 == _NO_SUBFRAMES)
+
+
+def _parse_44_byte_header(data: bytes) -> Points:
+    """xWRL6844 people tracking counts and lists its major and minor motion points apart."""
+    *counts, tlv_count = struct.unpack_from("<3I", data, 28)
+    tlvs = walk(data, 44, tlv_count, inclusive=False)
+    if any(counts) and not tlvs.keys() & {_CARTESIAN, _MINOR_MOTION}:
+        raise _no_list(_XWRL6844, tlvs)
+    major = points.cartesian_floats(tlvs.get(_CARTESIAN, b""), None)
+    body = tlvs.get(_MINOR_MOTION)
+    minor = points.compressed_spherical(body) if body else points.empty()
+    if [len(major.xyz) + major.invalid, len(minor.xyz)] != counts:
+        raise DamageError
+    return points.joined(major, minor)
+
+
+def _no_list(platform: int, tlvs: dict[int, bytes]) -> FirmwareError:
+    kinds = ", ".join(map(str, tlvs)) or "none"
+    return FirmwareError(
+        f"firmware for platform {platform:#x} that counts points but sends no list that we "
+        f"know (TLV types: {kinds}; guiMonitor may have switched it off)"
+    )
 
 
 def _parse_48_byte_header(data: bytes) -> tuple[int, Points] | None:

@@ -56,10 +56,14 @@ def with_placement(config: Config, commands: Sequence[str]) -> Config:
 
 def _boundary_box(commands: Sequence[str], theirs: Mount | None, mount: Mount) -> dict[str, Any]:
     """The box's limits along those axes that are still the `.cfg`'s under the user's `mount`."""
-    numbers = _numbers(commands, "boundaryBox", counts=(6,))
+    numbers = _numbers(commands, "boundaryBox", counts=(6, 12))
     if numbers is None:
         return {}
-    spans = {f"{axis}_m": numbers[2 * k : 2 * k + 2] for k, axis in enumerate("xyz")}
+    # Twelve numbers are two boxes. The region is the box around both.
+    spans = {
+        f"{axis}_m": (min(numbers[2 * k :: 6]), max(numbers[2 * k + 1 :: 6]))
+        for k, axis in enumerate("xyz")
+    }
     box = validate(Region, spans, "the .cfg's boundaryBox").model_dump(exclude_unset=True)
     if _floor_axes(mount) != _floor_axes(theirs or Mount()):
         del box["x_m"], box["y_m"]

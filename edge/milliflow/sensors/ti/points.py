@@ -34,6 +34,20 @@ def empty(*, doppler: bool = True) -> Points:
     return Points(np.empty((0, 3)), np.empty(0), np.empty(0) if doppler else None)
 
 
+def joined(*lists: Points) -> Points:
+    """Several lists as one. A value that some list lacks is NaN for that list's points."""
+
+    def values(column: Floats | None, points: Points) -> Floats:
+        return np.full(len(points.xyz), np.nan) if column is None else column
+
+    return Points(
+        np.concatenate([points.xyz for points in lists]),
+        np.concatenate([values(points.intensity, points) for points in lists]),
+        np.concatenate([values(points.doppler, points) for points in lists]),
+        sum(points.invalid for points in lists),
+    )
+
+
 def cartesian_floats(body: bytes, side_info: bytes | None) -> Points:
     """x, y, z and Doppler."""
     rows, snr_db, invalid = _valid_rows(body, 4, side_info)
