@@ -90,9 +90,8 @@ def _flattened(array: Array) -> Array:
     """MATLAB has no vectors: it saves one as a row or a column."""
     if len(array.shape) != 2 or 1 not in array.shape or array.dtype.kind == "O":
         return array
-    return Array(
-        (math.prod(array.shape),), array.dtype, itertools.chain.from_iterable(array.entries)
-    )
+    values = itertools.chain.from_iterable(array.entries)
+    return Array((math.prod(array.shape),), array.dtype, values)
 
 
 def _refused(reason: str) -> Iterator[NDArray[Any]]:

@@ -21,17 +21,16 @@ from milliflow.frames import MAX_POINTS, Frame
 from milliflow.sensors import npy
 from milliflow.sensors.array_files import Array, open_named_arrays
 from milliflow.sensors.folders import Files
-from milliflow.sensors.source import Source
 from milliflow.sensors.table.columns import (
     Columns,
-    classify,
     columns_by_role,
     find_columns,
     is_not_a_point,
     missing_axes,
+    role_of,
 )
 from milliflow.sensors.table.frames import read_table
-from milliflow.sensors.table.rows import ORDINAL, STAMP, Rows, blank_padding, replay, spread
+from milliflow.sensors.table.rows import ORDINAL, STAMP, Rows, spread, take
 from milliflow.sensors.table.unnamed import MAX_COLUMNS, assume_names
 
 _BLOCK_ROWS = 12_000
@@ -54,16 +53,11 @@ class _Piece(NamedTuple):
     """The frame's, from an array beside the points, in any unit."""
 
 
-def open_arrays(files: Files, config: Config) -> Source:
-    return Source(None, _frames(files, config.sensor.columns, mounted=config.mount.turns_axes))
-
-
-def _frames(
-    files: Files, names: Sequence[str] | None, *, mounted: bool
-) -> Generator[Frame, None, None]:
+def read_arrays(files: Files, config: Config) -> Generator[Frame, None, None]:
+    names: Sequence[str] | None = config.sensor.columns
     with closing(_read_files(files)) as stored:
         pieces: Iterator[_Piece] = stored
-        head = _take(pieces, count_padding=False)
+        head = take(pieces, _weight, _BLOCK_ROWS)
         if not any(len(piece.points) for piece in head):
             raise InputError(f"{files.path} holds no points")
         if _has_columns_first(head):
@@ -82,22 +76,17 @@ def _frames(
             columns = replace(columns, frames=[*numbers, ORDINAL], index=None)
         if math.isfinite(filled[0].time):
             columns = replace(columns, times=[STAMP._replace(scale=None)])
-        blocks = _blocks(replay(head, pieces), columns, width, files.path)
-        yield from read_table(blocks, columns, files.path, mounted=mounted)
+        blocks = _blocks(itertools.chain(head, pieces), columns, width, files.path)
+        yield from read_table(blocks, columns, files.path, config.mount)
 
 
 def _transposed(piece: _Piece) -> _Piece:
     return piece._replace(points=piece.points.T) if piece.points.size else piece
 
 
-def _take(pieces: Iterator[_Piece], *, count_padding: bool = True) -> list[_Piece]:
-    """About a block of rows. Without `count_padding`, up to 50 blocks in search of real points."""
-    taken, rows = [], 0.0
-    while rows < _BLOCK_ROWS and (piece := next(pieces, None)):
-        taken.append(piece)
-        size = max(len(piece.points), 1)
-        rows += size if count_padding or np.count_nonzero(piece.points) else size / 50
-    return taken
+def _weight(piece: _Piece) -> float:
+    """Rows of zeros count for little, so that up to 50 blocks are searched for real points."""
+    return max(len(piece.points), 1) / (1 if np.count_nonzero(piece.points) else 50)
 
 
 def _stack(pieces: list[_Piece], width: int, origin: Path) -> Floats:
@@ -113,14 +102,14 @@ def _stack(pieces: list[_Piece], width: int, origin: Path) -> Floats:
 
 def _blocks(pieces: Iterator[_Piece], columns: Columns, width: int, origin: Path) -> Iterator[Rows]:
     first = 1
-    while block := _take(pieces):
+    while block := take(pieces, lambda piece: max(len(piece.points), 1), _BLOCK_ROWS):
         table = _stack(block, width, origin)
         values = spread(table[:, [c.position for c in columns.values if c]], columns)
         labels: dict[int, NDArray[Any]] = {c.position: table[:, c.position] for c in columns.labels}
         sizes = [max(len(piece.points), 1) for piece in block]
         labels[ORDINAL.position] = np.repeat(np.array([p.frame for p in block], object), sizes)
         labels[STAMP.position] = np.repeat([piece.time for piece in block], sizes)
-        yield Rows(blank_padding(values), labels, first + np.arange(len(table)), f"{origin}, row")
+        yield Rows(values, labels, first + np.arange(len(table)), f"{origin}, row")
         first += len(table)
 
 
@@ -131,7 +120,7 @@ def _read_files(files: Files) -> Generator[_Piece, None, None]:
             with ExitStack() as resources:
                 arrays = open_named_arrays(path, resources)
                 array = _choose(arrays)
-                if _has_frame_axis(array):
+                if array.dtype == object or len(array.shape) + bool(array.dtype.names) > 2:
                     times = _frame_times(arrays, array)
                     for points, time in zip(_each_frame(array), times, strict=False):
                         yield _Piece(next(frame_numbers), points, array.dtype.names, time)
@@ -144,7 +133,7 @@ def _read_files(files: Files) -> Generator[_Piece, None, None]:
 
 
 def _each_frame(array: Array) -> Iterator[Floats]:
-    if array.dtype.kind == "O":
+    if array.dtype == object:
         for cell in array.entries:
             if cell.size and not (cell.ndim == 2 and _is_frame(cell.shape, cell.dtype)):
                 raise InputError(f"a cell is {cell.dtype} of shape {cell.shape}. {_SHAPES}")
@@ -174,7 +163,8 @@ def _table(array: Array, file_number: str) -> Iterator[_Piece]:
         yield _Piece(file_number, np.empty((0, 3)), fields)
         return
     if not (_is_frame if file_number else _holds_points)(array.shape, array.dtype):
-        raise InputError(f"it is {array.dtype} of shape {array.shape}. {_SHAPES}")
+        turned = ", which seems to be a column for each point" * _is_frame(array.shape, array.dtype)
+        raise InputError(f"it is {array.dtype} of shape {array.shape}{turned}. {_SHAPES}")
     while rows := list(itertools.islice(entries, _BLOCK_ROWS)):
         table = np.array(rows, array.dtype)
         yield _Piece(file_number, structured_to_unstructured(table) if fields else table, fields)
@@ -202,14 +192,10 @@ def _choose(arrays: dict[str, Array]) -> Array:
     """The one array that can be points or is named so, or several that hold them together."""
     if joined := _join_columns(arrays) or _join_frames(arrays):
         return joined
-    fitting = [
-        name
-        for name, array in arrays.items()
-        if (array.dtype.kind == "O" or _holds_points(array.shape, array.dtype))
-        and not is_not_a_point(name)
-    ]
-    named = [name for name in arrays if _role(name) == "cloud" and not is_not_a_point(name)]
-    lone = [name for name, array in arrays.items() if _is_one_point(array)]
+    usable = {name: array for name, array in arrays.items() if not is_not_a_point(name)}
+    fitting = [n for n, a in usable.items() if a.dtype == object or _holds_points(a.shape, a.dtype)]
+    named = [name for name in usable if role_of(name) == "cloud"]
+    lone = [n for n, a in usable.items() if _is_one_point(a) or _is_frame(a.shape, a.dtype)]
     candidates = [name for name in named if name in fitting] or fitting or named or lone
     if len(candidates) != 1:
         listed = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())[:300]
@@ -232,7 +218,7 @@ def _join_columns(arrays: dict[str, Array]) -> Array | None:
     plain = {
         name.rpartition(".")[2]: array
         for name, array in arrays.items()
-        if array.dtype.kind in "fiu" and _role(name) and not is_not_a_point(name)
+        if array.dtype.kind in "fiu" and role_of(name) and not is_not_a_point(name)
     }
     found = columns_by_role(list(plain))
     if missing_axes(found):
@@ -266,14 +252,6 @@ def _frame_times(arrays: dict[str, Array], points: Array) -> Iterator[float]:
     """From an array with a time for each frame, or else NaN."""
     for name, array in arrays.items():
         is_vector = array.shape == points.shape[:1] and array.dtype.kind in "fiu"
-        if is_vector and _role(name) == "time":
+        if is_vector and role_of(name) == "time":
             return map(float, array.entries)
     return itertools.repeat(math.nan)
-
-
-def _has_frame_axis(array: Array) -> bool:
-    return array.dtype.kind == "O" or len(array.shape) + bool(array.dtype.names) > 2
-
-
-def _role(name: str) -> str:
-    return (classify(name.rpartition(".")[2]) or ("",))[0]

@@ -41,8 +41,8 @@ _REFUSALS = (
     (rb"PAR1|ARROW1", "a Parquet or Arrow table", _SAVE_AS_CSV),
     (rb"ply\s|# \.PCD|VERSION \.?[\d.]+\s+FIELDS", "a PCD or PLY cloud", _SAVE_AS_CSV),
     (
-        rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*\"",
-        "JSON, but not a replay from TI's visualiser",
+        rb"(?s)(?:\xef\xbb\xbf)?\s*(?:\[\s*(?=.*[:\[]\s*\{))?\{\s*\"",
+        "JSON, but not a replay from TI's visualiser, nor a list of objects with none inside them",
         "Convert its source to .mcap or .csv",
     ),
     (rb"[^\0]{0,200}\0+[^\0]", "damaged, or binary and not a format that is read", _SAVE_AS_CSV),
@@ -107,9 +107,9 @@ def _open_file(path: Path, config: Config) -> Source:
     for signature, what, remedy in _REFUSALS:
         if re.match(signature, start):
             raise InputError(f"{first} is {what}. {remedy}")
-    from milliflow.sensors.csv.reader import open_csv
+    from milliflow.sensors.csv.reader import read_csv
 
-    return _timed_by_cfg(open_csv(files, config), config)
+    return _timed_by_cfg(Source(None, read_csv(files, config)), config)
 
 
 # Each reader is imported only when it is needed, since some are slow to load or need an extra.
@@ -151,9 +151,9 @@ def _open_npz(files: Files, config: Config) -> Source:
 
 
 def _open_arrays(files: Files, config: Config) -> Source:
-    from milliflow.sensors.point_arrays import open_arrays
+    from milliflow.sensors.point_arrays import read_arrays
 
-    return _timed_by_cfg(open_arrays(files, config), config)
+    return _timed_by_cfg(Source(None, read_arrays(files, config)), config)
 
 
 def _open_capture(files: Files, config: Config) -> Source:
@@ -183,7 +183,7 @@ _FORMATS = (
     _Format(rb"\A\x93NUMPY", (".npy",), _open_arrays),
     _Format(rb"\x02\x01\x04\x03\x06\x05\x08\x07", (), _open_capture),
     _Format(rb'"frameData"\s*:', (), _open_replay),
-    _Format(rb"(?m)^(?:point_id: *\d|header: *\r?\n +(?:seq|stamp):|x: \S.*\ny: )", (), _open_echo),
+    _Format(rb"(?m)^(?:point_id: *\d+\s*$|header:\s+(?:seq|stamp):|x: \S.*\ny: )", (), _open_echo),
 )
 
 

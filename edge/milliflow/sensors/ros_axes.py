@@ -1,5 +1,6 @@
 """ROS has x forward and y left, but some drivers publish the radar's own axes, which are ours."""
 
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +9,7 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.frames import Frame
-from milliflow.sensors.table.rows import replay
+from milliflow.sensors.table.rows import take
 
 logger = logging.getLogger(__name__)
 
@@ -19,16 +20,13 @@ _BEHIND_M = -0.01
 
 def to_our_axes(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
     """Turn a ROS source's frames, unless its first points show that y is forward already."""
-    head: list[Frame] = []
-    points = 0
-    while points < _SURVEY_POINTS and len(head) < _SURVEY_FRAMES and (frame := next(frames, None)):
-        head.append(frame)
-        points += len(frame.xyz)
-    if points and _y_is_forward(np.concatenate([frame.xyz for frame in head])):
+    head = take(itertools.islice(frames, _SURVEY_FRAMES), lambda f: len(f.xyz), _SURVEY_POINTS)
+    frames = itertools.chain(head, frames)
+    if head and _y_is_forward(np.concatenate([frame.xyz for frame in head])):
         logger.info("%s has y forward, not x as is usual in ROS, so it is not turned", origin)
-        yield from replay(head, frames)
+        yield from frames
         return
-    for frame in replay(head, frames):
+    for frame in frames:
         x, y, z = frame.xyz.T
         yield replace(frame, xyz=np.column_stack([0.0 - y, x, z]))
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.sensors.folders import Files
@@ -26,6 +27,7 @@ from milliflow.sensors.table.columns import (
     missing_axes,
 )
 from milliflow.sensors.table.frames import read_table
+from milliflow.sensors.table.grouping import number_or_nan
 from milliflow.sensors.table.rows import ORDINAL, STAMP, Rows, spread
 
 MAX_MESSAGE_BYTES = 1 << 24
@@ -59,7 +61,7 @@ def _frames(files: Files, losses: DropCounts) -> Generator[Frame, None, None]:
         head = list(itertools.islice(messages, _SAMPLE_MESSAGES))
         layout = _Layout(head, files.path)
         blocks = _blocks(itertools.chain(head, messages), layout, files.path, losses)
-        yield from read_table(blocks, layout.columns, files.path, mounted=False, trust_doppler=True)
+        yield from read_table(blocks, layout.columns, files.path, Mount())
 
 
 class _Layout:
@@ -99,7 +101,7 @@ class _Layout:
         return _CHANNEL.sub(rb"\1:", message) if self._has_channels else message
 
     def _with_frames(self, columns: Columns) -> Columns:
-        columns = replace(columns, times=[STAMP, *columns.times], ros=True)
+        columns = replace(columns, times=[STAMP, *columns.times], ros=True, doppler_in_mps=True)
         if self._has_lists:
             return replace(columns, frames=[ORDINAL], index=None)
         # `frame_id` names the axes, and `seq` counts messages, which here are points.
@@ -122,7 +124,7 @@ class _Layout:
         else:
             points = [tuple([float(fields[key].strip(b" []\r")) for key in self.value_keys])]
         stamp = [float(fields[key]) for key in self._stamp] or [0, 0]
-        labels = [_label(fields[key]) for key in self._label_keys]
+        labels = [number_or_nan(fields[key].decode(), ".") for key in self._label_keys]
         # Drivers often leave the stamp at zero.
         return [stamp[0] + stamp[1] / 1e9 or math.nan, *labels], points
 
@@ -179,10 +181,6 @@ def _lists(pairs: list[tuple[bytes, bytes]]) -> dict[bytes, list[bytes]]:
     for key, value in pairs:
         lists.setdefault(key, []).extend(_LIST_ITEM.findall(value))
     return lists
-
-
-def _label(text: bytes) -> float:
-    return float(text) if text.strip()[:1].isdigit() else math.nan
 
 
 def _messages(paths: list[Path]) -> Generator[bytes, None, None]:

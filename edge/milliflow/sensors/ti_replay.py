@@ -127,13 +127,17 @@ def _display_pose(commands: list[str]) -> Floats:
     return pose
 
 
-def _load(path: Path) -> _Replay:
+def load_json(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, which is the limit for a replay")
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, which is the limit for JSON")
     try:
-        content = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise _NotJsonError(f"{path} is damaged or cut short: {error}") from None
+
+
+def _load(path: Path) -> _Replay:
+    content = load_json(path)
     entries = content.get("data") if isinstance(content, dict) else content
     if not isinstance(entries, list) or not entries:
         raise InputError(f"{path} has no list of frames under 'data', as TI's visualiser saves")

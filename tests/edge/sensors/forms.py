@@ -175,6 +175,20 @@ def cloud_in_a_cell(folder, frames):
     return text_file(folder, "frame,posX,posY,posZ,pointCloud\n", *rows)
 
 
+def json_frames(folder, frames):
+    objects = [
+        {"Frame Count: ": n, "note": 'a "b",\tc', "Time (ms)": 100 * n}
+        | dict(zip(NAMES, frame.T.tolist(), strict=True))
+        for n, frame in enumerate(frames)
+    ]
+    return text_file(folder, json.dumps(objects, indent=1), name="frames.json")
+
+
+def json_points(folder, frames):
+    rows = [dict(zip(["t", *NAMES], [stamp(n), *p], strict=True)) for n, _, p in each_point(frames)]
+    return text_file(folder, json.dumps(rows), name="points.json")
+
+
 def file_for_each_frame(folder, frames):
     for n, frame in enumerate(frames):
         rows = (line(*p, 5000 + 100 * n, delimiter=" ") for p in frame.tolist())
@@ -395,6 +409,8 @@ TIMED = [
     numpy_scalar_cells,
     file_for_each_frame,
     csv_in_parts,
+    json_frames,
+    json_points,
     ti_replay,
     cumulative_ti_replay,
     echo,

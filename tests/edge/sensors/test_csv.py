@@ -362,3 +362,128 @@ def test_first_frames_with_no_time_are_counted_back_to(read):
     times = [1_700_000_000 + n / 10 for n in range(20)]
     frames = read(timed("time", ["", "n/a", *times[2:]]))
     assert [frame.time_s for frame in frames] == pytest.approx(times, abs=1e-4)
+
+
+@given(
+    st.lists(st.tuples(st.integers(-999, 999), st.integers(1000, 9000)), min_size=1, max_size=5),
+    st.sampled_from([(",", "."), (".", ","), ("'", "."), (" ", ",")]),
+    st.sampled_from(["", "19.765", "12.5"]),
+    st.sampled_from(["", "1"]),
+)
+def test_thousands_marks_in_millimetres(read, points, marks, snr, numbered):
+    def cell(text):
+        return text.translate(str.maketrans(",.", "".join(marks)))
+
+    names = [f"{name}{i}_mm" for i in ([1, 2] if numbered else [""]) for name in "xyz"]
+    rows = (
+        f"{n};{f'{x};{y:,};400;' * (len(names) // 3)}{snr}\n" for n, (x, y) in enumerate(points)
+    )
+    frames = read(f"frame;{';'.join(names)};snr\n" + cell("".join(rows)))
+    expected = [(x / 1000, y / 1000, 0.4) for x, y in points]
+    assert np.allclose([frame.xyz[0] for frame in frames], expected)
+    if snr == "12.5" and not numbered:
+        assert frames[0].intensity[0] == 12.5
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_three_decimals_in_centimetres_are_not_thousands(read, mark):
+    [frame] = read("frame;x_cm;y_cm;z_cm\n1;25.000;200.000;40.000\n".replace(".", mark))
+    assert frame.xyz[0] == pytest.approx([0.25, 2, 0.4])
+
+
+@pytest.mark.parametrize("form", ["%H%M%S", "%H%M%S.%f", "%H%M%S%f", "%H%M%Sms"])
+@pytest.mark.parametrize("moment", [(11, 30), (12, 0), (0, 0), (9, 5)])
+@pytest.mark.parametrize(("before", "count"), [(20, 30), (700, 730)])
+def test_a_time_of_day_with_no_colons(read, form, moment, before, count):
+    start = datetime(2024, 1, 2, *moment)
+    moments = [start + timedelta(seconds=(n - before) / 10) for n in range(count)]
+    texts = [each.strftime(form.replace("ms", f"{each:%f}"[:3])) for each in moments]
+    seconds = [frame.time_s for frame in read(timed("Time", texts))]
+    assert np.diff(seconds) == pytest.approx([0.1] * (count - 1), abs=1e-4)
+
+
+def test_a_count_of_milliseconds_is_not_taken_for_a_time_of_day(read):
+    times = [59 + 41 * n for n in range(400)]
+    assert [f.time_s * 1000 for f in read(timed("time", times))] == pytest.approx(times)
+
+
+@pytest.mark.parametrize(
+    ("text", "time_s"),
+    [
+        ("14/03/2025 10:05:07", 1_741_946_707),
+        ("14.3.2025 10:05:07,0", 1_741_946_707),
+        ("3/14/2025 10:05:07 AM", 1_741_946_707),
+        ("14-03-2025 11:05:07+01:00", 1_741_946_707),
+        ("04/03/2025 10:05:07", 36_307),
+        ("14/03/25 10:05:07", 36_307),
+    ],
+)
+def test_a_date_that_ends_in_its_year_is_kept_unless_it_is_ambiguous(read, text, time_s):
+    assert read(timed("time", [text]))[0].time_s == time_s
+
+
+def test_the_order_of_day_and_month_holds_into_the_next_month(read):
+    moments = [datetime(2025, 4, 1) + timedelta(seconds=n / 10) for n in range(-700, 10)]
+    frames = read(timed("time", [f"{moment:%d/%m/%Y %H:%M:%S.%f}" for moment in moments]))
+    assert frames[-10].time_s == 1_743_465_600
+
+
+@pytest.mark.parametrize("names", ["x,y,z", "range,azimuth,elevation"])
+@pytest.mark.parametrize("filler", ["0,0,0", "-1,-1,-1", "9999,9999,9999"])
+def test_a_row_of_filler_is_an_empty_frame(read, names, filler):
+    frames = read(f"frame,{names}\n1,1.5,1,0\n2,{filler}\n3,1.5,1,0\n3,{filler}\n")
+    assert [len(frame.xyz) for frame in frames] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("numbers", [range(120), range(1, 13), range(95, 125), range(0, 900, 3)])
+def test_frames_that_were_sorted_as_text_are_refused(read, numbers):
+    shuffled = sorted(numbers, key=str)
+    with pytest.raises(InputError, match="not in order"):
+        read(timed("note", shuffled, shuffled))
+
+
+def test_times_that_were_sorted_as_text_are_refused(read):
+    rows = sorted(f"{n / 10},0,2,0\n" * 3 for n in range(300))
+    with pytest.raises(InputError, match="not in order"):
+        read("time,x,y,z\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [[n % 256 for n in range(200, 900)], [*range(1, 60)] * 9, [*range(1000, 1020), *range(2, 9)]],
+)
+def test_a_counter_may_wrap_or_restart(read, numbers):
+    assert [frame.number for frame in read(timed("note", numbers, numbers))] == numbers
+
+
+@pytest.mark.parametrize(("name", "ids"), [("sensor_id", "AB"), ("Radar", "12"), ("device", "12")])
+@pytest.mark.parametrize("switch", [1, 20_000])
+def test_rows_from_two_radars_are_refused_wherever_the_second_starts(read, name, ids, switch):
+    rows = [f"{n // 10},{ids[n >= switch]},0.1,2,0.3\n" for n in range(switch + 1)]
+    header = f"frame,{name},x,y,z\n"
+    assert read(header + "".join(rows[:-1]) + "9999,,,,\n")
+    with pytest.raises(InputError, match=f"several radars, as '{name}' shows"):
+        read(header + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    ("name", "warns"),
+    [
+        *((name, True) for name in ("velocity (knots)", "dopplerIdx", "v_fps", "Speed [bins]")),
+        *((name, False) for name in ("velocity_x", "vy", "value", "v2")),
+    ],
+)
+def test_doppler_in_an_unknown_unit_is_named_in_a_warning(read, caplog, name, warns):
+    [frame] = read(f"frame,x,y,z,snr,{name}\n1,0,2,0,9,3\n")
+    assert frame.doppler is None
+    assert (f"without Doppler, because '{name}'" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("x", [0.6, -0.6, 0])
+def test_a_negated_y_is_named_and_the_remedy_works(read, x):
+    text = "frame,x,y,z\n" + "".join(f"{n // 10},{x},-2,0.1\n" for n in range(200))
+    with pytest.raises(InputError, match=r"-y seems to be forward.*Name that column -y"):
+        read(text)
+    for frames in (read(text.replace("y", "-y")), read(text, sensor={"columns": "frame,x,-y,z"})):
+        assert frames[0].xyz[0] == pytest.approx([x, 2, 0.1])
+    assert read(text, mount={"yaw_rad": 3.14})[0].xyz[0, 1] == -2

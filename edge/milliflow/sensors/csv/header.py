@@ -23,8 +23,14 @@ TITLE_LINES = 200
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _FULL_SCORE = 7
 _DIGITS = re.compile(r"\d+")
-_TI_MAGIC = re.compile(r"\W{0,4}".join(rf"(?:0x|x)?0?{byte}" for byte in "21436587"))
-_PYTHON_OBJECT = re.compile(r"\b[A-Za-z]\w{0,40}\(\w{1,40}=|\{['\"]\w{1,40}['\"]:")
+_TI_MAGIC = r"\W{0,4}".join(rf"(?:0x|x)?0?{byte}" for byte in "21436587")
+_WRITE_ROWS = "Have its logger write a row for each point, under a header such as frame,x,y,z"
+_NOT_COLUMNS = (
+    (_TI_MAGIC, "a TI board's UART packets spelt out as text", "Save those bytes as a .bin file"),
+    (r"\b[A-Za-z]\w{0,40}\(\w{1,40}=|\{['\"]\w{1,40}['\"]:", "printed Python objects", _WRITE_ROWS),
+    (r"\bx ?= ?-?\d.{0,40}\by ?= ?-?\d", "a name beside each value", _WRITE_ROWS),
+    (r"(?i)(?=.{0,46}\b\d?[a-f])(?:\b[\da-f]{2} ){16}", "bytes in hexadecimal", _WRITE_ROWS),
+)
 
 
 class Header(NamedTuple):
@@ -84,6 +90,10 @@ def find_header(lines: list[str], path: Path) -> Header:
             f"{path} has no header that names the x, y and z columns in its first {TITLE_LINES} "
             "lines. Name its columns in order, as in --columns frame,x,y,z,doppler,intensity"
         )
+    names, _, number, _ = best[1]
+    is_repeated = any(line.startswith(names[0]) for line in lines[number:])
+    if is_repeated and sum("." in name and _is_value(name) for name in names) >= 3:
+        raise InputError(f"{path}, line {number}: it has names among its values. {_WRITE_ROWS}")
     return _with_units(best[1], lines)
 
 
@@ -143,13 +153,6 @@ def _is_value(cell: str) -> bool:
 def check_not_printed_data(lines: list[str], path: Path) -> None:
     """Give the true cause for lines that have no columns of coordinates, where it shows."""
     text = "\n".join(line[:2000] for line in lines)
-    if _TI_MAGIC.search(text):
-        raise InputError(
-            f"{path} holds a TI board's UART packets spelt out as text, not points. Write those "
-            "bytes to a .bin file, and give that"
-        )
-    if _PYTHON_OBJECT.search(text):
-        raise InputError(
-            f"{path} holds printed Python objects, not columns of numbers. Have its logger write a "
-            "row for each point, under a header such as frame,x,y,z"
-        )
+    for pattern, what, remedy in _NOT_COLUMNS:
+        if re.search(pattern, text):
+            raise InputError(f"{path} holds {what}, not columns of numbers. {remedy}")

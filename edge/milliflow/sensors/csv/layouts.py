@@ -17,12 +17,12 @@ from milliflow.sensors.csv.rows import Cells, RowParser, filled_width
 from milliflow.sensors.table.cells import ABSENT
 from milliflow.sensors.table.columns import (
     Columns,
-    classify,
     columns_by_role,
     find_columns,
     missing_axes,
+    role_of,
 )
-from milliflow.sensors.table.rows import bad_cell, blank_padding, spread
+from milliflow.sensors.table.rows import bad_cell
 from milliflow.sensors.table.unnamed import assume_names
 
 # What Python, NumPy, JSON and MATLAB print around the numbers of a list.
@@ -30,14 +30,14 @@ _LIST_SYNTAX = re.compile(r"dtype=\w+|np\.\w+|array(?:\('[fd]')?|[\[\](){},;|']"
 _NESTED = re.compile(r"\s*(?:array\()?\[\s*(?:array\()?[\[(]")
 _INNER_END = re.compile(r"[\])]")
 _LIST = re.compile(r"\s*(?:[\[{]|array\(|\([^)]*,)|\s*-?[\d.]*\.\d+\s*[,;| ]\s*-?\d*\.\d")
-_NO_POINT = np.full((1, 5), np.nan)
+_LABELS = ("frame", "time", "sensor")
 
 
 class Layout(NamedTuple):
     columns: Columns
     parser: RowParser
-    clouds: Callable[[Cells, Path], list[Floats]] | None
-    """Each row's points, (points, 5). None where each row is one point."""
+    cloud: Callable[[Cells, int, str], Floats] | None
+    """A row's (points, columns), given its place for messages. None where a row is one point."""
 
 
 def find_layout(header: Header, rows: list[list[str]], path: Path) -> Layout:
@@ -60,15 +60,14 @@ def find_layout(header: Header, rows: list[list[str]], path: Path) -> Layout:
     positions, labels = [c.position for c in values], [c.position for c in columns.labels]
     if any(_LIST.match(cell) for cell in sample(positions[0])):
         return _list_cells(header, columns)
-    large = [c.position for c in values if c.role == "intensity" or (c.scale or 1) < 0.1]
-    return Layout(columns, RowParser(header, positions, labels, large), None)
+    return Layout(columns, RowParser(header, positions, labels), None)
 
 
 def _without_track(names: list[str], rows: list[list[str]]) -> list[str]:
     """Blank a set of coordinates that stands beside the points' own, once for many of them."""
     sets = defaultdict(list)  # By what their names have in common.
     for position, name in enumerate(names):
-        role = (classify(name) or ("",))[0]
+        role = role_of(name)
         if role in ("x", "y", "z"):
             sets[re.sub("[xyz]", "", name.lower())].append(position)
         elif role in ("range", "azimuth", "elevation"):
@@ -112,32 +111,26 @@ def _repeating_columns(header: Header, rows: list[list[str]], path: Path) -> Lay
         first = min((c.position for role in ("x", "range") for c in found[role][:1]), default=0)
         point = names[first:]
     repeats = all(width <= first or (width - first) % len(point) == 0 for width in widths)
-    if not repeats or missing_axes(columns_by_role(point)) or any(map(_is_label, point)):
+    if not repeats or missing_axes(columns_by_role(point)) or any(_only_labels(point)):
         return None
-    columns = find_columns(
-        [name if _is_label(name) else "" for name in names[:first]] + point, path
-    )
+    columns = find_columns(_only_labels(names[:first]) + point, path)
     order = [column.position - first for column in columns.values if column]
 
-    def clouds(cells: Cells, path: Path) -> list[Floats]:
-        found = []
-        for cell, line in zip(cells.texts[first], cells.lines, strict=True):
-            numbers = _numbers(cell, point[0], place := f"{path}, line {line}")
-            if len(numbers) % len(point):
-                raise InputError(
-                    f"{place}: its {len(numbers)} numbers are not whole points of {len(point)}, so "
-                    "its columns may have shifted. Mend or delete the line"
-                )
-            points = np.reshape(numbers, (-1, len(point)))[:, order]
-            found.append(blank_padding(spread(points, columns)) if numbers else _NO_POINT)
-        return found
+    def cloud(cells: Cells, row: int, place: str) -> Floats:
+        numbers = _numbers(cells.texts[first][row], point[0], place)
+        if len(numbers) % len(point):
+            raise InputError(
+                f"{place}: its {len(numbers)} numbers are not whole points of {len(point)}, so "
+                "its columns may have shifted. Mend or delete the line"
+            )
+        return np.reshape(numbers, (-1, len(point)))[:, order]
 
     columns = replace(columns, index=None)
     labels = [column.position for column in columns.labels]
     frames = [[cells[i : i + 1] for i in labels] for cells in rows]
     if len(widths) < 3 and any(a == b for a, b in itertools.pairwise(frames)):
         return None
-    return Layout(columns, RowParser(header, [], [*labels, first], rest=first), clouds)
+    return Layout(columns, RowParser(header, [], [*labels, first], rest=first), cloud)
 
 
 def _numbered_sets(names: list[str]) -> list[dict[str, int]]:
@@ -166,41 +159,35 @@ def _numbered_columns(header: Header, path: Path) -> Layout | None:
     if len(sets) < (2 if missing_axes(columns_by_role(header.names)) else 3):
         return None
     # Other coordinates in the row are a track's, so only the frame's own labels are kept.
-    names = [name if _is_label(name) else "" for name in header.names]
+    names = _only_labels(header.names)
     for bare, position in sets[0].items():
-        names[position] = "" if _is_label(bare) else bare
+        names[position] = "" if role_of(bare) in _LABELS else bare
     columns = find_columns(names, path)
     if any(column.name not in each for each in sets for column in columns.values if column):
         raise InputError(f"{path}: its numbered columns differ from one point to the next")
     slots = [[each[column.name] for column in columns.values if column] for each in sets]
     ends = sorted(min(each.values()) for each in sets)
 
-    def clouds(cells: Cells, _: Path) -> list[Floats]:
-        values = blank_padding(spread(cells.numbers.reshape(-1, len(slots[0])), columns))
-        return list(values.reshape(-1, len(slots), 5))
+    def cloud(cells: Cells, row: int, _: str) -> Floats:
+        return cells.numbers[row].reshape(len(slots), -1)
 
     numeric, labels = [i for slot in slots for i in slot], [c.position for c in columns.labels]
-    parser = RowParser(header, numeric, labels, ends=ends)
-    return Layout(columns, parser, clouds)
+    return Layout(columns, RowParser(header, numeric, labels, ends=ends), cloud)
 
 
 def _list_cells(header: Header, columns: Columns) -> Layout:
     """A list of numbers under each of x, y and z."""
     values = [column for column in columns.values if column]
 
-    def clouds(cells: Cells, path: Path) -> list[Floats]:
-        found = []
-        for row, line in enumerate(cells.lines):
-            place = f"{path}, line {line}"
-            lists = [_numbers(cells.texts[c.position][row], c.name, place) for c in values]
-            if len(set(map(len, lists))) > 1:
-                sizes = ", ".join(f"{c.name} {len(v)}" for c, v in zip(values, lists, strict=True))
-                raise InputError(f"{place}: its lists differ in length ({sizes}). Mend the line")
-            found.append(spread(np.array(lists).T, columns) if lists[0] else _NO_POINT)
-        return found
+    def cloud(cells: Cells, row: int, place: str) -> Floats:
+        lists = [_numbers(cells.texts[c.position][row], c.name, place) for c in values]
+        if len(set(map(len, lists))) > 1:
+            sizes = ", ".join(f"{c.name} {len(v)}" for c, v in zip(values, lists, strict=True))
+            raise InputError(f"{place}: its lists differ in length ({sizes}). Mend the line")
+        return np.array(lists).T
 
     positions = [column.position for column in (*values, *columns.labels)]
-    return Layout(columns, RowParser(header, [], positions), clouds)
+    return Layout(columns, RowParser(header, [], positions), cloud)
 
 
 def _nested_lists(header: Header, position: int, sample: list[str], path: Path) -> Layout:
@@ -208,29 +195,25 @@ def _nested_lists(header: Header, position: int, sample: list[str], path: Path) 
     name = header.names[position]
 
     def points(cell: str, place: str, width: int = 0) -> list[list[float]]:
-        lists = [v for part in _INNER_END.split(cell) if (v := _numbers(part, name, place))]
+        # NumPy 2 prints each number as a call, whose bracket would seem to end the point.
+        plain = re.sub(r"np\.\w{1,12}\(([^()]{0,40})\)", r"\1", cell)
+        lists = [v for part in _INNER_END.split(plain) if (v := _numbers(part, name, place))]
         if any(len(point) != max(width or len(lists[0]), 3) for point in lists):
             raise bad_cell(place, cell, name, "a list of points of one length")
         return lists
 
-    # NumPy 2 prints each number as a call, whose bracket would seem to end the point.
-    def plain(cell: str) -> str:
-        return re.sub(r"np\.\w{1,12}\(([^()]{0,40})\)", r"\1", cell)
-
-    first = points(plain("".join(cell for cell in sample if cell.rstrip()[-1] in "])")), str(path))
+    first = points("".join(cell for cell in sample if cell.rstrip()[-1] in "])"), str(path))
     width = len(first[0]) if first else 3
     remedy = f"Write each point under {name!r} as [x, y, z, doppler, intensity]"
     inner = assume_names(np.array(first).reshape(-1, width), path, remedy)
-    columns = find_columns([n if _is_label(n) else "" for n in header.names] + inner, path)
+    columns = find_columns(_only_labels(header.names) + inner, path)
     order = [column.position - len(header.names) for column in columns.values if column]
 
-    def clouds(cells: Cells, path: Path) -> list[Floats]:
-        pairs = zip(cells.texts[position], cells.lines, strict=True)
-        found = (points(plain(cell), f"{path}, line {line}", width) for cell, line in pairs)
-        return [spread(np.array(p)[:, order], columns) if p else _NO_POINT for p in found]
+    def cloud(cells: Cells, row: int, place: str) -> Floats:
+        return np.reshape(points(cells.texts[position][row], place, width), (-1, width))[:, order]
 
     positions = [position, *(column.position for column in columns.labels)]
-    return Layout(columns, RowParser(header, [], positions), clouds)
+    return Layout(columns, RowParser(header, [], positions), cloud)
 
 
 def _numbers(cell: str, name: str, place: str) -> list[float]:
@@ -244,5 +227,5 @@ def _numbers(cell: str, name: str, place: str) -> list[float]:
         raise bad_cell(place, cell, name, wanted) from None
 
 
-def _is_label(name: str) -> bool:
-    return (classify(name) or ("",))[0] in ("frame", "time")
+def _only_labels(names: list[str]) -> list[str]:
+    return [name if role_of(name) in _LABELS else "" for name in names]

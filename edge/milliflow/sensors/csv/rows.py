@@ -19,9 +19,11 @@ from pydantic_core import from_json
 
 from milliflow.arrays import Floats, Ints
 from milliflow.errors import InputError
-from milliflow.sensors.csv.header import Header, split
-from milliflow.sensors.table.cells import ABSENT, is_clock_text, parse_number
+from milliflow.sensors.csv.header import Header, split, without_number
+from milliflow.sensors.table.cells import ABSENT, THOUSANDS, is_clock_text, parse_number
+from milliflow.sensors.table.columns import classify
 from milliflow.sensors.table.rows import bad_cell
+from milliflow.sensors.ti_replay import load_json
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +67,9 @@ def read_lines(path: Path) -> Generator[Lines, None, None]:
         first = 1
         # A logger that loses power can leave zeros at the end.
         while text := (file.read(_BLOCK_CHARACTERS) + file.readline(MAX_LINE + 1)).rstrip("\0"):
+            if first == 1 and re.match(r'\s*\[\s*\{\s*"', text):
+                yield _json_lines(path)
+                return
             if "\0" in text:
                 line = first + text.count("\n", 0, text.index("\0"))
                 raise InputError(f"{path}, line {line}: it holds zero bytes, so it is damaged")
@@ -75,6 +80,15 @@ def read_lines(path: Path) -> Generator[Lines, None, None]:
                 _join_quoted(texts, file, f"{path}, line", first)
             yield Lines(path, first, texts, not text.endswith("\n"))
             first += len(texts)
+
+
+def _json_lines(path: Path) -> Lines:
+    """A JSON list of objects as a header, and a line with each object's values between tabs."""
+    objects = [entry if isinstance(entry, dict) else {} for entry in load_json(path)]
+    names = list(max(objects, key=len))
+    rows = itertools.chain([names], (map(entry.get, names) for entry in objects))
+    texts = ["\t".join(re.sub(r'[\t"]', " ", str(cell)) for cell in row) for row in rows]
+    return Lines(path, 0, texts, unfinished=False)
 
 
 def _join_quoted(texts: list[str], file: TextIO, place: str, first: int) -> None:
@@ -108,13 +122,13 @@ class RowParser:
     """The positions of the columns to read as numbers."""
     textual: Sequence[int]
     """The positions of the columns to keep as text."""
-    large: Sequence[int] = ()
-    """The numeric columns whose values may have thousands marks."""
     ends: Sequence[int] = ()
     """The numbers of cells at which a row may end early, because it has no more points."""
     rest: int | None = None
     """The position from which all of a row's cells are joined, as one cell of text."""
     decimal: str = field(init=False, default=".")
+    _large: set[int] = field(init=False, default_factory=set)
+    """The numeric columns whose values may have thousands marks."""
     _fewest: int = field(init=False, default=0)
     _most: int = field(init=False, default=0)
     _has_blanks: bool = field(init=False, default=False)
@@ -126,8 +140,7 @@ class RowParser:
         if self.rest is not None:
             self._fewest, self._most = self.rest, self.rest + 1
             return
-        text = "".join(row[i] for row in rows for i in self.numeric[:3] if i < len(row))
-        self.decimal = "," if text.count(",") > text.count(".") else "."
+        self._learn_marks(rows)
         widths = sorted(map(filled_width, rows)) or [len(names)]
         usual = widths[len(widths) // 2]
         # A row may lack trailing columns that are unused and mostly empty, or are never there.
@@ -154,6 +167,20 @@ class RowParser:
             )
         if problem:
             raise InputError(f"{path} {problem}")
+
+    def _learn_marks(self, rows: list[list[str]]) -> None:
+        """Intensities and small units, such as mm, may have thousands marks. They prove nothing."""
+        for i in self.numeric:
+            role, _, scale = classify(without_number(self.header.names[i])[0]) or ("", 0, None)
+            self._large |= {i} if role == "intensity" or abs(scale or 1) < 0.1 else set()
+        cells = [(i, row[i].strip()) for row in rows for i in self.numeric[:15] if i < len(row)]
+        text = "".join(c for i, c in cells if not (i in self._large and THOUSANDS.fullmatch(c)))
+        if "," not in text and "." not in text:
+            # Beside 250, 2.000 is two thousand. If every cell has a mark, it is a decimal one.
+            xyz = [cell for i, cell in cells if i in self.numeric[:3]]
+            swap = any(cell.lstrip("-").isdigit() for cell in xyz)
+            text = "".join(xyz).translate(str.maketrans(",.", ".," if swap else ",."))
+        self.decimal = "," if text.count(",") > text.count(".") else "."
 
     def parse(self, lines: Lines) -> Iterator[Cells]:
         path, first, texts, unfinished = lines
@@ -260,7 +287,7 @@ class RowParser:
 
     def _number(self, cells: list[str], position: int, path: Path, line: int) -> float:
         try:
-            return parse_number(cells[position], self.decimal if position in self.large else None)
+            return parse_number(cells[position], self.decimal if position in self._large else None)
         except ValueError:
             name = self.header.names[position]
             raise bad_cell(f"{path}, line {line}", cells[position], name, "a number") from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from milliflow.arrays import Floats
-from milliflow.sensors.table.cells import is_clock_text, parse_time
+from milliflow.sensors.table.cells import YEAR_LAST, is_clock_text, parse_time
 
 _SECONDS_PER_UNIT = (1.0, 1e-3, 1e-6, 1e-9)
 _UNIX_TIMES_S = (9e8, 4e9)
@@ -16,6 +16,7 @@ _COARSE_TICK_S = 0.5
 # How far a clock falls back when it wraps, and how long a pause may hide in the wrap: minutes and
 # seconds alone (or the end of summer time), a 12-hour clock with no AM or PM, and midnight.
 _WRAPS_S = ((3600, 10), (43_200, 600), (86_400, 40_000))
+_HHMMSS_LEAPS = (40, 4040, -235_960)  # At the end of a minute, an hour and a day.
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Clock:
     scale: float
     """Seconds per unit of the column."""
     decimal: str = "."
+    date: str = ""
+    """As for `parse_time`."""
     period_s: float | None = None
     """Set where the column is rounded too far to use, but still shows the frame rate."""
     _wrapped_s: float = 0.0
@@ -42,13 +45,23 @@ class Clock:
         return self._last_frame[0]
 
     def _unwrapped(self, text: str) -> float:
-        value = parse_time(text, self.decimal)
+        value = parse_time(text, self.decimal, self.date)
         if math.isfinite(value):
+            self._wrapped_s -= _skipped_digits(self._last_value, value, self.scale) * self.scale
             back_s, self._last_value = self._last_value - value, value
             if back_s > 0 and is_clock_text(text):
                 wraps = (wrap_s for wrap_s, pause_s in _WRAPS_S if -1 < wrap_s - back_s < pause_s)
                 self._wrapped_s += next(wraps, 0)
         return value * self.scale + self._wrapped_s
+
+
+def _skipped_digits(before: float, after: float, scale: float) -> float:
+    """How far a number that spells HHMMSS has leapt, as it does from 115959 to 120000."""
+    if scale == 1:  # Digits for milliseconds or microseconds may follow.
+        scale = 1 if before < 24e4 else 1e-3 if before < 24e7 else 1e-6
+    old, new = before * scale, after * scale
+    leap_s = next((leap for leap in _HHMMSS_LEAPS if 0 < new - old - leap < 2), 0)
+    return leap_s / scale if 58 <= old % 100 < 60 and new % 100 < 2 and old < 24e4 else 0.0
 
 
 def unix_scale(value: float) -> float | None:
@@ -64,7 +77,11 @@ def find_clock(
 
     `numbers` is (frames,), and `scale` is seconds per unit where the column's name gives it.
     """
-    reader = Clock(1.0, decimal)
+    # 05/03/2024 is March or May. Unless some day is past the 12th, only the time of day is kept.
+    dates = [found for found in map(YEAR_LAST.match, texts) if found and len(found[3]) == 4]
+    templates = ((1, r"\3-\2-\1 "), (2, r"\3-\1-\2 "))
+    date = next((form for day, form in templates if any(int(d[day]) > 12 for d in dates)), "")
+    reader = Clock(1.0, decimal, date)
     values = np.array([reader.seconds(text, None) for text in texts], float)
     known = np.abs(values) < 1e30
     if known.mean() < 0.5:
@@ -73,7 +90,7 @@ def find_clock(
     if is_clock_text(texts[int(known.argmax())]):
         scale = 1.0
     if len(values) == 1:
-        return Clock(scale or unix_scale(values[0]) or 1.0, decimal)
+        return Clock(scale or unix_scale(values[0]) or 1.0, decimal, date)
     steps = np.ones(len(values) - 1) if numbers is None else np.diff(numbers[known])
     position = np.r_[0, np.cumsum(np.clip(steps, 1, 1e6))]
     # Compare the frames at which the value changes, so that rounding and bursts cancel out.
@@ -89,7 +106,8 @@ def find_clock(
     if scale is None or period <= 0:
         return None
     tick_s = float(np.median(np.abs(np.diff(values)[changes - 1]))) * scale
-    return Clock(scale, decimal, period * scale if rounded and tick_s > _COARSE_TICK_S else None)
+    is_coarse = rounded and tick_s > _COARSE_TICK_S
+    return Clock(scale, decimal, date, period * scale if is_coarse else None)
 
 
 def _scale_from_period(period: float, first: float) -> float | None:

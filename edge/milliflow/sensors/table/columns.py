@@ -26,6 +26,7 @@ _NAMES_OF_ROLE = {
     "time": "time timestamp abstime unixtime epoch frametime stamp ts t datetime elapsed "
     "elapsedtime seconds hosttime systemtime timestamps",
     "cloud": "pointcloud points cloud detectedpoints pointclouds",
+    "sensor": "sensorid sensor sensorname sensoridx radarid radar radarname deviceid device nodeid",
     "track id": "tid trackid targetid",
     "track velocity": "velx vx velocityx xvel",
     "track acceleration": "accx accelerationx xacc",
@@ -106,24 +107,31 @@ class Columns:
     """Those that may hold the time, the likeliest first."""
     index: Column | None
     """May count the points within each frame."""
+    sensor: Column | None
+    """Says which radar a row is from."""
+    names: Sequence[str]
+    """All that the file has, whether they are read or not."""
     spherical: bool
     tracked: bool
     """Whether some column belongs to a tracker's output."""
     ros: bool
     """Whether the names are those of a ROS message's fields."""
+    doppler_in_mps: bool = False
+    """Whether the format fixes Doppler's unit, so that its values need no check."""
 
     @property
     def labels(self) -> list[Column]:
         """The columns that say which frame a row belongs to."""
-        return [*self.frames, *self.times, *filter(None, [self.index])]
+        return [*self.frames, *self.times, *filter(None, [self.index, self.sensor])]
 
 
 @functools.lru_cache(maxsize=4096)
 def classify(name: str) -> tuple[str, int, float | None] | None:
-    """A name's role, rank and scale, from forms such as `Pos X [mm]` and `time_s`."""
+    """A name's role, rank and scale, from forms such as `Pos X [mm]`, `time_s` and `-y`."""
     text = _ROS_PREFIX.sub("", name[:100].casefold().strip()).replace("°", "deg")
     if meaning := _meaning(text):
-        return meaning
+        is_negated = text.startswith("-") and meaning[0] in ("x", "y", "z")
+        return (*meaning[:2], -(meaning[2] or 1.0)) if is_negated else meaning
     text = _POINT_SUFFIX.sub("", text)
     stems = [text.removeprefix(p) for p in _POINT_PREFIXES.split() if text.startswith(p)] or [text]
     role, rank, scale = next(filter(None, map(_meaning, stems)), ("", 0, None))
@@ -148,6 +156,11 @@ def _meaning(text: str) -> tuple[str, int, float | None] | None:
         if scale := _SCALE_FROM_ROLE_AND_UNIT.get((role, letters[cut:])):
             return role, rank, scale
     return None
+
+
+def role_of(name: str) -> str:
+    """A field of a struct, such as `log.x`, has the role of its last part."""
+    return (classify(name) or classify(name.rpartition(".")[2]) or ("",))[0]
 
 
 def is_not_a_point(name: str) -> bool:
@@ -199,6 +212,8 @@ def find_columns(names: Sequence[str], origin: object) -> Columns:
         frames=found["frame"],
         times=found["time"],
         index=next(iter(found["index"]), None),
+        sensor=next(iter(found["sensor"]), None),
+        names=names,
         spherical=spherical,
         tracked=tracked,
         ros=any(_ROS_PREFIX.match(name) or name == "%time" for name in names),

@@ -9,6 +9,7 @@ import numpy as np
 
 from milliflow.frames import Frame
 from milliflow.sensors.table.grouping import Group
+from milliflow.sensors.table.rows import take
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +29,7 @@ def mend_numbers(groups: Iterator[Group], origin: object) -> Iterator[Group]:
         mended = None if first < number < last else _mended(before, middle, after)
         if mended and not warned:
             warned = True
-            logger.warning(
-                "%s: frame %d, after %d, is taken to be misnumbered", origin, number, first
-            )
+            logger.warning("%s: frame %d, after %d, seems misnumbered", origin, number, first)
         if mended and len(mended) == 1:
             before, middle = mended[0], None
             continue
@@ -69,9 +68,7 @@ def mend_times(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
             is_far = not before_s - _NEAR_S <= time_s <= after_s + _NEAR_S
             if is_far and 0 <= after_s - before_s <= _NEAR_S:
                 if not warned:
-                    logger.warning(
-                        "%s: the time after %.3f s is taken to be wrong", origin, before_s
-                    )
+                    logger.warning("%s: the time after %.3f s seems wrong", origin, before_s)
                 held, warned = replace(held, time_s=(before_s + after_s) / 2), True
         yield held
         before_s, held = held.time_s, frame
@@ -80,16 +77,11 @@ def mend_times(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
 
 def _timed_from_the_start(frames: Iterator[Frame]) -> Iterator[Frame]:
     """Count back to any first frames that have no time, or else time would leap from zero."""
-    head: list[Frame] = []
-    timed: list[tuple[int, float]] = []
-    for frame in itertools.islice(frames, _MOST_UNTIMED):
-        if frame.time_s is not None:
-            timed.append((len(head), frame.time_s))
-        head.append(frame)
-        if len(timed) == 2:
-            (first, first_s), (second, second_s) = timed
-            period_s = (second_s - first_s) / (second - first)
-            for place in range(first):
-                head[place] = replace(head[place], time_s=first_s - (first - place) * period_s)
-            break
+    head = take(itertools.islice(frames, _MOST_UNTIMED), lambda frame: frame.time_s is not None, 2)
+    timed = [(place, frame.time_s) for place, frame in enumerate(head) if frame.time_s is not None]
+    if len(timed) == 2:
+        (first, first_s), (second, second_s) = timed
+        period_s = (second_s - first_s) / (second - first)
+        for place in range(first):
+            head[place] = replace(head[place], time_s=first_s - (first - place) * period_s)
     return itertools.chain(head, frames)

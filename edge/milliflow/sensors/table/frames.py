@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.frames import Frame
 from milliflow.sensors.ros_axes import to_our_axes
@@ -18,54 +19,46 @@ from milliflow.sensors.table.columns import Column, Columns
 from milliflow.sensors.table.damage import mend_numbers, mend_times
 from milliflow.sensors.table.frame_key import choose_key
 from milliflow.sensors.table.grouping import FrameKey, Group, group_rows
-from milliflow.sensors.table.rows import Rows, replay
+from milliflow.sensors.table.rows import Rows, is_padding, take
 
 logger = logging.getLogger(__name__)
 
 # How much of a file is surveyed before its first frame is given.
-_SURVEY_POINTS = 12_000
-_SURVEY_FRAMES = (30, 3_000)
-_SURVEY_MOST_POINTS = 500_000
+_SURVEY_POINTS, _MOST_POINTS = 12_000, 500_000
+_FEWEST_FRAMES, _MOST_FRAMES = 30, 3_000
 _TIMED_FRAMES = 600
 
 
 def read_table(
-    blocks: Iterator[Rows],
-    columns: Columns,
-    origin: object,
-    *,
-    mounted: bool,
-    decimal: str = ".",
-    trust_doppler: bool = False,
+    blocks: Iterator[Rows], columns: Columns, origin: object, mount: Mount, decimal: str = "."
 ) -> Generator[Frame, None, None]:
-    """Stream a table's frames in our axes and units. `origin` names it in messages.
-
-    `mounted` says that a mount turns the axes, so y need not be forward in the file.
-    """
+    """Stream a table's frames in our axes and units. `origin` names it in messages."""
     blocks = (rows for rows in blocks if len(rows.values))
-    head, count = [], 0
-    while count < _SURVEY_POINTS and (rows := next(blocks, None)):
-        head.append(rows)
-        count += len(rows.values)
+    if columns.sensor:
+        blocks = sanity.of_one_sensor(blocks, columns.sensor)
+    head = take(blocks, lambda rows: len(rows.values), _SURVEY_POINTS)
     if not head:
         raise InputError(f"{origin} has no rows")
     key = choose_key(head, columns, decimal, origin)
     times = columns.times + ([key.column] if key.kind == "name" else [])
     convert = _converter(columns, np.concatenate([rows.values for rows in head]), origin)
-    groups = group_rows(replay(head, blocks), key, times, convert)
+    groups = group_rows(itertools.chain(head, blocks), key, times, convert)
 
-    survey = _survey(groups)
+    survey = take(itertools.islice(groups, _FEWEST_FRAMES), lambda g: len(g.cloud), _MOST_POINTS)
+    left = _SURVEY_POINTS - sum(len(group.cloud) for group in survey)
+    survey += take(itertools.islice(groups, _MOST_FRAMES), lambda g: len(g.cloud), left)
     if not survey:
         raise InputError(f"{origin} has no rows")
     clouds = [group.cloud for group in survey]
-    sanity.check_order([group.number or 0 for group in survey], origin)
+    labels = [g.stamps[0] if key.kind == "time" else str(g.number or 0) for g in survey]
+    sanity.check_order(labels, origin)
     sanity.check_not_tracks(clouds, columns, origin)
-    sanity.check_coordinates(clouds, origin, any_axes=mounted or columns.ros or columns.spherical)
+    sanity.check_coordinates(clouds, columns, mount, origin)
     doppler, intensity = columns.values[3:]
-    if doppler and not (trust_doppler or sanity.doppler_is_usable(clouds, doppler.name, origin)):
+    if not sanity.doppler_is_usable(clouds, columns, origin):
         doppler = None
     which, clock = _choose_clock(survey[:_TIMED_FRAMES], key, times, origin)
-    groups = replay(survey, groups)
+    groups = itertools.chain(survey, groups)
     if key.kind == "number":
         groups = mend_numbers(groups, origin)
     frames: Iterator[Frame] = (
@@ -80,18 +73,7 @@ def read_table(
     )
     if clock is not None:
         frames = mend_times(frames, origin)
-    yield from to_our_axes(frames, origin) if columns.ros and not mounted else frames
-
-
-def _survey(groups: Iterator[Group]) -> list[Group]:
-    survey, points = [], 0
-    fewest, most = _SURVEY_FRAMES
-    for group in itertools.islice(groups, most):
-        survey.append(group)
-        points += len(group.cloud)
-        if points >= (_SURVEY_POINTS if len(survey) >= fewest else _SURVEY_MOST_POINTS):
-            break
-    return survey
+    yield from to_our_axes(frames, origin) if columns.ros and not mount.turns_axes else frames
 
 
 def _converter(columns: Columns, head: Floats, origin: object) -> Callable[[Floats], Floats]:
@@ -99,7 +81,7 @@ def _converter(columns: Columns, head: Floats, origin: object) -> Callable[[Floa
     scales = np.array([(column and column.scale) or 1.0 for column in columns.values])
     if columns.spherical:
         angles = [i for i in (1, 2) if (column := columns.values[i]) and column.scale is None]
-        scales[angles] = sanity.radians_per_unit(head[:, angles], origin)
+        scales[angles] = sanity.radians_per_unit(head[~is_padding(head)][:, angles], origin)
 
     def convert(values: Floats) -> Floats:
         with np.errstate(all="ignore"):

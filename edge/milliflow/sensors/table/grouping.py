@@ -13,7 +13,7 @@ from milliflow.errors import InputError
 from milliflow.frames import MAX_POINTS
 from milliflow.sensors.table.cells import ABSENT, is_clock_text, parse_number, parse_time
 from milliflow.sensors.table.columns import Column
-from milliflow.sensors.table.rows import Rows
+from milliflow.sensors.table.rows import Rows, is_padding
 
 _LARGEST_NUMBER = 2**53
 
@@ -59,7 +59,7 @@ class FrameKey:
             text = str(cell).strip()
             # A blank continues the frame above, as in a sheet with merged cells.
             if text.lower() in ABSENT:
-                if self._last is None and not np.isnan(rows.values[row, :3]).all():
+                if self._last is None and not is_padding(rows.values[[row]]).all():
                     raise rows.bad_cell(row, self.column, "a frame's number or time")
                 continue
             key = self._value(text, rows, row)
@@ -91,8 +91,7 @@ def group_rows(
     current: tuple[int | None, list[str]] | None = None
     parts: list[Floats] = []
     for rows in blocks:
-        absent = np.isnan(rows.values[:, :3])
-        is_point = ~(absent[:, 0] & absent[:, 1] & absent[:, 2])
+        is_point = ~is_padding(rows.values)
         cloud = convert(rows.values if is_point.all() else rows.values[is_point])
         points_before: Ints = np.cumsum(is_point) - is_point
         begin = 0
@@ -101,23 +100,17 @@ def group_rows(
             end: int = points_before.item(row)
             if current is not None:
                 points = np.concatenate([*parts, cloud[begin:end]]) if parts else cloud[begin:end]
-                if len(points) > MAX_POINTS:
-                    raise _too_large(rows, max(row - 1, 0), key)
                 yield Group(*current, points)
             current, parts, begin = (number, [str(cells[row]).strip() for cells in stamps]), [], end
         if begin < len(cloud) or not parts:
             parts.append(cloud[begin:])
             if sum(map(len, parts)) > MAX_POINTS:
-                raise _too_large(rows, -1, key)
+                raise InputError(
+                    f"{rows.place} {rows.lines[-1]}: a frame has more than {MAX_POINTS:,} points, "
+                    f"which is the limit. Check that {key.column.name!r} changes with each frame"
+                )
     if current is not None:
         yield Group(*current, np.concatenate(parts))
-
-
-def _too_large(rows: Rows, row: int, key: FrameKey) -> InputError:
-    return InputError(
-        f"{rows.place} {rows.lines[row]}: a frame has more than {MAX_POINTS:,} points, which is "
-        f"the limit. Check that {key.column.name!r} changes with each frame"
-    )
 
 
 def comparable(cell: object) -> float | str:

@@ -1,6 +1,6 @@
 """A block of a table's rows, which is what every reader of a table produces."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -26,7 +26,7 @@ class Rows:
     """Consecutive rows, each of which is one point or stands for an empty frame."""
 
     values: Floats
-    """(rows, 5), as `Columns.values`, in the file's units. NaN throughout is no point."""
+    """(rows, 5), as `Columns.values`, in the file's units. Padding is no point."""
     labels: dict[int, NDArray[Any]]
     """(rows,) cells of each of `Columns.labels`, by its position: text or numbers."""
     lines: Ints
@@ -43,13 +43,6 @@ def bad_cell(place: str, text: str, name: str, wanted: str) -> InputError:
     return InputError(f"{place}: {text[:40]!r} under {name!r} is not {wanted}. Mend or delete it")
 
 
-def empty_frame(number: str, columns: Columns, origin: object) -> Rows:
-    """The row that stands for a file with no points, in a folder with a file for each frame."""
-    labels = {column.position: np.array([""], object) for column in columns.labels}
-    labels[ORDINAL.position] = np.array([number], object)
-    return Rows(np.full((1, 5), np.nan), labels, np.ones(1, int), f"{origin}, line")
-
-
 def spread(numbers: Floats, columns: Columns) -> Floats:
     """From (rows, the value columns that are present) to (rows, 5)."""
     if all(columns.values):
@@ -59,22 +52,17 @@ def spread(numbers: Floats, columns: Columns) -> Floats:
     return values
 
 
-def blank_padding(values: Floats) -> Floats:
-    """Mark as no point each row of `values`, (rows, 5), that is padding."""
-    values[is_padding(values)] = np.nan
-    return values
-
-
 def is_padding(values: Floats) -> Bools:
     """(rows,): where the three coordinates are one filler, such as 0, NaN, -1 or 9999."""
     x, y, z = values[:, :3].T
     same = ((x == y) | np.isnan(y)) & ((x == z) | np.isnan(z))
-    return np.asarray((same & ((x <= 0) | (x >= _FAR_M))) | np.isnan(values[:, :3]).all(1))
+    return np.asarray(same & ~((x > 0) & (x < _FAR_M)))
 
 
-def replay(head: list[_Item], rest: Iterator[_Item]) -> Iterator[_Item]:
-    """The items that were looked at first, which are let go one by one, and then the rest."""
-    head.reverse()
-    while head:
-        yield head.pop()
-    yield from rest
+def take(items: Iterator[_Item], size: Callable[[_Item], float], total: float) -> list[_Item]:
+    """The next items, up to the one that brings their sizes to `total`."""
+    taken = []
+    while total > 0 and (item := next(items, None)):
+        taken.append(item)
+        total -= size(item)
+    return taken
