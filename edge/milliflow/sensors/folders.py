@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shlex
 from collections import defaultdict
 from decimal import Decimal
 from pathlib import Path
@@ -14,7 +15,10 @@ from milliflow.sensors.table.cells import YEAR_FIRST
 MAX_FILES = 500_000
 
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
-_NOT_POINTS = ".cfg .md .png .jpg .jpeg .mp4 .avi .pdf .py .ipynb .m .yaml .toml .xml .zip"
+_NOT_POINTS = re.compile(
+    r"(?i)[.~].*|__macosx|(readme|licen[cs]e|notes?)([-_ ][^.]*)?(\.txt)?|index\.csv|thumbs\.db"
+    r"|.*\.(cfg|md|png|jpe?g|mp4|mov|avi|pdf|py|ipynb|m|ya?ml|toml|ini|xml|zip|jsonl|html)"
+)
 
 
 class Files(NamedTuple):
@@ -34,31 +38,49 @@ class Files(NamedTuple):
         return self.parts[0] != self.path
 
 
-def numbered_files(folder: Path) -> Files:
-    """The one series of files in `folder` whose names differ only in their numbers."""
+def list_folder(folder: Path) -> tuple[list[str], list[str]]:
+    """The names of the files that may hold points, and of the subfolders."""
+    with os.scandir(folder) as listing:
+        entries = list(itertools.islice(listing, MAX_FILES + 1))
+    if len(entries) > MAX_FILES:
+        raise InputError(f"{folder} holds more than {MAX_FILES:,} files, the limit")
+    entries = [entry for entry in entries if not _NOT_POINTS.fullmatch(entry.name)]
+    return [e.name for e in entries if e.is_file()], [e.name for e in entries if e.is_dir()]
+
+
+def without_later_parts(paths: list[Path]) -> list[Path]:
+    """Leave out the files of a rotated recording that replay reads on into from an earlier one."""
+    later: set[Path] = set()
+    # The first part's name has no number, so it is the shortest.
+    for path in sorted((p for p in paths if p.suffix == ".mcap"), key=lambda p: (len(p.name), p)):
+        from milliflow.recording.series import rest_of_run
+
+        later.update([] if path in later else rest_of_run(path))
+    return [path for path in paths if path not in later]
+
+
+def not_one_stream(folder: Path, cause: str) -> InputError:
+    return InputError(
+        f"{folder} is not one recording: {cause}. Name one file, or process them one by one with "
+        f"`milliflow run {shlex.quote(str(folder))} --each --out FOLDER`"
+    )
+
+
+def numbered_files(folder: Path, names: list[str]) -> Files:
+    """The one series among the `names` in `folder` that differ only in their numbers."""
     names_from_pattern = defaultdict(list)
-    with os.scandir(folder) as entries:
-        for count, entry in enumerate(entries):
-            if count == MAX_FILES:
-                raise InputError(f"{folder} holds more than {MAX_FILES:,} files, the limit")
-            stem, suffix = os.path.splitext(entry.name)  # noqa: PTH122 (Path is slow in bulk.)
-            wanted = entry.name[0] != "." and suffix.lower() not in _NOT_POINTS.split()
-            if wanted and _NUMBER.search(stem) and entry.is_file():
-                pattern = _NUMBER.sub("N", stem) + suffix.lower()
-                names_from_pattern[pattern].append((_NUMBER.findall(stem), entry.name))
-    # A lone file beside a series, such as notes_2024.txt, is not part of the recording.
-    patterns = [pattern for pattern, names in names_from_pattern.items() if len(names) > 1]
-    patterns = patterns or list(names_from_pattern)
+    for name in names:
+        stem, suffix = os.path.splitext(name)  # noqa: PTH122 (Path is slow in bulk.)
+        if numbers := _NUMBER.findall(stem):
+            names_from_pattern[_NUMBER.sub("N", stem) + suffix.lower()].append((numbers, name))
+    # A lone file beside a series, such as labels_2024.txt, is not part of the recording.
+    patterns = [p for p, series in names_from_pattern.items() if len(series) > 1 or len(names) == 1]
     if not patterns:
-        raise InputError(
-            f"{folder} is neither a ROS 2 bag nor a folder of numbered files, such as 1.csv and "
-            "2.csv. Name a file in it"
-        )
+        cause = "it is neither a ROS 2 bag nor a folder of numbered files, such as 1.csv and 2.csv"
+        raise not_one_stream(folder, cause)
     if len(patterns) > 1:
-        raise InputError(
-            f"{folder} holds more than one series of numbered files: "
-            f"{', '.join(sorted(patterns)[:5])}. Name one file, or give each series its own folder"
-        )
+        listed = ", ".join(sorted(patterns)[:5])
+        raise not_one_stream(folder, f"it holds more than one series of numbered files: {listed}")
     series = sorted(names_from_pattern[patterns[0]], key=lambda item: list(map(Decimal, item[0])))
     names = [name for _, name in series]
     return Files(folder, [folder / name for name in names], _numbers(series))

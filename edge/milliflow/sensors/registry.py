@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 from milliflow.config import Config
 from milliflow.errors import InputError
-from milliflow.sensors.folders import Files, numbered_files
+from milliflow.sensors.continuity import find_break
+from milliflow.sensors.folders import (
+    Files,
+    list_folder,
+    not_one_stream,
+    numbered_files,
+    without_later_parts,
+)
 from milliflow.sensors.freeze import freezes_as_faults
 from milliflow.sensors.source import Readings, Source, timed
 from milliflow.sensors.ti.cfg import Cfg
@@ -76,14 +83,15 @@ def _open(name: str | Path, config: Config, *, wait: bool) -> Source:
     return _open_file(Path(name), config)
 
 
+_Reader = Callable[[Files, Config], Source]
+
+
 class _Format(NamedTuple):
     signature: bytes
     """A regular expression to search for in a file's first bytes."""
     suffixes: tuple[str, ...]
     """Those that stand for the format even where the signature is missing."""
-    open: Callable[[Files, Config], Source]
-    joins_files: bool = True
-    """Whether a folder of such files is read as one stream."""
+    open: _Reader
 
 
 def _open_file(path: Path, config: Config) -> Source:
@@ -93,26 +101,59 @@ def _open_file(path: Path, config: Config) -> Source:
         return _open_bag(Files.single(path), config)
     if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    files = numbered_files(path) if path.is_dir() else Files.single(path)
+    if not path.is_dir():
+        return _open_files(Files.single(path), config)
+    names, _ = list_folder(path)
+    if names and all(name.endswith(".mcap") for name in names):
+        first, *others = without_later_parts([path / name for name in names])
+        if not others:
+            return _open_files(Files.single(first), config)
+    files = numbered_files(path, names)
+    if cause := why_separate(files, config):
+        raise not_one_stream(path, cause)
+    return _open_files(files, config)
+
+
+def why_separate(files: Files, config: Config) -> str | None:
+    """Why a folder's numbered files are separate recordings. None if they are one stream."""
+    open_files, first = _choose_reader(files)
+    if open_files in (_open_mcap, _open_bag) or (open_files is _open_npz and _holds_sweeps(first)):
+        return f"{first.name} is a whole recording"
+    return find_break(
+        files.parts,
+        lambda path: open_files(Files.single(path), config),
+        from_ti_visualiser=open_files in (_open_capture, _open_replay),
+    )
+
+
+def _open_files(files: Files, config: Config) -> Source:
+    open_files, _ = _choose_reader(files)
+    return open_files(files, config)
+
+
+def _choose_reader(files: Files) -> tuple[_Reader, Path]:
+    """The reader for the first file that is not empty, and that file."""
     first = next((part for part in files.parts if part.stat().st_size), files.parts[0])
     with first.open("rb") as file:
         start = file.read(_START_BYTES)
-    for signature, suffixes, open_files, joins_files in _FORMATS:
+    for signature, suffixes, open_files in _FORMATS:
         if first.suffix.lower() in suffixes or re.search(signature, start):
-            if files.is_folder and not joins_files:
-                raise InputError(f"{path} holds separate recordings. Name one, such as {first}")
-            return open_files(files, config)
+            return open_files, first
     if first.suffix.lower() in (".dat", ".bin") and b"\0" in start:
-        return _open_capture(files, config)  # Its first packet may come later.
+        return _open_capture, first  # Its first packet may come later.
     for signature, what, remedy in _REFUSALS:
         if re.match(signature, start):
             raise InputError(f"{first} is {what}. {remedy}")
-    from milliflow.sensors.csv.reader import read_csv
-
-    return _timed_by_cfg(Source(None, read_csv(files, config)), config)
+    return _open_csv, first
 
 
 # Each reader is imported only when it is needed, since some are slow to load or need an extra.
+
+
+def _open_csv(files: Files, config: Config) -> Source:
+    from milliflow.sensors.csv.reader import read_csv
+
+    return _timed_by_cfg(Source(None, read_csv(files, config)), config)
 
 
 def _open_mcap(files: Files, config: Config) -> Source:
@@ -140,13 +181,17 @@ def _open_matlab(files: Files, config: Config) -> Source:
     return Source("ti", (frame for part in files.parts for frame in read_mars(part)))
 
 
-def _open_npz(files: Files, config: Config) -> Source:
-    from milliflow.sensors.sweep_file import holds_sweeps, read_sweeps
+def _holds_sweeps(path: Path) -> bool:
+    from milliflow.sensors.sweep_file import holds_sweeps
 
-    if not holds_sweeps(files.parts[0]):
+    return holds_sweeps(path)
+
+
+def _open_npz(files: Files, config: Config) -> Source:
+    from milliflow.sensors.sweep_file import read_sweeps
+
+    if not _holds_sweeps(files.parts[0]):
         return _open_arrays(files, config)
-    if files.is_folder:
-        raise InputError(f"{files.path} holds separate sweep files. Name one")
     return Source("vayyar", read_sweeps(files.path))
 
 
@@ -176,8 +221,8 @@ def _open_echo(files: Files, config: Config) -> Source:
 
 
 _FORMATS = (
-    _Format(rb"\A\x89MCAP", (".mcap",), _open_mcap, joins_files=False),
-    _Format(rb"\A(?:#ROSBAG|SQLite format 3)", (".bag", ".db3"), _open_bag, joins_files=False),
+    _Format(rb"\A\x89MCAP", (".mcap",), _open_mcap),
+    _Format(rb"\A(?:#ROSBAG|SQLite format 3)", (".bag", ".db3"), _open_bag),
     _Format(rb"\AMATLAB \d", (".mat",), _open_matlab),
     _Format(rb"(?s)\APK\x03\x04.{26}[\w./]{1,200}\.npy", (".npz",), _open_npz),
     _Format(rb"\A\x93NUMPY", (".npy",), _open_arrays),

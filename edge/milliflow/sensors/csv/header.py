@@ -90,11 +90,11 @@ def find_header(lines: list[str], path: Path) -> Header:
             f"{path} has no header that names the x, y and z columns in its first {TITLE_LINES} "
             "lines. Name its columns in order, as in --columns frame,x,y,z,doppler,intensity"
         )
-    names, _, number, _ = best[1]
-    is_repeated = any(line.startswith(names[0]) for line in lines[number:])
-    if is_repeated and sum("." in name and _is_value(name) for name in names) >= 3:
-        raise InputError(f"{path}, line {number}: it has names among its values. {_WRITE_ROWS}")
-    return _with_units(best[1], lines)
+    header = best[1]
+    is_repeated = any(line.startswith(header.names[0]) for line in lines[header.lines :])
+    if is_repeated and sum("." in name and _is_value(name) for name in header.names) >= 3:
+        raise InputError(f"{path}, line {header.lines} has names among its values. {_WRITE_ROWS}")
+    return _with_units(header, lines)
 
 
 def first_row(lines: list[str], names: Sequence[str], path: Path) -> Header:

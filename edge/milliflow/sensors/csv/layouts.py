@@ -169,7 +169,7 @@ def _numbered_columns(header: Header, path: Path) -> Layout | None:
     ends = sorted(min(each.values()) for each in sets)
 
     def cloud(cells: Cells, row: int, _: str) -> Floats:
-        return cells.numbers[row].reshape(len(slots), -1)
+        return np.reshape(cells.numbers[row], (len(slots), -1))
 
     numeric, labels = [i for slot in slots for i in slot], [c.position for c in columns.labels]
     return Layout(columns, RowParser(header, numeric, labels, ends=ends), cloud)

@@ -85,7 +85,7 @@ def read_lines(path: Path) -> Generator[Lines, None, None]:
 def _json_lines(path: Path) -> Lines:
     """A JSON list of objects as a header, and a line with each object's values between tabs."""
     objects = [entry if isinstance(entry, dict) else {} for entry in load_json(path)]
-    names = list(max(objects, key=len))
+    names = max(map(list, objects), key=len)
     rows = itertools.chain([names], (map(entry.get, names) for entry in objects))
     texts = ["\t".join(re.sub(r'[\t"]', " ", str(cell)) for cell in row) for row in rows]
     return Lines(path, 0, texts, unfinished=False)

@@ -109,8 +109,8 @@ def _usb_devices() -> dict[tuple[object, ...], list[str]]:
         # A location ends in the interface's number on Linux. Elsewhere the description tells.
         return not _COMMAND_PORT.search(port.description), port.location or "", port.device
 
-    devices = defaultdict(list)
+    devices: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for port in sorted((p for p in list_ports.comports() if p.vid is not None), key=order):
         socket = (port.location or "").split(":")[0]
         devices[port.vid, port.pid, port.serial_number, socket].append(port.device)
-    return dict(devices)
+    return devices
