@@ -273,7 +273,7 @@ def test_a_last_line_with_no_newline_is_reported(read, caplog, last, count, warn
 
 
 def test_a_row_of_units_is_applied(read):
-    [frame] = read("frame,x,y,z\n,mm,cm,m\n1,250,150,0.5\n")
+    [frame] = read("frame,x (mm),y,z\n,mm,cm,m\n1,250,150,0.5\n")
     assert frame.xyz.tolist() == [[0.25, 1.5, 0.5]]
 
 

@@ -134,7 +134,7 @@ def _with_units(header: Header, lines: list[str]) -> Header:
     units = [cell.strip(" ()[]") for cell in split(below, header.delimiter)]
     units = [unit if unit.lower() not in ABSENT else "" for unit in units]
     pairs = itertools.zip_longest(header.names, units[: len(header.names)], fillvalue="")
-    names = [f"{name} ({unit})" if unit else name for name, unit in pairs]
+    names = [f"{name.split(' (')[0]} ({unit})" if unit else name for name, unit in pairs]
     found = columns_by_role([without_number(name)[0] for name in names])
     has_units = any(column.scale for columns in found.values() for column in columns)
     if has_units and any(units) and not any(_is_value(unit) for unit in units if unit):
