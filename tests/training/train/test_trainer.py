@@ -105,8 +105,6 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_classes(cli, tmp_path):
     rows, old = tuned.groups["best"]["activity_head.weight"], parent.manifest
     assert (rows[-1] - rows[old.classes.index("unknown")]).abs().max() < 0.01
     assert tuned.progress.recipe.loss.absent_classes == 0
-    naming = tuned.groups["best"]["naming"].tolist()
-    assert naming[0] == pytest.approx(old.naming.thresholds[old.classes[0]])
 
 
 def test_a_recipe_can_drop_the_classes_of_its_parent(cli, tmp_path):
@@ -115,15 +113,18 @@ def test_a_recipe_can_drop_the_classes_of_its_parent(cli, tmp_path):
         f"""name = "own"
         inherit_classes = false
         data = [{{ path = "{(tmp_path / "data").as_posix()}" }}]
-        simulation = {{ classes = ["walk"] }}
+        simulation = {{ classes = ["left_front_lunge"] }}
         schedule = {{ steps = 1, clips = 2, checkpoint_steps = 2 }}"""
     )
     assert cli("train", tmp_path / "own.toml", "--from", "ti", "--out", tmp_path / "run")[0] == 0
     parent, tuned = Bundle.open("ti"), Checkpoint.load(tmp_path / "run")
-    assert tuned.progress.classes == (*exercise.CLASSES, "walk")
+    assert tuned.progress.classes == (*exercise.CLASSES, "left_front_lunge")
     before = load_file(parent.folder / WEIGHTS)["activity_head.weight"]
-    walk = before[parent.manifest.classes.index("walk")]
-    assert (tuned.groups["best"]["activity_head.weight"][-1] - walk).abs().max() < 0.01
+    lunge = before[parent.manifest.classes.index("left_front_lunge")]
+    # Validation has no frame of it, so it keeps its threshold too.
+    threshold = parent.manifest.naming.thresholds["left_front_lunge"]
+    assert tuned.groups["best"]["naming"][2] == pytest.approx(threshold)
+    assert (tuned.groups["best"]["activity_head.weight"][-1] - lunge).abs().max() < 0.01
 
 
 def test_a_network_that_does_not_fit_the_bundle_is_refused(cli, tmp_path):

@@ -30,6 +30,7 @@ BLEND_S = 0.6
 """How long one segment takes to blend into the next. A new activity is unlabelled meanwhile."""
 _NOT_EXERCISES = ("unknown", "walk", "run")
 _CAPTURED_CHANCE = {"walk": 1.0, "run": 1.0, "everyday": 0.9}
+_FROM_BED_SHARE = 0.12  # Of the falls in a mix.
 _HELD = {"still": "stand", "sit": "sit"}
 
 
@@ -128,7 +129,9 @@ class MotionLibrary:
         def plan() -> Iterator[tuple[str, float]]:
             while True:
                 chosen = kind or KINDS[rng.choice(len(KINDS), p=self._chances)]
-                if chosen == "fall" or chosen in ("lookalike", *LOOKALIKES):
+                if kind is None and chosen == "fall" and rng.random() < _FROM_BED_SHARE:
+                    yield "fall_from_bed", rng.uniform(1.0, 4.0)
+                elif chosen == "fall" or chosen in ("lookalike", *LOOKALIKES):
                     lead_in = self._choose(("walk", "walk", "still", "everyday"), rng)
                     yield lead_in, rng.uniform(0.7, np.clip(seconds / 3, 1.0, 4.0))
                     yield chosen, rng.uniform(1.0, np.clip(seconds / 2, 3.0, 20.0))
@@ -197,7 +200,7 @@ class MotionLibrary:
         if captured and captured.has(kind) and rng.random() < _CAPTURED_CHANCE.get(kind, 0.2):
             return captured.draw(kind, build, seconds, previous, rng)
         repeated_sitting = kind == "sit" and "sit" in self.classes and rng.random() < 0.5
-        if kind in (*_HELD, "fall", *LOOKALIKES) and not repeated_sitting:
+        if kind in (*_HELD, "fall", "fall_from_bed", *LOOKALIKES) and not repeated_sitting:
             return self._transition(_HELD.get(kind, kind), build, seconds, previous, rng)
         seconds = max(seconds, 2.0)
         scripted = kind in EXERCISES or kind in _CAPTURED_CHANCE

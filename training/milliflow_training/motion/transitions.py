@@ -62,9 +62,12 @@ class Transitions:
             self._fidget(self._hold_s)
 
     def sit(self) -> None:
-        self._sit_down(self._seconds(1.1, 2.4))
-        self._stay_seated()
-        self._stand_up_from_seat()
+        for _ in range(turns := int(self._rng.choice((1, 1, 2, 3)))):
+            self._sit_down(self._seconds(0.8, 2.2))
+            self._stay_seated(1 / turns**2)
+            self._stand_up_from_seat()
+            self._keys.activity = self._labels.like("sit", "stand_still")
+            self._keys.hold(self._uniform(0.3, 2.0) * (turns > 1))
 
     def sit_hard(self) -> None:
         """Drop onto a chair or a low sofa, and slump back."""
@@ -73,16 +76,28 @@ class Transitions:
         self._stand_up_from_seat()
 
     def lie_on_bed(self) -> None:
-        keys = self._keys
-        self._sit_down(self._seconds(0.9, 2.0))
-        keys.hold(self._uniform(0.1, 1.5))
-        seated, towards = keys.latest, self._rng.choice([-1, 1]) * self._uniform(1.2, 1.8)
-        lying = self._lying(towards if self._chance(0.8) else math.pi, self._uniform(-1.6, 1.6))
-        keys.activity = self._labels.unknown
-        keys.move(lying, self._seconds(1.3, 3.0))
+        seated = self._lie_down_on_bed()
         self._stay_down(self._hold_s)
-        keys.move(seated, self._seconds(1.3, 2.5))
+        self._keys.move(seated, self._seconds(1.3, 2.5))
         self._stand_up_from_seat()
+
+    def fall_from_bed(self) -> None:
+        """Roll over the edge."""
+        keys = self._keys
+        self._lie_down_on_bed()
+        self._stay_down(self._uniform(0.5, 2.0))
+        spine = keys.latest[_SPINE]
+        towards, roll = math.atan2(spine[0], -spine[1]), self._uniform(-1.6, 1.6)
+        keys.move(self._lying(towards, roll), self._seconds(0.6, 1.4), keyframes.SPEED_UP)
+        self._slide_m = self._uniform(0.6, 0.9) * np.array(
+            [math.cos(keys.heading_rad), math.sin(keys.heading_rad)]
+        )
+        keys.seated, keys.seat_m = False, 0.0
+        landed = self._lying(towards, roll + self._rng.choice([-1, 1]) * self._uniform(0.5, 1.5))
+        keys.move(landed, self._uniform(0.45, 0.9), keyframes.SPEED_UP, falling=True)
+        keys.move(self._stirred(landed), self._uniform(0.3, 0.9), keyframes.SLOW_DOWN)
+        self._stay_down(self._hold_s)
+        self._get_up()
 
     def lie_on_floor(self) -> None:
         """Go down on purpose, by way of a crouch."""
@@ -194,14 +209,25 @@ class Transitions:
         self._stay_down(self._hold_s)
         self._get_up()
 
+    def _lie_down_on_bed(self) -> Floats:
+        """By way of sitting on its edge. Gives that seated pose."""
+        keys = self._keys
+        self._sit_down(self._seconds(0.9, 2.0))
+        keys.hold(self._uniform(0.1, 1.5))
+        seated, towards = keys.latest, self._rng.choice([-1, 1]) * self._uniform(1.2, 1.8)
+        lying = self._lying(towards if self._chance(0.8) else math.pi, self._uniform(-1.6, 1.6))
+        keys.activity = self._labels.unknown
+        keys.move(lying, self._seconds(1.3, 3.0))
+        return seated
+
     def _sit_down(self, seconds: float, *, hard: bool = False) -> None:
         keys, shin = self._keys, self._uniform(-0.35, 0.5)
-        thigh = self._uniform(1.4, 1.85) if hard else self._uniform(1.2, 1.65)
+        thigh = self._uniform(1.4, 1.85) if hard else self._uniform(1.1, 1.65)
         leg = (thigh, shin, self._uniform(0.03, 0.3))
         other = (thigh, shin + self._uniform(0, 0.4), leg[2])
         keys.activity, keys.seated = self._labels.like(*_LOW_EXERCISES), True
         bent = (0.7 * thigh, min(shin, 0) - 0.15, leg[2])
-        lean = self._uniform(0.1, 0.4) if hard else self._uniform(0.35, 0.8)
+        lean = self._uniform(0.1, 0.4) if hard else self._uniform(0.15, 0.8)
         keys.move(pose(lean, self._arms(), (bent, bent)), 0.55 * seconds, (0.0, 1.3))
         size = self._build.length_m
         keys.seat_m = size["shin"] * math.cos(shin) + size["thigh"] * math.cos(thigh) - 0.04
@@ -209,17 +235,17 @@ class Transitions:
         seated = pose(lean, self._arms(), self._either_way(leg, other))
         keys.move(seated, 0.45 * seconds, (1.0, 0.5 if hard else 0.0))
 
-    def _stay_seated(self) -> None:
+    def _stay_seated(self, share: float = 1.0) -> None:
         self._keys.activity = self._labels.like("sit")
-        self._fidget(self._hold_s)
+        self._fidget(share * self._hold_s)
 
     def _stand_up_from_seat(self) -> None:
         keys, leg = self._keys, (1.3, -0.3, 0.1)
         keys.activity = self._labels.like(*_LOW_EXERCISES)
-        rising = pose(self._uniform(0.4, 0.9), self._arms(), (leg, leg))
-        keys.move(rising, self._seconds(0.5, 1.1), (0.0, 0.8))
+        rising = pose(self._uniform(0.2, 0.9), self._arms(), (leg, leg))
+        keys.move(rising, self._seconds(0.35, 1.1), (0.0, 0.8))
         keys.seat_m = 0.0
-        keys.move(self._standing(), self._seconds(0.6, 1.3), (0.8, 0.0))
+        keys.move(self._standing(), self._seconds(0.45, 1.3), (0.8, 0.0))
         keys.seated = False
 
     def _go_down(self, *, quick: bool = False, kneeling: bool = True) -> None:

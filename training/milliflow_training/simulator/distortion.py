@@ -82,14 +82,20 @@ def _miscalibrated(points: Floats, radar: Radar, rng: Generator) -> Floats:
     if rng.random() < 0.3:  # Short detours, as by the floor, smear a body in range.
         detour_m = rng.exponential(log_uniform(rng, 0.03, 0.3), count)
         range_m = range_m + detour_m * (rng.random(count) < rng.random())
-    if rng.random() < 0.3 and radar.has_elevation and not radar.is_overhead:
-        up = up * log_uniform(rng, 0.55, 1.3) + rng.normal(0, 0.04)  # An uncalibrated array.
+    if rng.random() < 0.4 and radar.has_elevation and not radar.is_overhead:
+        up = up * log_uniform(rng, 0.45, 1.3) + rng.normal(0, 0.04)  # An uncalibrated array.
     if rng.random() < 0.2:
         right = right + rng.normal(0, log_uniform(rng, 0.01, 0.07), count)
     ahead = np.sqrt(np.maximum(1 - right**2 - up**2, 0)) * has_angles
     points[:, :3] = np.column_stack([right, ahead, up]) * range_m[:, None]
     if rng.random() < 0.25:  # The stated frame rate or Doppler step is wrong.
         points[:, DOPPLER] *= log_uniform(rng, 0.65, 1.6)
+    if rng.random() < (0.6 if radar.dense else 0.1):
+        # Tracking firmware takes the peak of a cell's Doppler spectrum, which may be only noise.
+        slow = np.abs(points[:, DOPPLER]) < 0.3
+        wrong = rng.random(count) < log_uniform(rng, 0.002, 0.12) * np.where(slow, 1, 0.3)
+        steps = rng.integers(-radar.doppler_bins // 2, radar.doppler_bins // 2, wrong.sum())
+        points[wrong, DOPPLER] = steps * radar.doppler_step_mps
     if rng.random() < 0.3:
         scatter = rng.lognormal(0, rng.uniform(0, 1.5), count)
         points[:, POINT_POWER] = 1 + (points[:, POINT_POWER] - 1).clip(min=0) * scatter

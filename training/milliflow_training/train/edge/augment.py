@@ -46,6 +46,9 @@ def augment(clip: Clip, settings: Augment, rng: Generator) -> None:
     if happens(settings.coarse_doppler):
         unit, gain = rng.uniform((0.05, 0.75), (0.7, 1.25))
         clip.cloud[:, DOPPLER] = (clip.cloud[:, DOPPLER] * gain / unit).round() * unit
+    if settings.wrong_doppler and happens(settings.wrong_doppler):
+        wrong = rng.random(len(clip.cloud)) < 0.1 * rng.random() ** 2
+        clip.cloud[wrong, DOPPLER] += rng.uniform(-1, 1, wrong.sum()) * rng.uniform(2, 5)
     if happens(settings.drop_frames):
         clip.keep_frames(np.r_[True, rng.random(len(clip) - 1) > rng.uniform(0, 0.15)])
     if happens(settings.hide_doppler):
@@ -61,13 +64,13 @@ def freeze(clip: Clip, resting: Bools, rng: Generator) -> None:
     `resting`, (classes,), has the activities that the frames then show.
     """
     start = int(rng.integers(len(clip))) * (rng.random() < 0.6)
-    window = rng.integers(2, 12)
+    window = rng.integers(1, 5)
     held = clip.cloud[(clip.frame >= start) & (clip.frame < start + window)]
     if rng.random() < 0.5:  # Or else limbs that were moving are seen at rest too.
         held = held[~(np.abs(held[:, DOPPLER]) > 0)]
     counts = rng.poisson(len(held) / window * rng.uniform(0.2, 1.2), len(clip) - start)
     cloud = held[rng.integers(max(len(held), 1), size=counts.sum())]
-    cloud[:, :3] += rng.normal(0, rng.uniform(0, (0.05, 0.03, 0.12)), (len(cloud), 3))
+    cloud[:, :3] += rng.normal(0, rng.uniform(0, (0.05, 0.03, 0.08)), (len(cloud), 3))
     # Firmware that removes static echoes reports breathing in the bins beside zero.
     slowest_mps = rng.uniform(0.03, 0.15) * (rng.random() < 0.4)
     signs = rng.choice((-1, 1), len(cloud)) * (rng.random(len(cloud)) < rng.uniform(0, 1.5))

@@ -89,13 +89,14 @@ class Augment(Strict):
     """Trade outlying points with someone who stands close by."""
     coarse_doppler: Chance = 0.0
     """Scale Doppler by up to a quarter, and round it to steps of up to 0.7 m/s."""
+    wrong_doppler: Chance = 0.0
+    """Give up to a tenth of the points a random Doppler, as tracking firmware does."""
     drop_static: Chance = 0.0
     """Lose the points that have no Doppler speed, as under a radar's own clutter removal."""
     add_static: Chance = 0.0
     """Gain such points on the body."""
     freeze: Chance = 0.0
-    """Hold one pose from some frame on. Without it, a real and nearly still body is known only
-    from the exercise with the least Doppler."""
+    """Hold one pose from some frame on, since every recorded person is doing something."""
     hide_doppler: Chance = 0.1
     hide_intensity: Chance = 0.1
     hide_elevation: Chance = 0.03
