@@ -1,13 +1,17 @@
 """Frames in, results out. There is no I/O and no clock here."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from milliflow.body.bodies import Bodies, BodyOutputs
+import numpy as np
+
+from milliflow.body.bodies import Bodies
+from milliflow.body.skeleton import PARTS
 from milliflow.bundle import Bundle
-from milliflow.config import Config
+from milliflow.config import Config, Mount
 from milliflow.engines import open_engine
 from milliflow.engines.engine import Engine
 from milliflow.frames import Frame
@@ -15,16 +19,20 @@ from milliflow.inference.batch import BatchedInference, engine_batches
 from milliflow.inference.features import MAX_STEP_S
 from milliflow.inference.inputs import TrackedFrame, select_points
 from milliflow.inference.network import Estimate
+from milliflow.preprocess import ego_motion
 from milliflow.preprocess.front_end import FrontEnd, InputCounts
 from milliflow.preprocess.merging import Merged
-from milliflow.results import Event, Person, Result, State
-from milliflow.room.events import EventLog
-from milliflow.room.zones import Zones
-from milliflow.tracking import ego_motion
+from milliflow.results import Result, State
+from milliflow.room.room import Room, RoomOutputs
+from milliflow.room.state import RoomState
 from milliflow.tracking.detector import Detector, DetectorModel
+from milliflow.tracking.kalman_tracker import KalmanTracker
 from milliflow.tracking.tracker import Tracker
 from milliflow.tracking.whole_scene import WholeScene
 
+logger = logging.getLogger(__name__)
+
+_PART_NAMES = np.array(PARTS, dtype=object)
 STAGES = ("points", "people", "features", "network")
 
 
@@ -40,9 +48,17 @@ class Pipeline:
     """The stateful chain from a radar's points to flow, body parts, people and activity."""
 
     def __init__(
-        self, bundle: Bundle, engines: Sequence[Engine], detector: DetectorModel, config: Config
+        self,
+        bundle: Bundle,
+        engines: Sequence[Engine],
+        detector: DetectorModel,
+        config: Config,
+        tracker: Tracker | None = None,
     ) -> None:
-        """`engines` has one for a single person and then, to follow several, batched ones."""
+        """`engines` has one for a single person and then, to follow several, batched ones.
+
+        A `tracker` takes the place of the default one, and gives at most `room.max_people` tracks.
+        """
         self.bundle, self.engines, self.counts = bundle, tuple(engines), Counts()
         self.engine, self.detector = engines[0], detector
         self.on_stage: Callable[[str], None] = lambda _: None
@@ -54,15 +70,21 @@ class Pipeline:
         room = config.room.model_copy(
             update={"max_people": min(config.room.max_people, self.inference.max_people)}
         )
-        self._tracker: Tracker | WholeScene = WholeScene()
-        if not manifest.whole_scene:
-            settings = config.model_copy(update={"room": room})
-            self._tracker = Tracker(Detector(detector.engine, config.mount), settings)
-        self._bodies = Bodies(manifest, config.mount)
-        self._zones, self.events = Zones(room.zones), EventLog()
+        self._config = config.model_copy(update={"room": room})
+        if tracker is None and not manifest.whole_scene:
+            tracker = KalmanTracker(Detector(detector.engine, config.mount), self._config)
+        self._tracker: Tracker = tracker or WholeScene()
+        self._ego_motion = ego_motion.EgoMotion(config.mount.position_m)
+        self._bodies, self.room = Bodies(manifest, config.mount), Room(self._config)
+        self._pose: Mount | None = None
+        """The radar's tilt and height, as the networks have them."""
+        self._blind: str | None = None
+        self._has_found_anybody = False
         self._previous: TrackedFrame | None = None
         """The frame whose result waits for the next frame, which its flow needs."""
-        self._time_s, self._flushed = 0.0, True
+        self._steady_s: float | None = None
+        """The time of the room's latest frame, if the stream may go on from it."""
+        self._flushed = False
 
     @classmethod
     def load(cls, model: str | Path, config: Config | None = None) -> "Pipeline":
@@ -95,32 +117,22 @@ class Pipeline:
 
             # Flow, parts, joints and activity, from the previous frame to this one.
             estimates, step_s = self._infer(previous, current)
-            if previous is None:
-                continue
-
-            # Skeleton, speed, activity and repetitions, filtered over time.
-            bodies = self._bodies.update(previous, estimates, step_s)
-
-            # Zones, and what began or ended.
-            people = self._zones.update(bodies.people)
-            events = self._detect_events(previous, people)
-            result = self._result(previous, step_s, bodies, people, events)
+            if previous is not None:
+                result = self._result(previous, estimates, step_s)
         return result
 
     def flush(self) -> Result | None:
-        """End the stream, and give the last frame's result, which has no flow."""
+        """End the stream, and give the last frame's result, which has no flow.
+
+        The next frame begins another stream in an unknown room, unless `fault` comes first.
+        """
         last, self._previous = self._previous, None
         # A stream too short for one whole merged frame still gives a result.
         if (partial := self._front_end.end_stream(keep_partial=last is None)) is not None:
             last = self._track(partial)
             self._infer(None, last)
         self._flushed = True
-        if last is None:
-            return None
-        estimates, step_s = self._infer(last, None)
-        bodies = self._bodies.update(last, estimates, step_s)
-        people = self._zones.update(bodies.people)
-        return self._result(last, step_s, bodies, people, self._detect_events(last, people))
+        return None if last is None else self._result(last, *self._infer(last, None), last=True)
 
     def fault(self, time_s: float, cause: str) -> Result:
         """Report a dead sensor, which ends every track. Flush first to keep its last frame."""
@@ -128,13 +140,16 @@ class Pipeline:
         self.counts.dropped += self._previous is not None
         self._previous, self._flushed = None, False
         self.inference.clear()
-        falls = self._bodies.falls.open
-        events = self.events.update(time_s, (), "fault", falls=falls)
-        return replace(Result.fault(time_s, cause), events=events, fallen=tuple(falls))
+        return _with_room(Result.fault(time_s, cause), self.room.fault(time_s))
+
+    def restore(self, state: RoomState, outage_s: float = 0.0) -> None:
+        """Before a stream's first frame, go on from an earlier `room.state` of the same mount."""
+        self.room, self._flushed, self._steady_s = Room(self._config, state), False, None
+        self.room.interrupt(outage_s)
 
     def clear_falls(self, person: int | None = None) -> None:
-        """Close one person's open fall, or everyone's. The next result has the `got_up`."""
-        self.events.mark_cleared(self._bodies.falls.clear(person))
+        """Close one person's open incident, or everyone's. The next result has the `got_up`."""
+        self.room.clear_incidents(person)
 
     def close(self) -> None:
         for engine in (*self.engines, self.detector.engine):
@@ -147,22 +162,22 @@ class Pipeline:
         self.close()
 
     def _track(self, merged: Merged) -> TrackedFrame:
-        """Still people stay present across a long gap or `fault()`. `flush()` clears them."""
-        timing = merged.first
-        outage_s, self._time_s = timing.steady_s - self._time_s, timing.steady_s
-        self._tracker.keep(self._bodies.falls.open)
-        if timing.restart and not self._flushed and (outage_s > 0 or self._bodies.falls.open):
-            self._tracker.resume(max(outage_s - merged.step_s, 0.0))
-        elif timing.restart:
+        if self._flushed:
+            self.room.forget(incidents=True)
+            self._flushed, self._steady_s = False, None
+        if self._pose is not self.room.floor.pose:
+            self._pose = self.room.floor.pose
+            self._tracker.level(self._pose)
+            self.inference.level(self._pose)
+        cloud, has_elevation = merged.cloud, self._front_end.has_elevation
+        self._ego_motion.update(cloud, merged.elapsed_s)
+        if merged.first.restart or self._ego_motion.is_moving:
             self._tracker.reset()
-        if timing.restart and self._flushed:
-            self._bodies.falls.clear()
-        self._flushed = False
-        elapsed_s = merged.step_s if timing.restart else merged.elapsed_s
-        has_elevation = self._front_end.has_elevation
-        tracking = self._tracker.update(merged.cloud, elapsed_s, has_elevation=has_elevation)
+        tracking = self._tracker.update(cloud, merged.elapsed_s, has_elevation=has_elevation)
         self.on_stage("people")
-        return select_points(merged, tracking, self.inference.slots, has_elevation=has_elevation)
+        points, people = select_points(cloud, tracking.people, self.inference.slots)
+        moving = self._ego_motion.is_suspected, self._ego_motion.is_moving
+        return TrackedFrame(merged, points, people, has_elevation, tracking.crowded, *moving)
 
     def _infer(
         self, previous: TrackedFrame | None, current: TrackedFrame | None
@@ -184,40 +199,85 @@ class Pipeline:
         self.on_stage("network")
         return estimates, step_s
 
-    def _detect_events(self, frame: TrackedFrame, people: Sequence[Person]) -> tuple[Event, ...]:
-        timing = frame.merged.first
-        cause = "gap" if timing.restart else None
-        if frame.tracking.radar_is_moving:
-            cause = "fault"
-        falls, timed_out = self._bodies.falls.open, frame.tracking.timed_out
-        return self.events.update(timing.time_s, people, cause, falls=falls, timed_out=timed_out)
-
     def _result(
         self,
         frame: TrackedFrame,
+        estimates: dict[int, Estimate],
         step_s: float,
-        bodies: BodyOutputs,
-        people: tuple[Person, ...],
-        events: tuple[Event, ...],
+        *,
+        last: bool = False,
     ) -> Result:
-        self.counts.results += 1
+        """Filter each track's estimates over time, and let the room decide what they mean."""
+        bodies = self._bodies.update(frame, estimates, step_s, self.room.floor.walker_height)
+        timing, elapsed_s = frame.merged.first, frame.merged.elapsed_s
+        if timing.restart and self._steady_s is not None:
+            self.room.interrupt(max(timing.steady_s - self._steady_s - elapsed_s, 0.0))
+        self._steady_s = timing.steady_s
+        if frame.radar_is_moving:
+            self.room.forget(incidents=False)
+            room = self.room.fault(timing.time_s)
+        else:
+            cause = "gap" if timing.restart else None
+            bodies = [] if frame.radar_may_be_moving else bodies  # Furniture would seem to walk in.
+            room = self.room.update(
+                timing.time_s,
+                elapsed_s,
+                bodies,
+                cause,
+                has_elevation=frame.has_elevation,
+                last=last,
+            )
+
+        count = len(frame.points)
+        flow = np.full((count, 3), np.nan, np.float32)
+        part, person = np.empty(count, object), np.empty(count, object)
+        for body in bodies:
+            if (id_ := room.id_from_track.get(body.tracked.id)) is not None:
+                person[body.rows] = id_
+                if body.flow is not None:
+                    flow[body.rows] = body.flow
+                if body.part is not None:
+                    part[body.rows] = _PART_NAMES[body.part]
         state: State = "empty"
-        if people:
-            state = "active" if any(person.state == "active" for person in people) else "still"
-        timing, radar_is_moving = frame.merged.first, frame.tracking.radar_is_moving
+        if room.people:
+            state = "active" if any(one.state == "active" for one in room.people) else "still"
+        self.counts.results += 1
+        self._has_found_anybody |= bool(room.people)
         return Result(
             frame=timing.number,
             time_s=timing.time_s,
             dt_s=step_s,
-            state="fault" if radar_is_moving else state,
+            state="fault" if frame.radar_is_moving else state,
             points=frame.points,
-            flow=bodies.flow,
-            part=bodies.part,
-            person=bodies.person,
-            people=people,
+            flow=flow,
+            part=part,
+            person=person,
+            people=room.people,
             rate_assumed=timing.assumed,
-            cause=ego_motion.CAUSE if radar_is_moving else None,
-            crowded=frame.tracking.crowded,
-            events=events,
-            fallen=tuple(self._bodies.falls.open),
+            cause=ego_motion.CAUSE if frame.radar_is_moving else None,
+            crowded=frame.crowded or room.crowded,
+            events=room.events,
+            fallen=room.fallen,
+            long_lie=room.long_lie,
+            blind=self._why_blind(frame),
         )
+
+    def _why_blind(self, frame: TrackedFrame) -> str | None:
+        """Why a fall could not be seen. Each new reason is logged."""
+        manifest, reason = self.bundle.manifest, None
+        if not manifest.network.get("posture"):
+            reason = f"the model {manifest.name!r} has no posture output"
+        elif self._front_end.lacks_elevation:
+            reason = "the source has no elevation"
+        elif frame.merged.first.too_slow:
+            reason = f"the source's frames are over {MAX_STEP_S} s apart"
+        elif self._front_end.drops_nearly_all and not self._has_found_anybody:
+            reason = "the region drops nearly every point"
+        if reason not in (None, self._blind):
+            self._blind = reason
+            logger.warning("Falls cannot be seen: %s", reason)
+        return reason
+
+
+def _with_room(fault: Result, room: RoomOutputs) -> Result:
+    return replace(fault, events=room.events, fallen=room.fallen, long_lie=room.long_lie)

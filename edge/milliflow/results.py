@@ -19,7 +19,10 @@ EventType = Literal[
     "activity_started",
     "activity_ended",
     "fall",
+    "long_lie",
     "got_up",
+    "bed_exit",
+    "inactive",
 ]
 Posture = Literal["standing", "sitting", "crouching", "bending", "lying", "unknown"]
 POSTURES: tuple[Posture, ...] = get_args(Posture)
@@ -57,9 +60,10 @@ class Event:
     """Something that began or ended in a frame."""
 
     id: int
-    """Counts up from 1 for as long as the pipeline lives."""
+    """Counts up from 1 for as long as the room's state lives."""
     type: EventType
     time_s: float
+    """The frame's time. A `fall` has that of the fall itself, up to 6 s earlier."""
     person: int
     zone: str | None = None
     activity: str | None = None
@@ -68,8 +72,8 @@ class Event:
     repetitions: int | None = None
     """The final count, where an exercise ended."""
     cause: str | None = None
-    """Why it ended unseen: `fault`, `gap` or `stop` where the stream broke off, `timeout` after a
-    long time with no sign of the person, or `cleared` where a user closed a fall."""
+    """Why it ended unseen: `fault`, `gap` or `stop` where the stream broke off, `timeout` where
+    the hold ran out with no sign of the person, or `cleared` where a user closed an incident."""
     confidence: float | None = None
     """Of a fall."""
 
@@ -110,7 +114,11 @@ class Result:
     crowded: bool = False
     """Whether there seem to be more people than `people` lists."""
     fallen: tuple[int, ...] = ()
-    """The ids of the people whose fall is open, in a fault too."""
+    """The ids of the people with an open incident, a fall or a long lie. In a fault too."""
+    long_lie: tuple[int, ...] = ()
+    """Those of them who have been down for `alerts.long_lie_s`."""
+    blind: str | None = None
+    """Why a fall could not be seen, although the sensor works. None if it could."""
 
     @classmethod
     def fault(cls, time_s: float, cause: str) -> "Result":
@@ -145,6 +153,10 @@ class Result:
             plain["crowded"] = True
         if self.fallen:
             plain["fallen"] = list(self.fallen)
+        if self.long_lie:
+            plain["long_lie"] = list(self.long_lie)
+        if self.blind is not None:
+            plain["blind"] = self.blind
         if self.cause is not None:
             plain["cause"] = self.cause
         return plain

@@ -12,7 +12,7 @@ from milliflow.bundle import Manifest
 from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading, Sweep
-from milliflow.inference.features import MAX_STEP_S
+from milliflow.preprocess.clock import SLOWEST_S
 from milliflow.jit import BackgroundCompiler
 from milliflow.outputs.output import Output, plan_outputs
 from milliflow.outputs.status import Counts
@@ -166,7 +166,7 @@ class Session:
         return self.pipeline.bundle.manifest.classes if self.pipeline else ()
 
     def _closing_events(self) -> Sequence[Event]:
-        return self.pipeline.events.stop() if self.pipeline else ()
+        return self.pipeline.room.events.stop() if self.pipeline else ()
 
     def _process(self, reading: Reading, to_frame: Framer) -> Sequence[Result]:
         stopwatch = self.stopwatch
@@ -213,7 +213,7 @@ class Session:
         self._check_kind(loaded.bundle.manifest)
         steady_s = (frame.time_s or 0) - frame.clock_offset_s
         previous_s, self._previous_s = self._previous_s, steady_s
-        if self._too_slow and steady_s - previous_s > MAX_STEP_S:
+        if self._too_slow and steady_s - previous_s > SLOWEST_S:
             self._refused += 1
             return []
         try:

@@ -127,7 +127,7 @@ def _check_rate(rate_hz: float | None, cause: str | None) -> Finding:
     if rate_hz < 1 / MAX_STEP_S:
         return Finding(
             "fail",
-            f"{rate_hz:.1f} frames a second, and the model needs {1 / MAX_STEP_S:.1f}",
+            f"{rate_hz:.1f} frames a second, and flow and falls need {1 / MAX_STEP_S:.1f}",
             "Raise the radar's frame rate",
         )
     return Finding("ok", f"{rate_hz:.1f} frames a second")

@@ -19,14 +19,14 @@ _LIMB_WEIGHT = 0.3
 
 
 class MotionMeter:
-    def __init__(self, idle_s: float) -> None:
+    def __init__(self) -> None:
         self.part_flow = np.zeros((len(PARTS), 3))
         """Each part's mean flow in the last frame, or zero."""
         self._parts = np.tile([0.0, math.inf], (len(PARTS), 1))
         """Each part's smoothed speed, and the time since it last had a point."""
         self._travel = np.zeros(3)
         """Smoothed velocity along the floor, and the weight that the smoothing has gathered."""
-        self._mean_mps, self._still_s = 0.0, idle_s
+        self._mean_mps, self._still_s = 0.0, _STILL_AFTER_S
 
     def update(self, flow: Floats, part: Ints, step_s: float, *, moving: bool) -> None:
         """Flow on a still person's few points is noisy, so the points must also be `moving`."""

@@ -3,36 +3,101 @@
 import math
 
 from milliflow.arrays import Floats
+from milliflow.body.points import PointStatistics
 from milliflow.results import POSTURES, Posture
+from milliflow.tracking.tracker import TrackedPerson
 
-SETTLING_S = 2.0
-"""How long the estimates still count after a person's last motion."""
 MIN_HEADING_CERTAINTY = 0.5
 
 _POSTURE_SMOOTHING_S = 0.35
-_NAMING_PROBABILITY = 0.55
-_KEEPING_PROBABILITY = 0.25
+_RESTING_SMOOTHING_S = 1.5  # Of the height of someone at rest, whose few points are noisy.
+_NAMING_PROBABILITY = 0.6
+_KEEPING_PROBABILITY = 0.4
+_STRIDING_MPS = 0.6  # Nobody sits down or shifts a chair this fast.
+_MOVEMENT_S = 0.6  # Quick motion for this long is a movement, whose end the network knows.
+_SETTLING_S = 2.0  # How long the network's posture still counts after the last quick motion.
+_RISE_M = 0.2
+_AT_REST = (0.45, 0.45, 0.0, 0.0, 0.1)
+"""How likely each posture is for someone who was never seen to move."""
+_DROP_M = (-0.15, 0.25, 0.4, 0.25, 0.9)
+"""How far each posture's points are below a walker's. At rest the chest gives them all, so those
+of someone who stands are higher than a walker's."""
+_DROP_DEVIATION_M = 0.2
+_FORGETTING = 0.8  # After a long rest, the chance that the network had the last movement wrong.
 _HEADING_SMOOTHING_S = 0.2
 
 
 class PostureFilter:
-    """Names the likeliest posture, with hysteresis. It is `unknown` while none stands out."""
+    """Names a posture that a movement or the points' height shows, and otherwise `unknown`.
+
+    The network reads a posture from the movement into it, and says `standing` when in doubt. So it
+    does not count for someone who has only kept still, and its `standing` counts only for someone
+    who has been seen to walk, to exercise or to rise.
+    """
 
     def __init__(self) -> None:
         self.posture: Posture = "unknown"
-        self._mean = [1 / (len(POSTURES) - 1)] * (len(POSTURES) - 1)
+        self._network = list(_AT_REST)
+        self._has_moved = self._has_stood = False
+        self._quick_s = self._rest_s = self._drop_m = 0.0
+        self._resting_z: float | None = None
 
-    def update(self, probabilities: Floats, step_s: float) -> None:
-        """`probabilities` is (5,), in the order of `POSTURES`."""
-        weight = -math.expm1(-step_s / _POSTURE_SMOOTHING_S)
-        pairs = zip(self._mean, probabilities.tolist(), strict=True)
-        mean = self._mean = [old + weight * (new - old) for old, new in pairs]
-        if (best := max(mean)) >= _NAMING_PROBABILITY:
-            self.posture = POSTURES[mean.index(best)]
+    def update(
+        self,
+        probabilities: Floats,
+        tracked: TrackedPerson,
+        points: PointStatistics,
+        drop_m: float | None,
+        step_s: float,
+        *,
+        understood: bool,
+    ) -> None:
+        """`probabilities` is (5,), in the order of `POSTURES`, for a frame that has points.
+
+        `understood` is whether the network has recognised the present motion.
+        """
+        walking = math.hypot(*tracked.velocity.tolist()) > _STRIDING_MPS
+        moving = points.is_quick or walking or understood
+        self._quick_s = self._quick_s + step_s if moving else max(self._quick_s - step_s, 0.0)
+        self._rest_s = 0.0 if moving else self._rest_s + step_s
+        self._has_moved |= understood or self._quick_s >= _MOVEMENT_S
+        if self._resting_z is None or self._rest_s > _SETTLING_S:
+            self._resting_z = points.height_m
+        has_risen = (points.height_m or 0.0) - (self._resting_z or 0.0) > _RISE_M
+        self._has_stood |= understood or (self._has_moved and (walking or has_risen))
+        if self._has_moved and self._rest_s < _SETTLING_S:
+            weight = -math.expm1(-step_s / _POSTURE_SMOOTHING_S)
+            pairs = zip(self._network, probabilities.tolist(), strict=True)
+            self._network = [old + weight * (new - old) for old, new in pairs]
+        chances = list(self._network)
+        doubted = 0.0 if self._has_stood else chances[0]
+        chances[0] -= doubted
+        if drop_m is not None and not moving:
+            span_s = min(self._rest_s, _RESTING_SMOOTHING_S)
+            self._drop_m += min(step_s / span_s, 1.0) * (drop_m - self._drop_m)
+            if span_s > _POSTURE_SMOOTHING_S:
+                chances = [
+                    own + doubted * usual for own, usual in zip(chances, _AT_REST, strict=True)
+                ]
+                chances = self._with_height(chances, span_s / _RESTING_SMOOTHING_S)
+        if (best := max(chances)) >= _NAMING_PROBABILITY:
+            self.posture = POSTURES[chances.index(best)]
         elif (
-            self.posture != "unknown" and mean[POSTURES.index(self.posture)] < _KEEPING_PROBABILITY
+            self.posture != "unknown"
+            and chances[POSTURES.index(self.posture)] < _KEEPING_PROBABILITY
         ):
             self.posture = "unknown"
+
+    def _with_height(self, chances: list[float], weight: float) -> list[float]:
+        """Bayes's rule. The longer they rest, the more the height counts and the movement less."""
+        drop_m = min(max(self._drop_m, min(_DROP_M)), max(_DROP_M))
+        chances = [
+            (seen + weight * (usual - seen) * _FORGETTING)
+            * math.exp(-weight * ((drop_m - its_m) / _DROP_DEVIATION_M) ** 2 / 2)
+            for seen, usual, its_m in zip(chances, _AT_REST, _DROP_M, strict=True)
+        ]
+        total = sum(chances)
+        return [chance / total for chance in chances]
 
 
 class HeadingFilter:

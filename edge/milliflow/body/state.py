@@ -1,109 +1,111 @@
-"""What is known of one person, gathered for as long as their track lasts."""
+"""What is known of one track's body, gathered for as long as the track lasts."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from milliflow.arrays import Floats, Ints
 from milliflow.body.activity import STILL_ACTIVITIES, ActivityFilter
 from milliflow.body.bones import SkeletonFilter
-from milliflow.body.falls import FallEvidence, upper_body_rise
+from milliflow.body.falls import FallMeter
 from milliflow.body.motion import MotionMeter
-from milliflow.body.posture import SETTLING_S, HeadingFilter, PostureFilter
+from milliflow.body.points import PointStatistics
+from milliflow.body.posture import HeadingFilter, PostureFilter
 from milliflow.body.repetitions import RepetitionCounter
 from milliflow.body.skeleton import JOINTS, mirrored
 from milliflow.bundle import Manifest
 from milliflow.inference.network import Estimate
-from milliflow.results import UNKNOWN_ACTIVITY, Person, Posture
+from milliflow.results import UNKNOWN_ACTIVITY, Person
 from milliflow.tracking.tracker import TrackedPerson
 
 
-class PersonState:
-    def __init__(self, manifest: Manifest, idle_s: float) -> None:
+class Body(NamedTuple):
+    """One track in one frame."""
+
+    tracked: TrackedPerson
+    person: Person
+    """What to report if the room takes it for a person. The id is still the track's."""
+    rows: Ints
+    """Where its points are in the frame's."""
+    flow: Floats | None
+    part: Ints | None
+    points: PointStatistics
+    drop_m: float | None
+    """How far its points are below those of a walker in that place. None with no floor."""
+    fall: float
+    """The chance that it has just fallen."""
+
+
+class BodyState:
+    def __init__(self, manifest: Manifest) -> None:
         self._activity = ActivityFilter(manifest.classes, manifest.naming)
-        self._skeleton = SkeletonFilter()
-        self._motion, self._counter = MotionMeter(idle_s), RepetitionCounter()
-        self._posture_filter, self._heading_filter = PostureFilter(), HeadingFilter()
-        self._posture: Posture | None = None
-        self._seen_probabilities: Floats | None = None
-        """Of the postures, at the last frame with points. Without any, the network only guesses."""
-        self._silent_s = 0.0
-        self.fall_evidence = FallEvidence(None, None, 0.0)
-        """Of the latest update."""
+        self._skeleton, self._points = SkeletonFilter(), PointStatistics()
+        self._motion, self._counter = MotionMeter(), RepetitionCounter()
+        self._posture, self._heading, self._fall = PostureFilter(), HeadingFilter(), FallMeter()
 
     def update(
         self,
         tracked: TrackedPerson,
-        points: Floats,
-        flow: Floats | None,
-        part: Ints | None,
-        estimate: Estimate | None,
+        cloud: Floats,
+        rows: Ints,
+        estimate: Estimate,
         step_s: float,
-    ) -> Person:
-        """Rows of `points` start with x, y and z.
-
-        There is no `estimate` of the body from a source with no elevation.
-        """
-        x, y, z = tracked.position.tolist()
-        motion = self._motion
+        upright_m: float | None,
+        *,
+        has_elevation: bool,
+    ) -> Body:
+        """`upright_m` is the z that a walker's points have in this place, if that is known."""
+        points, motion, count = self._points, self._motion, len(cloud)
+        points.update(cloud, step_s)
+        drop_m = None
+        if has_elevation and upright_m is not None and points.height_m is not None:
+            drop_m = upright_m - points.height_m
+        flow = None if estimate.flow is None else estimate.flow[:count]
+        part = None if estimate.part is None else estimate.part[:count].argmax(1)
         if flow is not None:
-            parts = np.zeros(len(flow), np.int64) if part is None else part
-            motion.update(flow, parts, step_s, moving=not tracked.idle_s)
+            parts = np.zeros(count, np.int64) if part is None else part
+            motion.update(flow, parts, step_s, moving=not (points.idle_s or points.only_jitters))
             self._counter.update(motion.part_flow, step_s)
-        self._update_posture(tracked, len(points), flow, estimate, step_s)
-        heading_rad = self._heading_filter.heading_rad
-        activity = confidence = joint_from_name = None
-        if estimate is not None:
-            probabilities = estimate.activity if len(points) else None
-            activity, confidence = self._activity.update(probabilities, step_s)
-            if (
-                estimate.heading is not None
-                and heading_rad is None
-                and activity != mirrored(activity)
-            ):
-                activity = UNKNOWN_ACTIVITY  # Left and right swap for someone who faces away.
-            if estimate.joints is not None:
-                predicted = estimate.joints + tracked.position
-                joints = self._skeleton.update(predicted, points, flow, step_s)
-                joint_from_name = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
-        # Flow misses small, quick motion that the activity head still names, such as a wave.
-        active = motion.active or activity not in (None, *STILL_ACTIVITIES)
-        return Person(
+        activity = confidence = joint_from_name = posture = heading_rad = None
+        if has_elevation:
+            shown = count and not points.only_jitters
+            activity, confidence = self._activity.update(
+                estimate.activity if shown else None, step_s
+            )
+        exercising = activity not in (None, *STILL_ACTIVITIES)
+        fall = self._fall.update(estimate, count, step_s)
+        if estimate.posture is not None and estimate.heading is not None:
+            if count:  # Without points, the network only guesses.
+                self._posture.update(
+                    estimate.posture,
+                    tracked,
+                    points,
+                    drop_m,
+                    step_s,
+                    understood=exercising or fall > 0.5,
+                )
+                self._heading.update(estimate.heading, step_s)
+            posture, heading_rad = self._posture.posture, self._heading.heading_rad
+            if heading_rad is None and activity is not None and activity != mirrored(activity):
+                activity, exercising = UNKNOWN_ACTIVITY, False  # Left and right swap from behind.
+        if estimate.joints is not None:
+            joints = self._skeleton.update(estimate.joints + tracked.position, cloud, flow, step_s)
+            joint_from_name = dict(zip(JOINTS, map(tuple, joints.tolist()), strict=True))
+        x, y, z = tracked.position.tolist()
+        person = Person(
             tracked.id,
             (x, y, z),
             activity,
             confidence,
             joint_from_name,
-            state="active" if active else "still",
+            # Flow misses small, quick motion that the activity head still names, such as a wave.
+            state="active"
+            if motion.active or exercising or (flow is None and points.is_quick)
+            else "still",
             speed_mps=motion.speed_mps,
             part_speed_mps=None if part is None else motion.part_speed_mps,
             repetitions=self._counter.count(activity),
-            posture=self._posture,
-            heading_rad=None if self._posture in (None, "lying") else heading_rad,
+            posture=posture,
+            heading_rad=None if posture == "lying" else heading_rad,
         )
-
-    def _update_posture(
-        self,
-        tracked: TrackedPerson,
-        point_count: int,
-        flow: Floats | None,
-        estimate: Estimate | None,
-        step_s: float,
-    ) -> None:
-        """Posture and heading cannot change without motion, so they are held while it is absent."""
-        self._silent_s = 0.0 if point_count else self._silent_s + step_s
-        rise_m = probabilities = None
-        if estimate is not None and estimate.posture is not None:
-            if point_count:
-                self._seen_probabilities = estimate.posture.copy()
-            if max(self._silent_s, tracked.idle_s) < SETTLING_S:
-                probabilities = self._seen_probabilities
-            if probabilities is not None:
-                self._posture_filter.update(probabilities, step_s)
-                if estimate.heading is not None:
-                    self._heading_filter.update(estimate.heading, step_s)
-            if point_count and flow is not None and estimate.part is not None:
-                rise_m = upper_body_rise(flow, estimate.part)
-            self._posture = self._posture_filter.posture
-        elif point_count:  # With no points, as after a restart, elevation is merely not known yet.
-            self._posture = None
-        fall = None if estimate is None or estimate.fall is None else estimate.fall.item()
-        self.fall_evidence = FallEvidence(rise_m, probabilities, step_s, fall)
+        return Body(tracked, person, rows, flow, part, points, drop_m, fall)

@@ -11,7 +11,7 @@ from pydantic import Field
 from milliflow.config.mqtt import MqttSettings
 from milliflow.config.radar import RadarSettings
 from milliflow.config.recording import RecordingSettings
-from milliflow.config.room import Mount, Region, Room
+from milliflow.config.room import Alerts, Mount, Region, Room
 from milliflow.config.sensor import SensorSettings
 from milliflow.config.servers import MetricsSettings, ViewSettings
 from milliflow.config.service import ServiceSettings
@@ -41,6 +41,7 @@ class Config(Strict):
     mount: Mount = Mount()
     region: Region = Region()
     room: Room = Room()
+    alerts: Alerts = Alerts()
     radar: RadarSettings = RadarSettings()
     sensor: SensorSettings = SensorSettings()
     recording: RecordingSettings = RecordingSettings()

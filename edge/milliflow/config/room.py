@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
@@ -26,6 +26,8 @@ def _printable(name: str) -> str:
 
 MAX_PEOPLE = 8
 MAX_ZONES = 32
+MIN_SENSOR_HEIGHT_M = 0.3
+"""A mount that is lower than this is taken not to say how high above the floor the sensor is."""
 
 Name = Annotated[str, Field(max_length=64), AfterValidator(_printable)]
 Span = Annotated[tuple[float, float], AfterValidator(_ascending)]
@@ -48,11 +50,19 @@ class Mount(Strict):
     """The source has x forward and y left, as ROS does."""
     reverse_doppler: bool = False
     """The source's Doppler is positive towards the radar."""
+    provisional: bool = False
+    """The height and tilt may be only a sample's, as in a `.cfg`. They set the axes, but the
+    networks rely on them only once people who walk have borne them out."""
 
     @property
     def turns_axes(self) -> bool:
         """Whether the source's y need not point forward."""
         return self.x_forward or abs(self.tilt_rad) > 0.7
+
+    def room_from_level(self, pose: "Mount") -> Floats:
+        """(3, 3): to the room's axes from level ones with y ahead, if the true tilt is `pose`'s."""
+        turn = Mount.model_construct(yaw_rad=self.yaw_rad, tilt_rad=self.tilt_rad - pose.tilt_rad)
+        return turn.room_from_sensor[:, :3]
 
     @property
     def room_from_sensor(self) -> Floats:
@@ -80,7 +90,7 @@ class Region(Strict):
     """On the source's own scale."""
 
 
-class Zone(Strict):
+class Area(Strict):
     """A patch of floor in the room's axes: a box, or a polygon."""
 
     x_m: Span | None = None
@@ -89,7 +99,7 @@ class Zone(Strict):
     """[x, y] of each corner, in order round the edge."""
 
     @model_validator(mode="after")
-    def _has_one_shape(self) -> "Zone":
+    def _has_one_shape(self) -> "Area":
         if (self.x_m is None, self.y_m is None) != (bool(self.corners_m),) * 2:
             raise ValueError("give either x_m and y_m, or corners_m")
         corners = self.outline
@@ -108,7 +118,12 @@ class Zone(Strict):
         return np.array([(left, near), (right, near), (right, far), (left, far)])
 
 
-class Exclusion(Zone):
+class Zone(Area):
+    kind: Literal["area", "bed"] = "area"
+    """In a bed or a sofa, lying or dropping is no incident, and a sleeper stays present."""
+
+
+class Exclusion(Area):
     """A place whose points belong to nobody, such as a fan or a curtain."""
 
     z_m: Span | None = None
@@ -119,6 +134,7 @@ class Room(Strict):
     max_people: Annotated[int, Field(ge=1, le=MAX_PEOPLE)] = MAX_PEOPLE
     hold_s: Annotated[float, Field(ge=1, le=86_400)] = 1800.0
     """How long someone who was not seen to leave stays present after the last sign of them."""
+    fall_sensitivity: Literal["low", "normal", "high"] = "normal"
     zones: dict[Name, Zone] = Field(default_factory=dict, max_length=MAX_ZONES)
     exclusions: dict[Name, Exclusion] = Field(default_factory=dict, max_length=MAX_ZONES)
 
@@ -150,6 +166,15 @@ class Room(Strict):
         if not isinstance(places, dict) or any(isinstance(one, list) for one in places.values()):
             raise ValueError(f'give each its own table, such as [room.{info.field_name}."By door"]')
         return places
+
+
+class Alerts(Strict):
+    """The `[alerts]` section. Both apply only outside beds."""
+
+    long_lie_s: Annotated[float, Field(ge=10, le=86_400, strict=True)] = 60.0
+    """How long someone may be down before that is an incident."""
+    inactive_s: Annotated[float, Field(ge=10, le=86_400, strict=True)] | None = None
+    """How long someone may keep still before that is an event. None is never."""
 
 
 def _crosses_itself(corners: Floats) -> bool:

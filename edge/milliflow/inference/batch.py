@@ -60,6 +60,11 @@ class BatchedInference:
             raise InputError(f"the bundle {manifest.name} is damaged: its classes do not fit it")
         self._single.reset()
 
+    def level(self, pose: Mount) -> None:
+        """Take the radar's true tilt and height, with 0 for an unknown height."""
+        for network in self._networks:
+            network.level(pose)
+
     def clear(self) -> None:
         """Forget the previous frame's people."""
         self._people = [None] * self.max_people

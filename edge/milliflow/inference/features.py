@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.config.room import MIN_SENSOR_HEIGHT_M
 from milliflow.jit import kernel
 from milliflow.preprocess.points import DOPPLER, INTENSITY
 from milliflow.tracking.tracker import TrackedPerson
@@ -29,8 +30,8 @@ CONTEXT_FEATURES = 9
 PLACE = slice(9, 16)  # Only for networks that give posture. See `write_place`.
 PLACED_CONTEXT_FEATURES = 16
 
-MIN_SENSOR_HEIGHT_M = 0.3
-"""A mount that is lower than this is taken not to say how high above the floor the sensor is."""
+WALKER_HEIGHT_M = 1.05
+"""How high the points of a walker are over the floor, in the middle."""
 
 
 def write_context(

@@ -9,7 +9,7 @@ import numpy as np
 from milliflow.arrays import Floats, Ints
 from milliflow.preprocess.merging import Merged
 from milliflow.preprocess.points import subsample
-from milliflow.tracking.tracker import TrackedPerson, Tracking
+from milliflow.tracking.tracker import TrackedPerson
 
 MAX_OTHER_POINTS = 256
 """The most points kept in a result that belong to nobody."""
@@ -28,18 +28,19 @@ class PersonInput(NamedTuple):
 @dataclass(frozen=True)
 class TrackedFrame:
     merged: Merged
-    tracking: Tracking
     points: Floats
     """(points, 3): the points that are kept, in metres and room axes."""
     people: Sequence[PersonInput]
     has_elevation: bool
+    crowded: bool
+    radar_may_be_moving: bool
+    radar_is_moving: bool
 
 
 def select_points(
-    merged: Merged, tracking: Tracking, slots: int, *, has_elevation: bool
-) -> TrackedFrame:
+    cloud: Floats, people: Sequence[TrackedPerson], slots: int
+) -> tuple[Floats, list[PersonInput]]:
     """Subsample each person's points to `slots`, and the rest to `MAX_OTHER_POINTS`."""
-    cloud, people = merged.cloud, tracking.people
     if len(cloud) <= MAX_OTHER_POINTS:
         rows = [person.members.nonzero()[0] for person in people]
         if all(len(own) <= slots for own in rows):
@@ -47,7 +48,7 @@ def select_points(
                 PersonInput(person, cloud.take(own, 0), own)
                 for person, own in zip(people, rows, strict=True)
             ]
-            return TrackedFrame(merged, tracking, cloud[:, :3].copy(), inputs, has_elevation)
+            return cloud[:, :3].copy(), inputs
     unassigned, chosen = np.ones(len(cloud), np.bool_), []
     for person in people:
         unassigned ^= person.members
@@ -58,4 +59,4 @@ def select_points(
         PersonInput(person, cloud.take(indices, 0), kept.searchsorted(indices))
         for person, indices in zip(people, chosen, strict=True)
     ]
-    return TrackedFrame(merged, tracking, cloud[:, :3].take(kept, 0), inputs, has_elevation)
+    return cloud[:, :3].take(kept, 0), inputs

@@ -25,11 +25,11 @@ class Estimate(NamedTuple):
 
     flow: Floats | None
     """(slots, 3), or None where the two frames are not a pair."""
-    part: Floats | None
+    part: Floats | None = None
     """(slots, 6): probabilities."""
-    joints: Floats | None
+    joints: Floats | None = None
     """(14, 3), from the person's position."""
-    activity: Floats | None
+    activity: Floats | None = None
     """(classes,): probabilities."""
     posture: Floats | None = None
     """(5,): probabilities, in the order of `milliflow.results.POSTURES`."""
@@ -49,9 +49,17 @@ class PersonNetwork:
     def __init__(self, engine: Engine, mount: Mount) -> None:
         self._use(engine, 0)
         self.slots = len(self._mask)
-        self._sensor = np.array(mount.position_m)
-        yaw = Mount(yaw_rad=mount.yaw_rad).room_from_sensor[:, :3].astype(np.float32)
-        self._yaw = yaw if mount.yaw_rad else None
+        self._mount, self._sensor = mount, np.array(mount.position_m)
+        self._level(mount)
+
+    def level(self, pose: Mount) -> None:
+        """Take the radar's true tilt and height, with 0 for an unknown height."""
+        self._level(pose)
+
+    def _level(self, pose: Mount) -> None:
+        turn = self._mount.room_from_level(pose).astype(np.float32)
+        self._turn = None if np.array_equal(turn, np.eye(3)) else turn
+        self._over_floor = np.array((0.0, 0.0, pose.position_m[2]))
 
     def bind(self, engine: Engine, row: int) -> None:
         """Use this row of this engine's batch."""
@@ -71,10 +79,12 @@ class PersonNetwork:
         self._write_points(cloud, self._sensor if now is None else now.position)
         features.write_context(self._context, now, before, step_s, paired=paired)
         if len(place := self._context[features.PLACE]) and before is not None:
-            features.write_place(place, before.position, self._sensor)
-        if self._yaw is not None:  # The shift, the velocity and the place's direction are adjacent.
-            vectors = self._context[features.SHIFT.start : features.PLACE.start + 3].reshape(-1, 3)
-            vectors[:] = vectors @ self._yaw
+            offset = before.position - self._sensor
+            offset = offset if self._turn is None else offset @ self._turn
+            features.write_place(place, offset + self._over_floor, self._over_floor)
+        if self._turn is not None:  # The shift and the velocity are adjacent.
+            vectors = self._context[features.SHIFT.start : features.VELOCITY.stop].reshape(-1, 3)
+            vectors[:] = vectors @ self._turn
 
     def run(self) -> Estimate:
         return self.read(self._engine.run())
@@ -86,9 +96,9 @@ class PersonNetwork:
         assert flow is not None
         if not (_finite(flow) and (activity is None or _finite(activity))):
             raise EngineError(f"{self._engine.name} gave an output that is not finite")
-        if self._yaw is not None:
-            flow, joints = flow @ self._yaw.T, None if joints is None else joints @ self._yaw.T
-            heading = None if heading is None else self._yaw[:2, :2] @ heading
+        if self._turn is not None:
+            flow, joints = flow @ self._turn.T, None if joints is None else joints @ self._turn.T
+            heading = None if heading is None else self._turn[:2, :2] @ heading
         paired = self._context[features.PAIRED]
         return Estimate(flow if paired else None, part, joints, activity, posture, heading, fall)
 
@@ -100,9 +110,9 @@ class PersonNetwork:
 
     def _write_points(self, cloud: Floats, origin: Floats) -> None:
         features.write_points(self._points, self._mask, cloud, origin, self._sensor)
-        if self._yaw is not None:
+        if self._turn is not None:
             for columns in (features.POSITION, features.RADIAL_VELOCITY):
-                self._points[:, columns] = self._points[:, columns] @ self._yaw
+                self._points[:, columns] = self._points[:, columns] @ self._turn
 
 
 class PaperPersonNetwork(PersonNetwork):
@@ -121,14 +131,17 @@ class PaperPersonNetwork(PersonNetwork):
         self._intensity_mean, self._intensity_total, self._seen = intensity_mean, 0.0, 0
         self._previous: Floats = np.empty((0, COLUMNS), np.float32)
 
+    def level(self, pose: Mount) -> None:
+        """It learnt from points in their radar's own axes."""
+
     def _write_points(self, cloud: Floats, origin: Floats) -> None:
         for name, column in self._needs.items():
             if len(cloud) and np.isnan(cloud[:, column]).all():
                 raise InputError(f"this paper model needs {name}, which the source lacks")
         cloud = np.nan_to_num(cloud)
         self._check_scale(cloud[:, INTENSITY])
-        if self._yaw is not None:
-            cloud[:, :3] = cloud[:, :3] @ self._yaw
+        if self._turn is not None:
+            cloud[:, :3] = cloud[:, :3] @ self._turn
         self._points[: len(cloud)] = cloud
         self._mask[:] = np.arange(self.slots) < len(cloud)
         neighbours.write_own(self._engine.inputs["own"][self._row], cloud)

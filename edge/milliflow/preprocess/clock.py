@@ -1,7 +1,7 @@
 """Where each frame falls in time: the stream's period, its gaps and its restarts.
 
-Host timestamps come in bursts, so no single interval is trusted. The period is the slope of time
-against frame number over the last few seconds.
+Host timestamps jitter, so no single interval is trusted. The period is the slope of time against
+frame number over the last few seconds. `stalls` repairs the times of a host that stalled.
 """
 
 import math
@@ -12,12 +12,12 @@ from milliflow.errors import InputError
 
 LONG_GAP_S = 1.0
 MAX_RATE_HZ = 200.0
+SLOWEST_S = 0.5
+"""The longest period at which people can still be tracked."""
 
 _WINDOW = 64
 _MIN_INTERVALS = 8
 """How many to see before trusting a period, or refusing a stream for it."""
-_BURST = 0.25
-"""Frames that come at less than this share of the period were read together."""
 _LONG_BURST = 3
 """More intervals than this in a row, each too short for any radar, are a backlog being read."""
 _FASTEST_RADAR_S = 1 / 32
@@ -36,7 +36,7 @@ class FrameTiming(NamedTuple):
     restart: bool
     """Whether this is the first frame, or follows a restart or a long gap."""
     too_slow: bool
-    """Whether a stream that was fast enough has, for now, slowed past the model's limit."""
+    """Whether the period is past the model's limit, so that there is no flow."""
     assumed: bool
     """Whether the period is a guess."""
     clock_offset_s: float = 0.0
@@ -73,8 +73,6 @@ class FrameClock:
         self._last: tuple[float | None, int | None] | None = None
         self._measured = False
         self._restarts = 0
-        self._late_s = 0.0
-        """How much of the last delay a burst of frames could still make up."""
         self._min_fit_count = _MIN_INTERVALS
         self._opening = _MIN_INTERVALS
         """For how many more ordinary intervals a backlog could still spoil the first period."""
@@ -106,11 +104,15 @@ class FrameClock:
         # A stream that keeps every second frame is a slower stream, not one gap after another.
         stride = math.gcd(*self._steps) if len(self._steps) >= 3 else 1
         period_s = self._unit_s * stride
-        if self._fit.count > _MIN_INTERVALS or (
+        counted = self._fit.count > _MIN_INTERVALS or (
             time_s is None and len(self._steps) >= _MIN_INTERVALS
-        ):
+        )
+        if counted and not self._accepted:
             self._check(period_s)
-            self._accepted = True
+            # Early on, a burst hides the true period.
+            self._accepted = (
+                period_s > _FASTEST_RADAR_S and not self._burst
+            ) or self._fit.count >= _WINDOW // 2
         if time_s is not None:
             self._time_s = time_s
         elif self._time_s is None:
@@ -144,19 +146,14 @@ class FrameClock:
 
     def _step(self, numbers: int | None, interval_s: float | None) -> int | None:
         """How many periods the stream advanced, or None for a restart."""
-        late_s, self._late_s = self._late_s, 0.0
-        in_burst = interval_s is not None and abs(interval_s) < _BURST * self._unit_s
-        if late_s > 0 and in_burst and numbers in (None, 1):
-            # The host stalled, and is catching up. These times say nothing of the period.
-            self._late_s = late_s - self._unit_s
-            self._fit.clear()
-            return 1
         if numbers is None or (numbers == 0 and interval_s):
-            step, numbers = self._step_from_time(interval_s), None
-        else:
-            step = self._step_from_number(numbers, interval_s)
-        if self._measured and interval_s is not None and step != 1:
-            self._late_s = interval_s - (numbers or 1) * self._unit_s
+            return self._step_from_time(interval_s)
+        step, usual = (
+            self._step_from_number(numbers, interval_s),
+            self._steps[-1] if self._steps else 0,
+        )
+        if step is None and interval_s and 0 < interval_s < 2 * usual * self._unit_s:
+            return usual  # The counter has wrapped or restarted, while the times go on evenly.
         return step
 
     def _step_from_number(self, step: int, interval_s: float | None) -> int | None:
@@ -191,7 +188,7 @@ class FrameClock:
         if len(recent) >= 2 and min(recent) < 0.4 * self._unit_s:
             usual_s = max(recent) if len(recent) >= _MIN_INTERVALS else LONG_GAP_S
         else:
-            usual_s = self._unit_s if len(recent) >= 2 else self._slowest_s
+            usual_s = self._unit_s if len(recent) >= 2 else SLOWEST_S
         recent.append(interval_s)
         if interval_s <= 1.6 * usual_s:
             return 1
@@ -229,10 +226,10 @@ class FrameClock:
         )
 
     def _check(self, period_s: float) -> None:
-        if period_s > self._slowest_s * _SLACK and not self._accepted:
+        if period_s > SLOWEST_S * _SLACK and not self._accepted:
             raise InputError(
-                f"the stream's frames are {period_s:.3g} s apart, and the model needs one at least "
-                f"every {self._slowest_s} s. Raise the radar's frame rate or, if the times are "
+                f"the stream's frames are {period_s:.3g} s apart, and tracking needs one at least "
+                f"every {SLOWEST_S} s. Raise the radar's frame rate or, if the times are "
                 "wrong, give the true rate with --rate"
             )
         if period_s < 1 / MAX_RATE_HZ / _SLACK:

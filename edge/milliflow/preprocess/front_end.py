@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from milliflow.arrays import Floats
-from milliflow.config import Config
+from milliflow.config import Config, Region
 from milliflow.frames import Frame
 from milliflow.preprocess.clock import FrameClock, FrameTiming
 from milliflow.preprocess.elevation import ElevationCheck
 from milliflow.preprocess.merging import Merged, Merger
-from milliflow.preprocess.points import PointFilter
+from milliflow.preprocess.points import PointFilter, in_range
+
+_WHOLE_RANGE = Region(range_m=(Region().range_m[0], 1e9))
 
 
 @dataclass
@@ -33,7 +35,7 @@ class FrontEnd:
     Args:
         config: Gives the mount, the region and any fixed frame rate.
         period_s: The period to merge towards, which is also assumed for a stream with no time.
-        slowest_s: A stream whose frames are further apart than this is refused.
+        slowest_s: Frames that are further apart than this form no pair.
         counts: The tally to add to.
     """
 
@@ -47,6 +49,19 @@ class FrontEnd:
         self._filter = PointFilter(config.mount, config.region)
         self._elevation = ElevationCheck()
         self._merger = Merger(period_s)
+        self._beyond_leakage = 0
+        """How many points were beyond the antennas' leakage, in frames of which none was kept."""
+
+    @property
+    def lacks_elevation(self) -> bool:
+        return self._elevation.is_flat
+
+    @property
+    def drops_nearly_all(self) -> bool:
+        """Whether the region has dropped 99% of a fair number of points, antenna leakage aside."""
+        counts = self.counts
+        kept = counts.points - counts.outside_points - counts.invalid_points
+        return self._beyond_leakage > 100 * max(kept, 1)
 
     def add(self, frame: Frame) -> list[Merged]:
         """Take the next frame, and give the merged frames that it completes."""
@@ -63,6 +78,8 @@ class FrontEnd:
         self.counts.points += len(frame.xyz)
         self.counts.invalid_points += invalid
         self.counts.outside_points += len(frame.xyz) - len(cloud) - invalid
+        if len(frame.xyz) and not len(cloud):
+            self._beyond_leakage += int(in_range(frame.xyz, _WHOLE_RANGE).sum())
         if timing.restart:
             self._elevation = ElevationCheck()
         self.has_elevation = self._elevation.update(frame.xyz)

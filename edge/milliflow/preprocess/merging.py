@@ -16,7 +16,7 @@ class Merged:
     cloud: Floats
     frames: int
     elapsed_s: float
-    """From the middle of the previous merged frame to the middle of this one."""
+    """From the middle of the previous merged frame to this one's. After a restart, `step_s`."""
     step_s: float
     """What `elapsed_s` would be with no frame lost."""
     follows: bool
@@ -68,7 +68,7 @@ class Merger:
             first=timings[0],
             cloud=clouds[0] if len(clouds) == 1 else np.concatenate(clouds),
             frames=len(clouds),
-            elapsed_s=(self._middle - before) * self._frame_s,
+            elapsed_s=(self._size if timings[0].restart else self._middle - before) * self._frame_s,
             step_s=self._size * self._frame_s,
             follows=not (
                 timings[0].restart or timings[0].too_slow or timings[0].advance > self._size

@@ -11,8 +11,22 @@ _ENDINGS: dict[EventType, EventType] = {
     "zone_entered": "zone_left",
     "activity_started": "activity_ended",
     "fall": "got_up",
+    "long_lie": "got_up",
 }
-_NO_FALLS: Mapping[int, float] = MappingProxyType({})
+
+
+class Raised(NamedTuple):
+    """A person's open incident."""
+
+    fall_time_s: float | None
+    confidence: float | None
+    """Both are None unless a fall was seen."""
+    long_lie: bool = False
+
+
+_NO_INCIDENTS: Mapping[int, Raised] = MappingProxyType({})
+OpenEvent = tuple[EventType, int, str | None, int]
+"""The type, person, zone and id of an event that has not ended."""
 
 
 class _Condition(NamedTuple):
@@ -27,15 +41,16 @@ class _Condition(NamedTuple):
 class EventLog:
     """Each event ends at most once. A person's other events nest between `entered` and `left`.
 
-    Someone with an open fall leaves neither the room nor a zone by going unseen.
+    Someone with an open incident leaves neither the room nor a zone by going unseen.
     """
 
-    def __init__(self) -> None:
-        self._id, self._time_s = 0, 0.0
-        self._open: dict[_Condition, int] = {}
+    def __init__(self, last_id: int = 0, still_open: Iterable[OpenEvent] = ()) -> None:
+        """The arguments are those that `state` gave."""
+        self._id, self._time_s = last_id, 0.0
+        self._open = {_Condition(kind, who, zone): id_ for kind, who, zone, id_ in still_open}
         """The id of the event that began each, in the order in which they began."""
         self._repetitions: dict[int, int | None] = {}
-        self._falls = _NO_FALLS
+        self._incidents = _NO_INCIDENTS
         self._cleared: set[int] = set()
 
     def update(
@@ -44,15 +59,16 @@ class EventLog:
         people: Iterable[Person],
         cause: str | None = None,
         *,
-        falls: Mapping[int, float] = _NO_FALLS,
+        incidents: Mapping[int, Raised] = _NO_INCIDENTS,
+        notices: Iterable[tuple[EventType, int]] = (),
         timed_out: Collection[int] = (),
     ) -> tuple[Event, ...]:
         """A frame's events. `cause` marks endings that come from a gap, a fault or a stop.
 
-        `falls` has the confidence of each open fall by person id, and `timed_out` the ids of
-        people who were given up without being seen to leave.
+        `incidents` are by person id. `notices` are events that have no ending, each with its
+        person, and `timed_out` the people who were given up without being seen to leave.
         """
-        self._time_s, self._falls = time_s, dict(falls)
+        self._time_s, self._incidents = time_s, incidents
         conditions: list[_Condition] = []
         counted, self._repetitions = self._repetitions, {}
         for person in people:
@@ -61,16 +77,17 @@ class EventLog:
             conditions += [_Condition("zone_entered", person.id, zone) for zone in person.zones]
             if person.activity not in (None, UNKNOWN_ACTIVITY):
                 conditions.append(_Condition("activity_started", person.id, None, person.activity))
-        for who in falls:
+        for who, incident in incidents.items():
             if who not in self._repetitions:
                 conditions += [one for one in self._open if one.person == who and not one.activity]
-            conditions.append(_Condition("fall", who))
+            conditions += [_Condition("fall", who)] * (incident.fall_time_s is not None)
+            conditions += [_Condition("long_lie", who)] * incident.long_lie
 
         events = []
         for ended in [one for one in reversed(self._open) if one not in conditions]:
             kind, who, zone, activity = ended
             why = "timeout" if who in timed_out else cause
-            if kind == "fall" and who in self._cleared:
+            if _ENDINGS[kind] == "got_up" and who in self._cleared:
                 why = "cleared"
             self._id += 1
             began, count = self._open.pop(ended), counted[who] if activity else None
@@ -82,17 +99,30 @@ class EventLog:
             if begun not in self._open:
                 kind, who, zone, activity = begun
                 self._id = self._open[begun] = self._id + 1
-                confidence = falls[who] if kind == "fall" else None
+                at_s, confidence = incidents[who][:2] if kind == "fall" else (time_s, None)
+                assert at_s is not None
                 events.append(
-                    Event(self._id, kind, time_s, who, zone, activity, confidence=confidence)
+                    Event(self._id, kind, at_s, who, zone, activity, confidence=confidence)
                 )
+        for kind, who in notices:
+            self._id += 1
+            events.append(Event(self._id, kind, time_s, who))
         return tuple(events)
 
+    def state(self) -> tuple[int, list[OpenEvent]]:
+        """The last id, and the events that a stop leaves open."""
+        lasting = {one.person for one in self._open if _ENDINGS[one.type] == "got_up"}
+        return self._id, [
+            (kind, who, zone, id_)
+            for (kind, who, zone, activity), id_ in self._open.items()
+            if who in lasting and not activity
+        ]
+
     def mark_cleared(self, people: Iterable[int]) -> None:
-        """Say that these people's falls, which the next update lacks, were cleared by a user."""
+        """Say that these people's incidents, which the next update lacks, were cleared by a user."""
         self._cleared.update(people)
 
     def stop(self) -> tuple[Event, ...]:
-        """End whatever is open, at the latest frame's time. A fall stays open: nobody got up."""
-        falls = {who: value for who, value in self._falls.items() if who not in self._cleared}
-        return self.update(self._time_s, (), "stop", falls=falls)
+        """End whatever is open, at the latest frame's time, but no incident: nobody got up."""
+        incidents = {who: one for who, one in self._incidents.items() if who not in self._cleared}
+        return self.update(self._time_s, (), "stop", incidents=incidents)

@@ -14,6 +14,7 @@ import numpy as np
 
 from milliflow.arrays import Floats, Ints
 from milliflow.config import Mount
+from milliflow.config.room import MIN_SENSOR_HEIGHT_M
 from milliflow.jit import kernel
 from milliflow.preprocess.points import DOPPLER, INTENSITY
 
@@ -35,7 +36,6 @@ _RING_M = 0.16
 _RINGS = _SECTORS = 128  # The last ring, at 20 m, also takes whatever is beyond it.
 _SECTOR_M, _SECTOR_RAD = 0.3, 0.04  # A sector's width is the sum of these two.
 _LISTED_S = 3.0  # How long after its last point a cell may be shown to the network.
-_LOWEST_MOUNT_M = 0.3  # A mount under this height is taken not to give the height.
 _INTENSITIES = 32  # Recent quantiles, against which an intensity is ranked.
 
 # A cell's sums.
@@ -61,11 +61,16 @@ class CellGrid:
     """The history of one stream's points."""
 
     def __init__(self, mount: Mount) -> None:
-        height_m = mount.position_m[2] * (mount.position_m[2] > _LOWEST_MOUNT_M)
         boresight = Mount(yaw_rad=mount.yaw_rad, tilt_rad=mount.tilt_rad).room_from_sensor[:, 1]
-        self._sensor = np.array([*mount.position_m, *boresight, height_m, mount.yaw_rad])
+        self._sensor = np.array([*mount.position_m, *boresight, 0.0, mount.yaw_rad])
         """Its position, its boresight, its height or 0 if that is unknown, and its yaw."""
+        self.level(mount)
         self.reset()
+
+    def level(self, pose: Mount | None) -> None:
+        """Take the sensor's height from `pose`."""
+        height_m = pose.position_m[2] if pose else 0.0
+        self._sensor[6] = height_m * (height_m >= MIN_SENSOR_HEIGHT_M)
 
     def reset(self) -> None:
         # Few cells are ever used, and NumPy would ask for huge pages, which makes most resident.

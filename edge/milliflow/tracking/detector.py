@@ -43,7 +43,11 @@ class Detector:
     def __init__(self, engine: Engine, mount: Mount) -> None:
         self._engine, self._grid = engine, CellGrid(mount)
         self._inputs = CellInputs(*(engine.inputs[name][0] for name in CellInputs._fields))
-        self._sensor = np.array(mount.position_m)
+        self._mount, self._sensor = mount, np.array(mount.position_m)
+
+    def level(self, pose: Mount) -> None:
+        """Take the radar's true tilt and height, with 0 for an unknown height."""
+        self._grid.level(pose if pose.tilt_rad == self._mount.tilt_rad else None)
 
     def reset(self) -> None:
         self._grid.reset()

@@ -7,33 +7,28 @@ import numpy as np
 from milliflow.arrays import Floats, Ints
 from milliflow.jit import kernel
 from milliflow.preprocess.points import DOPPLER
-from milliflow.tracking.cells import MOVING_MPS, cell_of
+from milliflow.tracking.cells import MOVING_MPS
+from milliflow.tracking.votes import WEAK
 
 REACH_M = 1.15
 """How far along the floor a limb can be from the person's position."""
 TRUNK_M = 0.55
 """Nearer than this, even a static point, or one that the detector rejects, is on the body."""
 HALF_HEIGHT_M = 1.7
-
-_REJECTED, _ACCEPTED = 0.05, 0.3  # Chances of being on a body.
-_FURNITURE_POINTS = 30
+"""A point farther than this above or below a person has a wrong angle."""
 
 
 @kernel()
-def associate_points(
-    cloud: Floats, point_votes: Floats, people: Floats, sensor: Floats, background: Ints
-) -> tuple[Ints, Floats]:
-    """Give each point's person or -1, and a row of sums for each person.
+def associate_points(cloud: Floats, point_votes: Floats, people: Floats) -> tuple[Ints, Floats]:
+    """Give each point's person or -1, and the count and the mean z of each one's moving points.
 
-    `people` is (people, 3), their positions. The sums are the count and the mean z of their moving
-    points, and the count of their static points that are not furniture. `background` counts, by
-    cell, the static points that have been nobody's, and is updated.
+    `people` is (people, 3), their positions.
     """
-    owner, sums = np.full(len(cloud), -1, np.int64), np.zeros((len(people), 3))
+    owner, sums = np.full(len(cloud), -1, np.int64), np.zeros((len(people), 2))
     for i in range(len(cloud)):
         chance, has_speed = point_votes[i, 2], abs(cloud[i, DOPPLER]) > MOVING_MPS
-        accepted = chance > _ACCEPTED
-        reach_m = REACH_M if accepted or (has_speed and not chance < _REJECTED) else TRUNK_M
+        accepted = chance > WEAK
+        reach_m = REACH_M if accepted or (has_speed and not chance < 0.05) else TRUNK_M
         place = point_votes[i] if accepted else cloud[i].astype(np.float64)
         nearest_m = math.inf
         for person in range(len(people)):
@@ -45,12 +40,6 @@ def associate_points(
         if owner[i] >= 0 and (has_speed or (accepted and math.isnan(cloud[i, DOPPLER]))):
             sums[owner[i], 0] += 1
             sums[owner[i], 1] += cloud[i, 2]
-        elif not has_speed:
-            cell = cell_of(cloud[i, 0] - sensor[0], cloud[i, 1] - sensor[1], 0.0)
-            if owner[i] < 0:
-                background[cell] = min(background[cell] + 1, _FURNITURE_POINTS)
-            elif background[cell] < _FURNITURE_POINTS:
-                sums[owner[i], 2] += 1
     for row in sums:
         row[1] /= max(row[0], 1.0)
     return owner, sums

@@ -21,9 +21,10 @@ OUTPUT_COLUMNS = 7
 MAX_DETECTIONS = 16
 
 _BANDWIDTH_M = 0.16
-_BODY_M = 0.33  # Votes this near a mode are its own.
+BODY_M = 0.33  # Votes this near a mode are its own.
 _LIMB_M = 0.75  # A weak mode this near a stronger one is part of it.
-_WEAK = 0.3
+WEAK = 0.3
+"""A share of a body, or a chance of being on one, that is too small to count by itself."""
 _LEAST_WEIGHT = 0.08
 _TWO_BODIES = 1.55
 
@@ -80,11 +81,11 @@ def cluster_votes(all_votes: Floats) -> Floats:
         x, y = _strongest_mode(votes, left)
         own = np.zeros(len(votes))
         for n in range(len(votes)):
-            if (votes[n, 0] - x) ** 2 + (votes[n, 1] - y) ** 2 < _BODY_M**2:
+            if (votes[n, 0] - x) ** 2 + (votes[n, 1] - y) ** 2 < BODY_M**2:
                 own[n], left[n] = left[n], 0.0
         if not own.any():
             break
-        nearest, nearest_m = -1, _LIMB_M if own.sum() < _WEAK else 0.0
+        nearest, nearest_m = -1, _LIMB_M if own.sum() < WEAK else 0.0
         for other in range(count):
             distance_m = math.hypot(found[other, 0] - x, found[other, 1] - y)
             if distance_m < nearest_m:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from milliflow import Frame
+from milliflow.preprocess.stalls import correct_stalls
 from milliflow.errors import InputError
 from milliflow.preprocess.clock import FrameClock
 
@@ -70,9 +72,9 @@ def test_a_given_rate_replaces_the_times():
 
 
 @pytest.mark.parametrize("numbered", [True, False])
-@pytest.mark.parametrize("period_s", [0.4, 1.0, 5.0])
+@pytest.mark.parametrize("period_s", [0.6, 1.0, 5.0])
 def test_a_slow_stream_is_refused(period_s, numbered):
-    with pytest.raises(InputError, match=r"every 0\.3 s"):
+    with pytest.raises(InputError, match=r"every 0\.5 s"):
         place([n * period_s for n in range(20)], range(20) if numbered else None)
 
 
@@ -110,7 +112,10 @@ def test_an_unnumbered_stream_that_halves_its_rate_is_followed():
 def test_the_burst_after_a_stall_leaves_the_period(stall_s, numbered):
     end_s = 3 + stall_s
     times = [end_s + n * 1e-5 if 3 <= n / 10 < end_s else n / 10 for n in range(150)]
-    timings = place(times, range(150) if numbered else None)
+    numbers = range(150) if numbered else [None] * 150
+    place(times, numbers)  # Times that were not repaired are not refused either.
+    frames = (Frame(t, np.empty((0, 3)), number=n) for t, n in zip(times, numbers, strict=True))
+    timings = place([frame.time_s for frame in correct_stalls(frames)], numbers)
     assert [timing.period_s for timing in timings[1:]] == pytest.approx([0.1] * 149, rel=0.01)
 
 
@@ -122,3 +127,18 @@ def test_a_step_of_the_wall_clock_moves_the_times_and_nothing_else(step_s):
     assert timings[-1].time_s == pytest.approx(3.9 + step_s, abs=1e-6)
     assert [(t.advance, t.restart) for t in timings[1:]] == [(1, False)] * 39
     assert [t.period_s for t in timings[1:]] == pytest.approx([0.1] * 39, abs=1e-6)
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+@pytest.mark.parametrize("period_s", [0.4, 0.5])
+def test_a_stream_of_two_frames_a_second_is_taken_without_pairs(period_s, numbered):
+    timings = place([n * period_s for n in range(30)], range(30) if numbered else None)
+    assert not any(timing.restart for timing in timings[1:])
+    assert all(timing.too_slow and timing.advance == 1 for timing in timings[3:])
+
+
+@pytest.mark.parametrize("after", [0, 1, 70_000])
+def test_a_counter_that_wraps_or_jumps_while_times_go_on_evenly_is_no_break(after):
+    numbers = [*range(226, 256), *range(after, after + 30)]
+    timings = place([n / 18 for n in range(60)], numbers)
+    assert {(timing.restart, timing.advance) for timing in timings[1:]} == {(False, 1)}

@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 from tyro.conf import Positional
@@ -25,7 +25,16 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_CONDITIONS = ("carry", "every", "hide_doppler", "windows", "clips", "allow_seen", "precision")
+_CONDITIONS = (
+    "carry",
+    "every",
+    "hide_doppler",
+    "windows",
+    "clips",
+    "half",
+    "allow_seen",
+    "precision",
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Evaluate:
     """Which activities to test on. By default, all."""
     clips: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
     """Score at most N recordings of each dataset, spread evenly over activities and mounts."""
+    half: Literal["first", "second"] | None = None
+    """Score half of the people, or else of the recordings. Tune on one, and report the other."""
     allow_seen: bool = False
     """Also score people that the model was trained on."""
     carry: Annotated[float, tyro.conf.arg(metavar="M/S")] = 0.0
@@ -102,12 +113,16 @@ class Evaluate:
             )
 
     def _select(self, dataset: "Dataset", manifest: "Manifest") -> list["SequenceInfo"]:
-        from milliflow_training.evaluation.selection import even_sample, for_testing
+        from milliflow_training.evaluation.selection import even_sample, for_testing, half_of
 
         if self.windows and not manifest.classes:
             raise InputError(f"--windows scores activity, which {manifest.name} does not give")
         sources = manifest.training["data"]
         infos = for_testing(dataset, sources, self.subjects, allow_seen=self.allow_seen)
+        if self.half and not (infos := half_of(infos, self.half)):
+            raise InputError(
+                f"{dataset.folder} has only one recording to test on, so it has no halves"
+            )
         if unknown := set(self.activities) - {info.activity for info in infos}:
             raise InputError(
                 f"the test data in {dataset.folder} has no activity {', '.join(sorted(unknown))}"

@@ -19,6 +19,7 @@ FALL, WALK = "fall", "walk"
 EVERYDAY_ACTIVITIES = (UNKNOWN_ACTIVITY, WALK, "run", "stand_still")
 """Every other class of a model counts as an exercise."""
 
+_FINAL_POSTURES = {"sit_down": "sitting", "stand_up": "standing"}
 _TRAVEL_S = 1.0  # The direction of travel is the track's displacement over this long.
 _WALKING_MPS = 0.4
 _RADIAL_RAD = math.pi / 4  # Travel within this of the line of sight is towards or away.
@@ -33,8 +34,11 @@ class Behaviour:
     falls: int
     activities: Counter[str]
     """Scored frames by activity, counted once for each person reported in them."""
-    posture_right: float | None
-    """The share of scored frames. None unless the label is a posture."""
+    long_lies: int
+    postures: dict[str, float]
+    """The share of scored frames that each was reported in. A frame with nobody has none."""
+    final_postures: list[str | None]
+    """Of the people in the last frame."""
     facing_errors_rad: dict[str, Floats]
     """In a walk: each frame's error, for travel `towards` the radar and `away` from it."""
 
@@ -43,12 +47,10 @@ def score_behaviour(timeline: Timeline, activity: str, mount: Mount) -> Behaviou
     """`mount` is the one that the pipeline was given."""
     label = activity.casefold()
     scored = timeline.people[first_scored(timeline.time_s, timeline.people) :]
-    posture_right = None
-    if label in POSTURES and label != UNKNOWN_ACTIVITY:
-        shares = [
-            fmean(p.posture == label for p in present) if present else 0 for present in scored
-        ]
-        posture_right = fmean(shares)
+    postures: dict[str, float] = defaultdict(float)
+    for present in scored:
+        for person in present:
+            postures[person.posture or UNKNOWN_ACTIVITY] += 1 / len(present) / len(scored)
     return Behaviour(
         label=label,
         duration_s=timeline.time_s[-1] - timeline.time_s[0],
@@ -56,7 +58,9 @@ def score_behaviour(timeline: Timeline, activity: str, mount: Mount) -> Behaviou
         activities=Counter(
             (p.activity or UNKNOWN_ACTIVITY).casefold() for present in scored for p in present
         ),
-        posture_right=posture_right,
+        long_lies=timeline.long_lies,
+        postures=postures,
+        final_postures=[person.posture for person in timeline.people[-1]],
         facing_errors_rad=facing_errors(timeline, mount) if label == WALK else {},
     )
 
@@ -101,17 +105,35 @@ def summarise_behaviour(
     if found_by_mount:
         summary["falls_found"] = fmean(one for found in found_by_mount.values() for one in found)
         summary["falls_found_by_mount"] = {k: fmean(v) for k, v in sorted(found_by_mount.items())}
+        summary["one_person_after_fall"] = fmean(
+            len(c.final_postures) == 1 for c in every if c.label == FALL
+        )
     if others:
         summary["other_clips_with_fall"] = fmean(clip.falls > 0 for clip in others)
         summary["false_falls"] = sum(clip.falls for clip in others)
+        summary["false_long_lies"] = sum(clip.long_lies for clip in others if clip.label != "lying")
         summary["hours_without_falls"] = sum(clip.duration_s for clip in others) / 3600
-    if shares := [clip.posture_right for clip in others if clip.posture_right is not None]:
-        summary["posture_right"] = fmean(shares)
     known = {name.casefold() for name in classes}
     if right := [clip_activity(c.activities) == c.label for c in every if c.label in known]:
         summary["clips_named_right"] = fmean(right)
     walks = [clip for clip in others if clip.label == WALK]
-    return summary | _walking(walks) | _false_exercises(every, classes)
+    return summary | _postures(others) | _walking(walks) | _false_exercises(every, classes)
+
+
+def _postures(clips: list[Behaviour]) -> dict[str, float]:
+    summary = {}
+    if held := [clip for clip in clips if clip.label in POSTURES[:-1]]:
+        summary["posture_right"] = fmean(clip.postures[clip.label] for clip in held)
+        summary["posture_unknown"] = fmean(clip.postures[UNKNOWN_ACTIVITY] for clip in held)
+    if seated := [clip.postures["standing"] for clip in held if clip.label == "sitting"]:
+        summary["seated_called_standing"] = fmean(seated)
+    if changes := [clip for clip in clips if clip.label in _FINAL_POSTURES]:
+        summary["final_posture_right"] = fmean(
+            clip.final_postures.count(_FINAL_POSTURES[clip.label])
+            / max(len(clip.final_postures), 1)
+            for clip in changes
+        )
+    return summary
 
 
 def _walking(walks: list[Behaviour]) -> dict[str, float]:
@@ -127,10 +149,14 @@ def _walking(walks: list[Behaviour]) -> dict[str, float]:
 
 def _false_exercises(clips: list[Behaviour], classes: Collection[str]) -> dict[str, float]:
     exercises = {name.casefold() for name in classes} - {*EVERYDAY_ACTIVITIES}
-    named = sum((c.activities for c in clips if c.label not in exercises), Counter[str]())
+    named = [c.activities for c in clips if c.label not in exercises and c.activities]
     if not named:
         return {}
-    return {"exercise_where_none": sum(named[name] for name in exercises) / named.total()}
+    wrong = np.array([(sum(one[name] for name in exercises), one.total()) for one in named])
+    return {
+        "exercise_where_none": float(wrong[:, 0].sum() / wrong[:, 1].sum()),
+        "exercise_in_worst_clip": float((wrong[:, 0] / wrong[:, 1]).max()),
+    }
 
 
 def describe_mount(mount: Mount | None) -> str:

@@ -18,6 +18,8 @@ class Counting:
     """How many people the clip shows."""
     right_count: float
     """The share of scored frames with that many."""
+    right_count_middle: float
+    """The same for the middle 40% of all frames, since people walk in and out at a clip's ends."""
     presence: float
     """The share of scored frames with anybody."""
     first_detection_s: float | None
@@ -35,9 +37,11 @@ def score_counting(
     """
     first = next((index for index, present in enumerate(ids) if present), None)
     scored = ids[first_scored(time_s, ids) if people else 0 :]
+    middle = ids[int(0.3 * len(ids)) : int(0.7 * len(ids)) + 1]
     return Counting(
         people=people,
         right_count=fmean(len(present) == people for present in scored),
+        right_count_middle=fmean(len(present) == people for present in middle),
         presence=fmean(bool(present) for present in scored),
         first_detection_s=None if first is None else time_s[first] - time_s[0],
         ids=len({one for present in ids for one in present}),
@@ -67,6 +71,7 @@ def summarise_counting(clips: Iterable[Counting]) -> dict[str, Any]:
         summary["right_count_one_person"] = right[1]
     if groups := [share for people, share in right.items() if people > 1]:
         summary["right_count_groups"] = fmean(groups)
+        summary["right_count_middle"] = fmean(clip.right_count_middle for clip in occupied)
     if 0 in right:
         summary["presence_in_empty_room"] = 1 - right[0]
     if occupied:

@@ -3,7 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from milliflow_training.evaluation import plots, scoreboard, tables
-from milliflow_training.evaluation.evaluator import WITH_MOUNT, WITHOUT_MOUNT, Evaluation
+from milliflow_training.evaluation.evaluator import (
+    LEARNT_FLOOR,
+    WITH_MOUNT,
+    WITHOUT_MOUNT,
+    Evaluation,
+)
 from milliflow_training.evaluation.page import Block
 from milliflow_training.evaluation.scores import Scores
 from milliflow_training.evaluation.scoring import Scored, grouped
@@ -19,9 +24,13 @@ def overall_scoreboard(evaluations: Mapping[str, Evaluation]) -> dict[str, score
 
 
 def scoreboard_tables(evaluations: Mapping[str, Evaluation]) -> Iterator[tables.Table]:
-    """One table, or two if any clip has a mount."""
+    """One table, or three if any clip has a mount."""
     clips = [clip for item in evaluations.values() for clip in item.clips]
-    titles = {WITH_MOUNT: "With the mount, where known", WITHOUT_MOUNT: "Without the mount"}
+    titles = {
+        WITH_MOUNT: "With the mount, where known",
+        WITHOUT_MOUNT: "Without the mount",
+        LEARNT_FLOOR: "Without the mount, but with the floor learnt from each mount's clips",
+    }
     if not any(clip.info.mount for clip in clips):
         titles = {WITHOUT_MOUNT: "People"} if clips else {}
     for key, title in titles.items():

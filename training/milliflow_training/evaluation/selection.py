@@ -1,7 +1,7 @@
 """Which of a dataset's recordings may test a model."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from milliflow.errors import InputError
 from milliflow_training.datasets.sequence import SequenceInfo
@@ -47,6 +47,15 @@ def trained_on(
         for info in infos
         if ((used and info.split != "test") if info.subject is None else info.subject in seen)
     ]
+
+
+def half_of(infos: list[SequenceInfo], half: Literal["first", "second"]) -> list[SequenceInfo]:
+    """By person where there are several, and otherwise every second recording."""
+    subjects = sorted({info.subject or "" for info in infos})
+    if len(subjects) < 2:
+        return infos[half == "second" :: 2]
+    first = subjects[: len(subjects) // 2]
+    return [info for info in infos if ((info.subject or "") in first) == (half == "first")]
 
 
 def even_sample(infos: list[SequenceInfo], count: int) -> list[SequenceInfo]:

@@ -27,6 +27,7 @@ class Timeline:
     time_s: list[float] = field(default_factory=list)
     people: list[list[Observation]] = field(default_factory=list)
     fall_times_s: list[float] = field(default_factory=list)
+    long_lies: int = 0
 
     def add(self, result: Result) -> None:
         self.time_s.append(result.time_s)
@@ -37,6 +38,7 @@ class Timeline:
             ]
         )
         self.fall_times_s += [event.time_s for event in result.events if event.type == "fall"]
+        self.long_lies += sum(event.type == "long_lie" for event in result.events)
 
     @property
     def ids(self) -> list[list[int]]:

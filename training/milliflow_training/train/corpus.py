@@ -20,6 +20,7 @@ from milliflow.preprocess.clock import is_long_gap
 from milliflow.preprocess.elevation import heights_vary
 from milliflow.preprocess.points import in_range
 from milliflow.tracking.detector import Detector, DetectorModel
+from milliflow.tracking.kalman_tracker import KalmanTracker
 from milliflow.tracking.tracker import TrackedPerson, Tracker
 from milliflow.tracking.whole_scene import WholeScene
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
@@ -97,8 +98,10 @@ def follow_subject(
     sequence: Sequence, *, whole_scene: bool
 ) -> Iterator[tuple[Floats, TrackedPerson | None]]:
     """Each frame's cloud, (points, 5), and the person that a tracker finds in it, if any."""
-    tracker = (
-        WholeScene() if whole_scene else Tracker(Detector(_detector_engine(), Mount()), _ONE_PERSON)
+    tracker: Tracker = (
+        WholeScene()
+        if whole_scene
+        else KalmanTracker(Detector(_detector_engine(), Mount()), _ONE_PERSON)
     )
     period_s, has_elevation = sequence.info.period_s, heights_vary(sequence.xyz)
     clouds, advances = sequence.cloud, np.diff(sequence.number, prepend=sequence.number[0] - 1)

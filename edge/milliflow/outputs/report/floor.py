@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from milliflow.config import Config
-from milliflow.config.room import Zone
+from milliflow.config.room import Area
 from milliflow.outputs.report import clock
 from milliflow.outputs.report.markup import Content, Markup, tag
 from milliflow.outputs.report.spans import Span
@@ -136,7 +136,7 @@ def _metre_grid(view: _View) -> Iterator[Markup]:
         yield tag("text.metre", str(index * step_m), x=-8, y=y + 4, text_anchor="end")
 
 
-def _outlines(zones: Mapping[str, Zone], view: _View, css: str) -> Iterator[Markup]:
+def _outlines(zones: Mapping[str, Area], view: _View, css: str) -> Iterator[Markup]:
     width, _ = view.at(view.right_m, 0)
     for name, zone in zones.items():
         corners = np.array([view.at(*corner) for corner in zone.outline])

@@ -41,7 +41,9 @@ def with_placement(config: Config, commands: Sequence[str]) -> Config:
     theirs = sensor_position(commands)
     defaults = {} if theirs is None else theirs.model_dump(exclude_unset=True)
     pose = {key: v for key, v in defaults.items() if key not in config.mount.model_fields_set}
-    mount = config.mount.model_copy(update=pose)
+    # Most people send TI's sample file as it is, so its height may not be theirs.
+    provisional = "position_m" in pose and "provisional" not in config.mount.model_fields_set
+    mount = config.mount.model_copy(update=pose | ({"provisional": True} if provisional else {}))
     box = _boundary_box(commands, theirs, mount)
     box = {key: span for key, span in box.items() if key not in config.region.model_fields_set}
     used = [f"mount.{key} = {_toml(value)}" for key, value in pose.items()]

@@ -10,7 +10,6 @@ from milliflow.body.activity import LOWEST_THRESHOLD, SmoothedProbabilities
 from milliflow_training.evaluation.counting import SETTLING_S
 
 _THRESHOLDS = np.linspace(LOWEST_THRESHOLD + 0.15, 0.85, 15)
-_PRECISION = 0.95
 _FEWEST_FRAMES = 30
 _INVERSE_TEMPERATURES = np.geomspace(0.5, 2.0, 25)
 
@@ -25,10 +24,11 @@ class Scored(NamedTuple):
     step_s: float
 
 
-def fit_activity_calibration(episodes: Iterable[Scored], start: Floats) -> Floats:
+def fit_activity_calibration(episodes: Iterable[Scored], start: Floats, precision: float) -> Floats:
     """Each class's threshold, and then the inverse temperature.
 
-    A threshold is the lowest at which 95% of the frames so named are right. Frames just after
+    A threshold is the lowest at which the share `precision` of the frames so named are right.
+    Frames just after
     a change of label are left out, since smoothing lags there whatever the threshold. A value that
     the episodes give too few frames to fit stays as it is in `start`.
     """
@@ -51,7 +51,7 @@ def fit_activity_calibration(episodes: Iterable[Scored], start: Floats) -> Float
     table, allowed = np.array(smoothed), np.array(labels)
     for index in np.flatnonzero(allowed.sum(0) >= _FEWEST_FRAMES):
         named = table[:, index] >= _THRESHOLDS[:, None]
-        precise = (named & allowed[:, index]).sum(1) >= _PRECISION * named.sum(1)
+        precise = (named & allowed[:, index]).sum(1) >= precision * named.sum(1)
         fitted[index] = _THRESHOLDS[precise.argmax() if precise.any() else -1]
 
     def log_likelihood(inverse_temperature: float) -> float:

@@ -7,6 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from milliflow.arrays import Bools, Floats, Ints
+from milliflow.config.room import MIN_SENSOR_HEIGHT_M
 from milliflow.inference import features
 from milliflow.jit import kernel
 from milliflow.preprocess.points import COLUMNS
@@ -101,7 +102,7 @@ def _flow_labels(clip: Clip) -> tuple[Floats, Ints, Floats]:
 def _context(clip: Clip, position: Floats, velocity: Floats, frames: int) -> Floats:
     context = np.zeros((frames, features.PLACED_CONTEXT_FEATURES), np.float32)
     context[:, features.STEP] = clip.step_s
-    known = clip.has_elevation and clip.sensor_height_m >= features.MIN_SENSOR_HEIGHT_M
+    known = clip.has_elevation and clip.sensor_height_m >= MIN_SENSOR_HEIGHT_M
     sensor, before = np.array([0, 0, clip.sensor_height_m * known]), None
     ticks = np.diff(clip.tick, prepend=0).tolist()
     for row, place, speed, advance in zip(

@@ -149,6 +149,8 @@ class EdgeRecipe(PersonRecipe):
     data: Annotated[tuple[EdgeData, ...], Field(min_length=1)]
     inherit_classes: bool = True
     """Whether the `start` model's classes stay, beside those of this recipe."""
+    naming_precision: Chance = 0.95
+    """How often a name must be right on the validation frames. Higher says `unknown` more often."""
     simulation: Simulation | None = None
     network: EdgeConfig = EdgeConfig()
     augment: Augment = Augment()

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from milliflow.arrays import Bools, Floats, Ints
 from milliflow.body.activity import STILL_ACTIVITIES
-from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
+from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S, WALKER_HEIGHT_M
 from milliflow.preprocess.points import DOPPLER
 from milliflow_training.datasets.sequence import Sequence
 from milliflow_training.labels import NO_PART
@@ -20,7 +20,6 @@ from milliflow_training.train.edge.recipe import Augment, EdgeData
 
 _MIN_STRIDE = 0.72  # Below 1, some frames are used twice.
 _ANKLE_HEIGHT_M = 0.08
-_STANDING_POINTS_HEIGHT_M = 1.05
 _LOW_POSTURES = np.isin(POSTURE_CLASSES, ("sitting", "lying"))
 
 
@@ -156,7 +155,7 @@ def _sensor_height_m(clip: Clip, rng: Generator) -> float:
     if whole.any():
         return -_floor_z(clip.joints[whole]) + rng.normal(0, 0.04)
     if len(clip.cloud) and clip.posture.any() and not clip.posture[:, _LOW_POSTURES].any():
-        return _STANDING_POINTS_HEIGHT_M - float(clip.mean_centre[2]) + rng.normal(0, 0.1)
+        return WALKER_HEIGHT_M - float(clip.mean_centre[2]) + rng.normal(0, 0.1)
     return 0.0
 
 

@@ -97,7 +97,9 @@ class EdgeTask(TrainingTask[Tensors]):
                 Scored(own, item.activity[:-1], item.counts[:-1] > 0, float(item.context[0, STEP]))
                 for own, item in zip(rows.swapaxes(0, 1), chosen, strict=True)
             )
-        fitted = fit_activity_calibration(scored, self._inherited_calibration)
+        fitted = fit_activity_calibration(
+            scored, self._inherited_calibration, self._recipe.naming_precision
+        )
         classes = self.data.classes
         for index, name in enumerate(classes):  # An exercise's two sides share one threshold.
             if mirrored(name) in classes:

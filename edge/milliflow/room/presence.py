@@ -1,0 +1,278 @@
+"""Who is present. Presence is earned by motion, and so is the time for which it outlasts motion."""
+
+import math
+from collections.abc import Mapping
+
+from milliflow.body.state import Body
+from milliflow.config import Config
+from milliflow.config.room import MAX_PEOPLE
+from milliflow.inference.features import WALKER_HEIGHT_M
+from milliflow.room.state import Incident, Occupant, Place, RoomState
+from milliflow.room.zones import Zones
+from milliflow.tracking.members import REACH_M, TRUNK_M
+from milliflow.tracking.track import COASTING_S, WALKING_MPS
+from milliflow.tracking.votes import BODY_M
+
+LEAVING_S = 3.0
+"""How long someone who fades out at a walk stays present, in case they are only hidden. No hold is shorter."""
+PRESENT_EVIDENCE = 0.7
+"""From quick motion, this makes a person: about a third of a second of it."""
+SETTLED_EVIDENCE = 20.0
+"""This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing
+or sway alone it makes a person, and twice as much does in an empty room, where a toy may stir."""
+COMPANY_SHARE = 0.3
+"""How much of the evidence counts while someone nearer the radar moves, who may be causing it."""
+IMAGE_TOLERANCE = 0.4
+"""A ghost's velocity differs from its cause's by less than this share: the error of two tracks."""
+KNEE_M = 0.55
+"""What travels with its points below this height is a pet or a robot."""
+BED_HOLD_S = 12 * 3600.0
+"""A sleeper may give no sign for a whole night."""
+
+_MOST_REMEMBERED = 4 * MAX_PEOPLE  # Of the places of ghosts, and of things that are not present.
+
+
+class Presence:
+    """Keeps an `Occupant` for each track, and for a while after it."""
+
+    def __init__(self, config: Config, state: RoomState, zones: Zones) -> None:
+        self._state, self._zones, self._config = state, zones, config
+        self._sensor = config.mount.position_m[:2]
+        self.timed_out: list[int] = []
+        """Those who were given up in the latest frame without being seen to leave."""
+        self.crowded = False
+
+    @property
+    def people(self) -> list[Occupant]:
+        return [one for one in self._state.occupants if one.id]
+
+    def update(self, bodies: Mapping[int, Body], step_s: float) -> None:
+        """Take a frame's bodies, by track id."""
+        occupants = self._state.occupants
+        self.timed_out, self.crowded = [], False
+        for one in occupants:
+            one.age_s, one.unseen_s = one.age_s + step_s, one.unseen_s + step_s
+            one.track = one.track if one.track in bodies else None
+        seen = [(self._owner(body), body) for body in bodies.values() if not body.tracked.unseen_s]
+        for one, body in seen:
+            _observe(one, body, step_s)
+        for one, body in seen:
+            self._weigh(one, body, bodies)
+        candidates = [one for one in occupants if one.track is not None and not one.id]
+        for one in sorted(candidates, key=lambda one: one.distance_m(self._sensor)):
+            self._consider(one, bodies[one.track or 0], step_s)
+        for one in list(occupants):
+            self._drop_if_gone(one)
+
+    def interrupt(self, outage_s: float) -> None:
+        """The stream has been broken. Whoever was not walking is still where they were."""
+        self._state.occupants[:] = [one for one in self.people if not self._is_leaving(one)]
+        for one in self._state.occupants:
+            one.track, one.velocity = None, (0.0, 0.0)
+            one.unseen_s, one.unwatched_s = one.unseen_s + outage_s, one.unwatched_s + outage_s
+
+    def renumber(self) -> None:
+        """After a fault, which ends every visit but those of people in an incident."""
+        for one in self.people:
+            if one.incident is None:
+                one.id = self._new_id()
+
+    def _owner(self, body: Body) -> Occupant:
+        """A track that resumes after a pause goes to whoever went unseen nearest to it."""
+        occupants, place = self._state.occupants, body.person.position[:2]
+        owner = next((one for one in occupants if one.track == body.tracked.id), None)
+        if owner is None:
+            owner = Occupant(body.person, place, place)
+            occupants.append(owner)
+        elif owner.unseen_s > COASTING_S / 2:
+            unseen = (one for one in self.people if one.unseen_s > COASTING_S / 2)
+            nearest = min((owner, *unseen), key=lambda one: one.distance_m(place))
+            owner.track, owner = nearest.track, nearest
+        owner.track, owner.unseen_s = body.tracked.id, 0.0
+        return owner
+
+    def _weigh(self, one: Occupant, body: Body, bodies: Mapping[int, Body]) -> None:
+        gain = max(body.tracked.evidence, 0.0) if one.id else body.tracked.evidence
+        if one.evidence < SETTLED_EVIDENCE and gain > 0:
+            gain *= self._own_share(one, bodies)
+        is_low = body.drop_m is not None and WALKER_HEIGHT_M - body.drop_m < KNEE_M
+        walks_upright = body.points.is_tall and one.speed_mps > WALKING_MPS
+        one.was_upright |= walks_upright or (body.drop_m is not None and not is_low)
+        one.has_sat_down |= (
+            body.person.posture == "sitting" and body.points.is_quick and body.points.is_tall
+        )
+        is_low = is_low and not (one.was_upright or one.incident)
+        one.evidence = max(one.evidence + gain, 0.0)
+        if gain < 0 or not (body.points.is_slow or is_low):
+            one.clear_evidence = max(one.clear_evidence + gain, 0.0)
+        if is_low and one.has_walked:
+            one.evidence = one.clear_evidence = 0.0
+
+    def _own_share(self, one: Occupant, bodies: Mapping[int, Body]) -> float:
+        """How much of a frame's evidence is its own, and not somebody else's multipath.
+
+        An echo's path is no shorter by way of a wall, so a ghost is never nearer than its cause.
+        """
+        reach_m, places = one.distance_m(self._sensor) + TRUNK_M, self._state.ghost_places
+        causes = [
+            other
+            for other in self.people
+            if other.track is not None
+            and other.unseen_s < COASTING_S
+            and other.evidence > one.evidence
+            and other.distance_m(self._sensor) < reach_m
+            and (other.speed_mps > WALKING_MPS or bodies[other.track].points.is_quick)
+        ]
+        one.moved_alone |= not causes
+        if not causes:
+            return 1.0
+        if any(_moves_as_image(one, other, self._sensor) for other in causes):
+            return -COMPANY_SHARE
+        is_known = not one.moved_alone and any(one.distance_m(at) < TRUNK_M for at in places)
+        return 0.0 if is_known else COMPANY_SHARE
+
+    def _consider(self, new: Occupant, body: Body, step_s: float) -> None:
+        """Take something that is not present for someone who went unseen there, or for a newcomer."""
+        people = self.people
+        slow_evidence = SETTLED_EVIDENCE * (1 if people else 2)
+        earned = new.clear_evidence >= PRESENT_EVIDENCE or new.evidence >= slow_evidence
+        occupants = self._state.occupants
+        lost = [one for one in occupants if self._may_be(one, new, body, earned=earned)]
+        if lost and not new.unseen_s:
+            same = min(lost, key=lambda one: (not one.id, one.distance_m(new.start)))
+            occupants.remove(new)
+            same.track, same.evidence = new.track, same.evidence + new.evidence
+            same.clear_evidence += new.clear_evidence
+            _observe(same, body, step_s)
+        elif earned and not lost and not self._is_part_of_fallen(new):
+            if len(people) >= self._config.room.max_people:
+                silent = [
+                    one for one in people if one.unseen_s > LEAVING_S and one.incident is None
+                ]
+                if not silent:
+                    self.crowded = True
+                    return
+                self._time_out(max(silent, key=lambda one: one.unseen_s))
+            new.id = self._new_id()
+
+    def _may_be(self, unseen: Occupant, new: Occupant, body: Body, *, earned: bool) -> bool:
+        """Whether someone who has gone unseen can have got to where something new began."""
+        overlap_s = math.inf if unseen.speed_mps > WALKING_MPS else COASTING_S
+        if not max(min(new.age_s, COASTING_S), new.age_s - overlap_s) < unseen.unseen_s:
+            return False
+        if unseen.incident is not None:
+            return unseen.distance_m(new.place) < REACH_M and is_on_floor(
+                new.height_m, unseen.incident
+            )
+        if body.drop_m is not None and abs(new.height_m - unseen.height_m) > KNEE_M and not earned:
+            return False
+        walked_m = unseen.speed_mps * min(unseen.unseen_s, LEAVING_S) + unseen.unwatched_s
+        return unseen.distance_m(new.start) < REACH_M + walked_m * (earned and unseen.id > 0)
+
+    def _is_part_of_fallen(self, new: Occupant) -> bool:
+        """A body on the floor is long enough to give two tracks, so others must walk there."""
+        places = [one.incident.place for one in self._state.occupants if one.incident]
+        return any(
+            max(math.dist(new.start, at), new.distance_m(at)) < REACH_M + TRUNK_M for at in places
+        )
+
+    def _drop_if_gone(self, one: Occupant) -> None:
+        state = self._state
+        if one.incident is not None:
+            return
+        if one.unseen_s > LEAVING_S and self._is_leaving(one):
+            state.occupants.remove(one)
+        elif one.unseen_s > self._hold_s(one) + 1e-6 or (one.id and not one.evidence):
+            self._time_out(one)
+            if not (one.moved_alone or one.has_walked):
+                state.ghost_places[:] = [*state.ghost_places, one.place][-_MOST_REMEMBERED:]
+        elif one.unseen_s > LEAVING_S and (successor := self._in_place_of(one)) is not None:
+            successor.evidence += one.evidence
+            successor.has_walked |= one.has_walked
+            self._time_out(one)
+        elif not one.id and one.track is None and len(state.occupants) > _MOST_REMEMBERED:
+            state.occupants.remove(one)
+
+    def _in_place_of(self, unseen: Occupant) -> Occupant | None:
+        """Two people cannot be on one spot, unless they share a bed."""
+        if self._zones.has_bed(unseen.shown.zones):
+            return None
+        resting = (
+            one
+            for one in self.people
+            if not (one.unseen_s or one.incident) and one.speed_mps < WALKING_MPS / 2
+        )
+        return next((one for one in resting if one.distance_m(unseen.place) < BODY_M), None)
+
+    def _hold_s(self, one: Occupant) -> float:
+        whole_s = self._config.room.hold_s
+        if self._zones.has_bed(one.shown.zones):
+            whole_s = max(whole_s, BED_HOLD_S)
+        elif one.id and one.shown.posture == "lying" and one.lying_s is not None:
+            return math.inf  # Until it is an incident.
+        share = (
+            1.0
+            if one.id and (one.has_walked or one.has_sat_down)
+            else min(one.evidence / SETTLED_EVIDENCE, 1.0)
+        )
+        earned_s = whole_s if share == 1 else self._config.room.hold_s * share**3
+        return min(max(earned_s, LEAVING_S), whole_s)
+
+    def _is_leaving(self, one: Occupant) -> bool:
+        """Whether they were last detected at a walk, or on their way out of the region."""
+        if self._zones.has_bed(one.shown.zones) or one.shown.posture == "lying":
+            return False
+        # Someone who stops beside a fallen person often gives one detection with them.
+        if any(
+            other.incident and one.distance_m(other.incident.place) < REACH_M
+            for other in self._state.occupants
+        ):
+            return False
+        spans = self._config.region.x_m, self._config.region.y_m
+        return one.speed_mps > WALKING_MPS or any(
+            span is not None and not span[0] < place + velocity * COASTING_S < span[1]
+            for place, velocity, span in zip(one.place, one.velocity, spans, strict=True)
+        )
+
+    def _time_out(self, one: Occupant) -> None:
+        self._state.occupants.remove(one)
+        if one.id:
+            self.timed_out.append(one.id)
+
+    def _new_id(self) -> int:
+        self._state.last_id += 1
+        return self._state.last_id
+
+
+def _moves_as_image(one: Occupant, walker: Occupant, sensor: Place) -> bool:
+    """Whether it moves as the walker's mirror image would, in a wall midway between the two.
+
+    An echo that bounces only once keeps nearly the walker's own range and radial speed instead.
+    """
+    if walker.speed_mps <= WALKING_MPS:
+        return False
+    at, its_at = (complex(*who.place) - complex(*sensor) for who in (one, walker))
+    velocity, its_velocity = complex(*one.velocity), complex(*walker.velocity)
+    image = -its_velocity.conjugate() * (at - its_at) ** 2 / (abs(at - its_at) ** 2 + 1e-9)
+    radial = [
+        (v * p.conjugate()).real / (abs(p) + 1e-9)
+        for v, p in ((velocity, at), (its_velocity, its_at))
+    ]
+    in_step = abs(abs(at) - abs(its_at)) < TRUNK_M and abs(
+        radial[0] - radial[1]
+    ) < IMAGE_TOLERANCE * abs(radial[1])
+    return in_step or abs(velocity - image) < IMAGE_TOLERANCE * abs(its_velocity)
+
+
+def is_on_floor(height_m: float, incident: Incident) -> bool:
+    return height_m < incident.floor_z + KNEE_M / 2
+
+
+def _observe(one: Occupant, body: Body, step_s: float) -> None:
+    vx, vy, _ = body.tracked.velocity.tolist()
+    one.place, one.velocity = body.person.position[:2], (vx, vy)
+    one.unseen_s = one.unwatched_s = 0.0
+    height_m = body.points.height_m
+    one.height_m = body.person.position[2] if height_m is None else height_m
+    one.highest_m = max(one.height_m, one.highest_m - step_s * KNEE_M / LEAVING_S)
+    one.has_walked |= one.distance_m(one.start) > REACH_M
