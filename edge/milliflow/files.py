@@ -4,12 +4,17 @@ import hashlib
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from milliflow.errors import InputError
+
+if sys.platform != "win32":
+    import fcntl
 
 
 def refuse_existing(path: Path, *, force: bool) -> None:
@@ -41,15 +46,13 @@ def sync(path: Path) -> None:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only if the block succeeds."""
-    draft = _temporary_sibling(path)
-    try:
+    _remove_abandoned_once(path.parent)
+    with _draft_of(path) as draft:
         with draft.open("xb") as file:
             yield file
         sync(draft)
         draft.replace(path)
         sync(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -65,18 +68,17 @@ def atomic_folder(
     path = path.resolve()
     if path.exists() and not (path / marker).is_file() and (path.is_file() or any(path.iterdir())):
         raise InputError(f"{path} has no {marker}, so it is not ours to replace. Use another name")
-    draft, old = _temporary_sibling(path), _temporary_sibling(path)
-    draft.mkdir()
-    try:
+    _remove_abandoned(path.parent)
+    with _draft_of(path) as draft:
+        draft.mkdir()
         yield draft
         for entry in (*draft.rglob("*"), draft):
             sync(entry)
+        old = draft.parent.with_suffix(".old")  # Not among the drafts: it may hold a user's files.
         if path.exists():
             path.rename(old)
         draft.rename(path)
         sync(path.parent)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     if old.exists():
         for entry in list(old.iterdir()):
             if entry.name not in ours and not (path / entry.name).exists():
@@ -84,6 +86,37 @@ def atomic_folder(
         shutil.rmtree(old)
 
 
-def _temporary_sibling(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A free name in a hidden folder beside `path`. The folder is locked while the block runs."""
+    folder = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
+    folder.mkdir(parents=True)
+    try:
+        # It gets the name `lock` only once it is held, so that it never looks abandoned.
+        with (folder / "unheld").open("xb") as lock:
+            if _try_lock(lock):
+                (folder / "unheld").rename(folder / "lock")
+            yield folder / "new"
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Remove the drafts of processes that were killed. The system has released their locks."""
+    for folder in parent.glob(f".*.{'[0-9a-f]' * 8}.draft"):
+        with suppress(OSError), (folder / "lock").open("r+b") as lock:
+            if _try_lock(lock):
+                shutil.rmtree(folder)
+
+
+# Listing a folder of thousands of images before each new one would slow a capture.
+_remove_abandoned_once = lru_cache(_remove_abandoned)
+
+
+def _try_lock(file: BinaryIO) -> bool:
+    """False if another holds the lock, or the system has no such locks."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    return False

@@ -1,3 +1,7 @@
+import signal
+import subprocess
+import sys
+
 import pytest
 
 from milliflow import InputError
@@ -10,6 +14,37 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(ZeroDivisionError), atomic_file(path) as file:
         file.write(b"new" * (1 // 0))
     assert [entry.read_text() for entry in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "writing", ["atomic_file(path)", "atomic_folder(path, force=False, marker='mark')"]
+)
+def test_a_draft_is_removed_once_its_process_is_dead_and_never_before(tmp_path, writing):
+    def write(name):
+        with atomic_folder(tmp_path / name, force=True, marker="mark") as draft:
+            (draft / "mark").touch()
+        return set(tmp_path.glob(".*"))
+
+    (mine := tmp_path / ".notes.0123abcd.draft").mkdir()
+    code = "import sys; from milliflow.files import *; path = Path(sys.argv[1])\n"
+    code += f"with {writing}: print(flush=True); input()"
+    command = [sys.executable, "-c", code, tmp_path / "out"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        child.send_signal(signal.SIGSTOP)
+        hidden = set(tmp_path.glob(".*"))
+        left = write("out")
+        child.kill()
+    assert left == hidden and len(hidden) == 2
+    assert write("other") == {mine}
+
+
+def test_a_process_leaves_its_own_drafts_alone(tmp_path):
+    with atomic_file(tmp_path / "file") as file:
+        with atomic_folder(tmp_path / "out", force=False, marker="mark"):
+            pass
+        file.write(b"whole")
+    assert (tmp_path / "file").read_text() == "whole"
 
 
 def test_a_folder_is_replaced_only_when_asked(tmp_path):
