@@ -23,7 +23,7 @@ _CAUSES = {
     "gap": "at a gap in the data",
     "fault": "when the sensor failed",
     "stop": "when sensing stopped",
-    "timeout": "after a long time with no motion",
+    "timeout": "when they were lost from view",
     "cleared": "by a user",
 }
 
@@ -32,11 +32,14 @@ def describe_event(event: Mapping[str, Any]) -> str:
     """One sentence, as plain text with no full stop, for an event as `Event.as_json` gives it."""
     cause, repetitions = event.get("cause"), event.get("repetitions")
     template = (cause and _NOT_SEEN.get(event["type"])) or _SEEN[event["type"]]
+    why = _CAUSES.get(cause or "", f"({cause})")
+    if cause == "timeout" and event["type"] in ("left", "zone_left"):
+        why = "without being seen to leave"
     plural = "" if repetitions == 1 else "s"
     return template.format(
         who=f"Person {event['person']}",
         zone=event.get("zone"),
         activity=(event.get("activity") or "").replace("_", " "),
         count=f" after {repetitions} repetition{plural}" if repetitions else "",
-        why=_CAUSES.get(cause or "", f"({cause})"),
+        why=why,
     )

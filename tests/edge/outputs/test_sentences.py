@@ -18,6 +18,14 @@ def test_every_event_has_a_sentence_that_names_the_person(kind, cause):
     [
         ({"type": "zone_entered", "zone": "{who} 2"}, "Person 4 entered “{who} 2”"),
         ({"type": "left", "cause": "fault"}, "Person 4 was lost from view when the sensor failed"),
+        (
+            {"type": "left", "cause": "timeout"},
+            "Person 4 was lost from view without being seen to leave",
+        ),
+        (
+            {"type": "activity_ended", "activity": "squat", "cause": "timeout"},
+            "Person 4's “squat” was cut off when they were lost from view",
+        ),
         ({"type": "got_up", "cause": "cleared"}, "Person 4's fall was closed by a user"),
         (
             {"type": "activity_ended", "activity": "arm_swing", "repetitions": 1},

@@ -29,7 +29,7 @@ _VISIT_ENDS = {
     "fault": "Sensor fault",
     "gap": "Data stopped",
     "stop": "Sensing stopped",
-    "timeout": "No more motion",
+    "timeout": "Not seen to leave",
 }
 
 
