@@ -6,6 +6,7 @@ is quick and works without the extras.
 """
 
 import inspect
+import io
 import logging
 import os
 import re
@@ -44,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", stream=sys.stderr)
     for package in ("", "_training", "_calibration", "_deploy"):
         logging.getLogger(f"milliflow{package}").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a letter in a zone's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     argv = list(sys.argv[1:] if argv is None else argv)
     try:
         return _dispatch(argv)

@@ -36,6 +36,8 @@ class Report(ModelOptions):
     """Gets index.html, activities.csv, visits.csv and events.csv."""
     force: bool = False
     """Replace an existing report."""
+    same_mount: bool = False
+    """Say that .jsonl results were made with the mount in --config, so that its zones fit them."""
 
     def run(self) -> int:
         from milliflow.outputs.report.stored import holds_results
@@ -80,14 +82,16 @@ class Report(ModelOptions):
         results: Iterable[Snapshot] = stored
         room = config if config.model_fields_set & {"mount", "room"} else None
         if config.room.zones:
-            results = with_zones(stored, config.room.zones)
+            results = with_zones(stored, config, same_mount=self.same_mount)
         if info := read_info(stored.files[0]):
             logger.info("Using the results stored in %s", paths[0])
             room = replay.settings(stored.files[0], info, config, None)
 
         def notes() -> list[str]:
             skipped = f"Skipped {counted(stored.unreadable, 'unreadable result')}."
-            return [skipped] if stored.unreadable else []
+            unmoved = "Positions are as the results hold them. A new mount does not move them."
+            has_mount = "mount" in config.model_fields_set and not config.room.zones
+            return [skipped] * bool(stored.unreadable) + [unmoved] * has_mount
 
         results = _with_progress(results, lambda: stored.share_read)
         name = paths[-1].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")

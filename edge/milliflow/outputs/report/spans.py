@@ -5,9 +5,12 @@ A month of results gives millions of spans. SQLite sorts and sums them on disk, 
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from milliflow.errors import MilliflowError
 
 Kind = Literal[
     "run", "room", "outage", "count", "crowded", "occupied",
@@ -77,8 +80,8 @@ _DURATION = "end_s - start_s"
 
 
 class SpanStore:
-    def __init__(self, path: Path) -> None:
-        self._database = sqlite3.connect(path)
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
         self._database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
             f"CREATE TABLE spans (id INTEGER PRIMARY KEY, {', '.join(_COLUMNS[1:])});"
@@ -123,9 +126,17 @@ class SpanStore:
         )
         return {row[0]: Total(*row) for row in rows}
 
-    def close(self) -> None:
-        self._database.close()
-
     def _select(self, where: str, *values: object) -> Iterator[Span]:
         rows = self._database.execute(f"SELECT * FROM spans WHERE {where}", values)
         return (Span(*row) for row in rows)
+
+
+@contextmanager
+def span_store(path: Path) -> Iterator[SpanStore]:
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            yield SpanStore(database)
+    except sqlite3.OperationalError as error:
+        raise MilliflowError(
+            f"cannot write the report: {error}. Free some space, or choose another --out"
+        ) from None

@@ -5,12 +5,13 @@ import json
 import logging
 import re
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from milliflow.config.room import Zone
+from milliflow.config import Config, Mount
 from milliflow.errors import InputError
 from milliflow.outputs.report.snapshots import PersonSnapshot, Snapshot
 from milliflow.recording import cdr, replay, topics
@@ -24,6 +25,7 @@ MAX_LINE_BYTES = 1 << 22
 
 _RESULT_LINE = re.compile(rb'"state" *: *"(empty|still|active|fault)"')
 _MESSAGES_BEFORE_A_RESULT = 5000  # Far more than the frames that the first result waits for.
+_DISAGREEMENT = 0.01  # Stored positions are rounded, and a file may begin in a zone's margin.
 
 
 def holds_results(path: Path) -> bool:
@@ -79,12 +81,22 @@ class StoredResults:
                 yield line.removeprefix(b"\xef\xbb\xbf")
 
 
-def with_zones(results: Iterable[Snapshot], zones: Mapping[str, Zone]) -> Iterator[Snapshot]:
-    """Decide `zones` again from people's positions, and keep any others that the results name."""
+def with_zones(
+    results: Iterable[Snapshot], config: Config, *, same_mount: bool
+) -> Iterator[Snapshot]:
+    """Decide the zones again from people's positions, and keep any others that the results name.
+
+    Results do not say what mount they had. Unless `same_mount` is given, their own zones are the
+    only evidence that their positions are in the axes of `config`.
+    """
+    zones = config.room.zones
     locate = Zones(zones).containing
+    counts: Counter[tuple[str, bool, bool]] = Counter()
+    """By a zone's name, whether the results list a person in it, and whether `config` does."""
     inside: dict[int, tuple[str, ...]] = {}
 
     def relocated(person: PersonSnapshot) -> PersonSnapshot:
+        counts.update((name, name in person.zones, name in inside[person.id]) for name in zones)
         names = inside[person.id] + tuple(name for name in person.zones if name not in zones)
         return person if names == person.zones else person.model_copy(update={"zones": names})
 
@@ -95,6 +107,17 @@ def with_zones(results: Iterable[Snapshot], zones: Mapping[str, Zone]) -> Iterat
         }
         people = tuple(relocated(person) for person in result.people)
         yield result if people == result.people else result.model_copy(update={"people": people})
+    used = [name for name in zones if counts[name, True, True] or counts[name, True, False]]
+    agreed = [counts[name, True, True] for name in used]
+    differed = sum(counts[name, True, False] + counts[name, False, True] for name in used)
+    has_mount = (config.mount.room_from_sensor[:2] != Mount().room_from_sensor[:2]).any()
+    confirmed = differed < _DISAGREEMENT * sum(agreed)
+    if counts and not same_mount and (0 in agreed or (has_mount and not confirmed)):
+        raise InputError(
+            "these results may have been made with another [mount], and their positions would "
+            "then not fit these zones. Report the recording that they came from or, if the mount "
+            "has not changed, add --same-mount"
+        )
 
 
 def _result_messages(path: Path, limit: int | None = None) -> Iterator[bytes]:

@@ -1,7 +1,6 @@
 """One pass over the results, then the report's folder."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from milliflow.config import Config
@@ -11,7 +10,7 @@ from milliflow.outputs.report import page, tables
 from milliflow.outputs.report.floor import DwellGrid
 from milliflow.outputs.report.segmentation import Segmenter
 from milliflow.outputs.report.snapshots import Snapshot
-from milliflow.outputs.report.spans import SpanStore
+from milliflow.outputs.report.spans import SpanStore, span_store
 from milliflow.outputs.report.summary import Summary
 
 INDEX = "index.html"
@@ -38,7 +37,7 @@ def write_report(
     """
     with atomic_folder(folder, force=force, marker=tables.VISITS) as draft:
         scratch = draft / "spans.sqlite"
-        with closing(SpanStore(scratch)) as store:
+        with span_store(scratch) as store:
             dwell, rate_assumed = _scan(results, store, draft)
             if not store.count("run"):
                 raise InputError(f"{name} gives no results, so there is nothing to report")

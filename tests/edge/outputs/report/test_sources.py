@@ -1,4 +1,6 @@
 import json
+import os
+import resource
 import subprocess
 import sys
 import tracemalloc
@@ -43,6 +45,73 @@ def test_zones_drawn_later_apply_to_stored_results(report):
     written = report(results, "--set", zones)
     assert written.rows("visits")[1:] == ["1,Old,0.0,4.0,end", "1,Sofa,1.0,3.0,"]
     assert "Bed never entered" in written.text
+
+
+@pytest.mark.parametrize(
+    ("stored", "mount", "sofa_x", "accepted"),
+    [
+        ("Sofa", "{position_m=[1,0,2]}", [0.5, 2.5], True),
+        ("Sofa", "{position_m=[6,0,2]}", [5.5, 7.5], False),
+        ("Sofa", "{position_m=[2,0,2]}", [1.5, 3.5], False),
+        ("Sofa", "{}", [5.5, 7.5], False),
+        ("Sofa", "{}", [1.5, 3.5], True),
+        ("Other", "{yaw_rad=1.5}", [0.5, 2.5], False),
+        ("Other", "{position_m=[0,0,2]}", [0.5, 2.5], True),
+    ],
+)
+def test_zones_that_may_be_in_other_axes_than_the_results_are_refused(
+    cli, tmp_path, stored, mount, sofa_x, accepted
+):
+    stream = Stream()
+    results = [stream.result(n, someone(x=n, zones=[stored] * (n in (1, 2)))) for n in range(5)]
+    (room := tmp_path / "room.toml").write_text(
+        f"mount = {mount}\nroom.zones.Sofa = {{x_m = {sofa_x}, y_m = [1, 3]}}"
+    )
+    out = tmp_path / "out"
+    command = ("report", write_lines(tmp_path / "a.jsonl", results), "--config", room, "--out", out)
+    status, _, errors = cli(*command)
+    assert (status, out.exists(), "[mount]" in errors) == (
+        2 * (not accepted),
+        accepted,
+        not accepted,
+    )
+    assert cli(*command, "--force", "--same-mount")[0] == 0
+
+
+def test_a_mount_alone_is_said_to_move_nobody(report):
+    assert "A new mount does not move them" in report(seconds(2), "--set", "mount.yaw_rad=1").text
+
+
+def test_someone_who_was_lost_at_once_is_not_said_to_have_kept_still(report):
+    stream = Stream()
+    results = [stream.result(0, someone()), stream.result(0.5)]
+    results[1]["events"] = [{"type": "left", "time_s": 0.5, "person": 1, "cause": "timeout"}]
+    assert "Not seen to leave" in report(results).text
+
+
+def report_in_a_process(folder, results, **options):
+    path = write_lines(folder / "a.jsonl", results)
+    command = [sys.executable, "-m", "milliflow", "report", path, "--out", folder / "out"]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def test_an_ascii_locale_gets_the_summary_and_the_files_keep_their_accents(tmp_path):
+    stream = Stream()
+    results = [stream.result(n, someone(zones=["Küche"])) for n in range(2)]
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = report_in_a_process(tmp_path, results, env=os.environ | locale)
+    assert done.returncode == 0 and r"K\xfcche" in done.stdout
+    assert "Küche" in (tmp_path / "out/visits.csv").read_text(encoding="utf-8")
+
+
+def test_a_disk_with_no_room_gives_a_message_and_leaves_nothing(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    no_cache = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # The limit would cut those files too.
+    done = report_in_a_process(tmp_path, seconds(2), preexec_fn=limit, env=no_cache)
+    assert done.returncode == 1 and done.stderr.startswith("milliflow: cannot write the report")
+    assert [entry.name for entry in tmp_path.iterdir()] == ["a.jsonl"]
 
 
 def test_rotated_files_make_one_visit(report, tmp_path):
