@@ -6,6 +6,8 @@ from playwright.sync_api import sync_playwright
 
 from tests.edge.outputs.rooms import program
 
+PHONE = {"size": (390, 844), "has_touch": True, "is_mobile": True}
+
 _FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
@@ -39,6 +41,16 @@ def browser_page(width=900, height=600, scale=1):
 def shown(page, block, text):
     """Wait for `text` in the element whose id is `block`."""
     page.locator(f"#{block}", has_text=text).wait_for(state="attached")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def drawn(page):
+    """Wait for the page to draw what has happened so far, and again if that resized a pane."""
+    for _ in range(3):
+        page.evaluate("new Promise(done => requestAnimationFrame(done))")
 
 
 def seek(page, time_s):

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milliflow.config import Config
-from milliflow.errors import InputError
-from milliflow.outputs.view.layout import Key, Layout
+from milliflow.outputs.view.layout import Layout, RefusalError
+from milliflow.outputs.view.merge import file_changes, merge
 from milliflow.outputs.view.messages import EditTarget, Json
 from milliflow.outputs.view.runs import Run
-from milliflow.outputs.view.settings_file import read_settings, update_settings
+from milliflow.outputs.view.settings_file import read_text, settings_in, write_edited
 from milliflow.schema import validate
 
 if TYPE_CHECKING:
@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def edit_target(path: Path, given: Config) -> EditTarget:
+def edit_target(path: Path, given: Config | None = None) -> EditTarget:
     """For a run whose file, environment and flags together make `given`."""
-    overridden = Layout.of(given).differences(Layout.of(read_settings(path)))
-    return EditTarget(path=path.absolute(), overridden=tuple(sorted(overridden)))
+    text = read_text(path)
+    overridden = Layout.of(given).differences(Layout.of(settings_in(text))) if given else ()
+    return EditTarget(path=path.absolute(), text=text, overridden=tuple(sorted(overridden)))
 
 
 class Editor:
@@ -32,13 +33,15 @@ class Editor:
         self._run, self._target = run, target
         self._running = Layout.of(run.setup.config)
         self._saved = self._draft = layout
-        self._only_in_recording = layout.differences(Layout.of(read_settings(target.path)))
-        """Settings that came with the source. Saving adds them, so that the file is whole."""
-        self._only_in_recording -= set(target.overridden)
+        self._text = target.text
+        """What the file holds, unless it has been changed from outside."""
+        self._origin = target.text, layout
+        """The user's own last text, and its layout. Every save edits this text afresh, so that
+        undoing a saved change also restores its comments."""
         self._revision = 0
         self._preview: Preview | None = None
         self._lock = threading.RLock()
-        self._start_preview(layout.applied_to(run.setup.config))
+        self._start_preview()
 
     def status(self) -> Json:
         with self._lock:
@@ -54,41 +57,66 @@ class Editor:
             }
             return self._draft.as_json() | {"edit": edit}
 
-    def change(self, values: Json) -> None:
-        """Replace the draft. An `InputError` leaves it as it was."""
+    def change(self, values: Json, query: Json) -> None:
+        """Replace the draft, if its `revision` is that of `query`. An error leaves it as it was."""
+        with self._lock:
+            self._adopt(self._checked(values, query))
+
+    def save(self, values: Json, query: Json) -> None:
+        """Replace the draft, merge what others have written to the file, and write it there.
+
+        Where both changed one setting, the `keep` of `query` must be "page" or "file".
+        """
+        path, keep = self._target.path, query.get("keep")
+        with self._lock:
+            draft = typed = self._checked(values, query)
+            text, origin = read_text(path), self._origin
+            if text is None and self._text is not None and keep != "again":
+                reason = f"Not saved: {path.name} has been removed"
+                raise RefusalError(reason, choices={"again": "Write it again"})
+            if text is not None and text != self._text:
+                before = Layout.of(settings_in(self._text), self._saved)
+                now = Layout.of(settings_in(text), before, self._saved)
+                # What is saved may have settings from a recording or a flag, which the file lacks.
+                origin = text, merge(before, self._saved, now, "file")
+                draft = merge(self._saved, draft, origin[1], keep)
+                try:
+                    draft.applied_to(self._run.setup.config)
+                except RefusalError as error:
+                    name = next(one.name for one in draft.places if one.id == error.fields[0][0])
+                    reason = f"Not saved: “{name}” conflicts with changes made in {path.name}"
+                    raise RefusalError(f"{reason}. {error}") from None
+            in_file = Layout.of(settings_in(origin[0]), origin[1])
+            edits = file_changes(in_file, origin[1], draft, self._target.overridden)
+            self._text = write_edited(path, origin[0] or "", *edits)
+            self._origin = origin
+            self._saved = Layout.of(draft.applied_to(self._run.setup.config), draft)
+            self._adopt(draft)
+            self._revision += draft != typed  # So that the page that saved takes the merged draft.
+        logger.info("Saved the room to %s", path)
+
+    def _checked(self, values: Json, query: Json) -> Layout:
+        if int(query.get("revision", self._revision)) != self._revision:
+            raise RefusalError("Another page has changed the room")
         draft = validate(Layout, values, "layout")
-        config = draft.applied_to(self._run.setup.config)
-        with self._lock:
-            if blocked := draft.differences(self._saved) & set(self._target.overridden):
-                raise InputError(
-                    f"{'.'.join(min(blocked))} is set by a flag or the environment, which "
-                    "overrides the file. To change it here, start without that"
-                )
-            previous, self._draft = self._draft, draft
-            self._revision += 1
-            if draft.differences(previous):
-                self._start_preview(config)
+        draft.applied_to(self._run.setup.config)
+        if blocked := draft.differences(self._saved) & set(self._target.overridden):
+            key = min(blocked)
+            ids = [place.id for place in (*draft.places, *self._saved.places) if place.key == key]
+            raise RefusalError(
+                "A flag or the environment sets this. To change it here, start without that",
+                tuple(ids[:1]) or key,
+            )
+        return draft
 
-    def save(self, values: Json) -> None:
-        """Replace the draft, and write it to the file."""
-        with self._lock:
-            self.change(values)
-            checked = Layout.of(self._draft.applied_to(self._run.setup.config))
-            keys = checked.differences(self._saved) | self._only_in_recording
-            wanted = checked.settings()
-            # In the draft's order, and then those that are removed.
-            changes = {key: wanted.get(key) for key in (*wanted, *sorted(keys)) if key in keys}
-            renames: dict[Key, str] = {
-                ("room", place.kind, place.saved_name): place.name
-                for place in self._draft.places
-                if place.saved_name is not None and place.saved_name != place.name
-            }
-            update_settings(self._target.path, changes, renames)
-            self._saved = self._draft = checked
-            self._only_in_recording = set()
-        logger.info("Saved the room to %s", self._target.path)
+    def _adopt(self, draft: Layout) -> None:
+        previous, self._draft = self._draft, draft
+        self._revision += 1
+        if draft.differences(previous):
+            self._start_preview()
 
-    def _start_preview(self, config: Config) -> None:
+    def _start_preview(self) -> None:
+        config = self._draft.applied_to(self._run.setup.config)
         if self._preview is not None:
             self._preview.cancel()
         if self._draft.differences(self._running):

@@ -104,15 +104,17 @@ class FileHistory(History):
             self.count += 1
 
     def moment(self, query: Mapping[str, float]) -> Json | None:
-        """By `time_s`, `position_s` or `index`. Anything beyond an end gives that end."""
+        """By `time_s`, `position_s` or `index`, then `step` results on, stopping at either end."""
         with self._changed:
             if not self.count:
                 return None
             index, covers_time = int(min(max(query.get("index", 0), 0), self.count - 1)), False
             if "time_s" in query:
-                index, covers_time = self._timeline.index_at_time(query["time_s"])
+                index, covers_time = self._timeline.index_at_time(query["time_s"], index)
             elif "position_s" in query:
                 index = self._timeline.index_at_position(query["position_s"])
+            if step := int(query.get("step", 0)):
+                index, covers_time = min(max(index + step, 0), self.count - 1), False
             position_s, *following = self._timeline.positions_s[index : index + 2]
             line = self._spool.line_at(self._offsets[index])
         assert line is not None

@@ -8,7 +8,6 @@ editor computes its preview.
 import base64
 import itertools
 import math
-from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +35,8 @@ class EditTarget(Strict):
     """The settings file that the editor saves to."""
 
     path: Path
+    text: str | None
+    """What it held when the run began. None if it did not exist."""
     overridden: tuple[tuple[str, ...], ...] = ()
     """Keys that a flag or the environment sets, so that saving them would have no effect."""
 
@@ -59,12 +60,12 @@ class Snapshot:
     """All that the page shows of one moment, so that skipping or seeking loses nothing."""
 
     result: Result
-    recent_events: tuple[Event, ...]
-    """The latest few, oldest first, this result's among them."""
+    recent_events: tuple[tuple[int, Event], ...]
+    """The latest few events and falls, oldest first, each after the index of its result."""
     slot_from_person: dict[int, int]
     """Each person's colour and timeline row. No two who are present share a slot."""
-    fall_s_from_person: dict[int, float]
-    """When each fall that is still open happened."""
+    falls: dict[int, Json]
+    """By person, the `time_s` and the result's `index` at which each open fall began."""
     latency_s: float | None
     model: str | None
 
@@ -72,11 +73,12 @@ class Snapshot:
         return {
             "result": self.result.as_json(),
             "recent_events": [
-                {"type": event["type"], "time_s": event["time_s"], "text": describe_event(event)}
-                for event in map(Event.as_json, self.recent_events)
+                {"type": event.type, "time_s": event.time_s, "index": index}
+                | {"text": describe_event(event.as_json())}
+                for index, event in self.recent_events
             ],
             "slots": {str(person): slot for person, slot in self.slot_from_person.items()},
-            "falls": {str(person): time_s for person, time_s in self.fall_s_from_person.items()},
+            "falls": {str(person): fall for person, fall in self.falls.items()},
             "latency_s": self.latency_s,
             "model": self.model,
         }
@@ -89,14 +91,17 @@ class SnapshotBuilder:
     """Adds to each result what earlier results established. It must see every one."""
 
     def __init__(self) -> None:
-        self._events: deque[Event] = deque(maxlen=_RECENT_EVENTS)
+        self._indices = itertools.count()
+        self._events: list[tuple[int, Event]] = []
         self._slots: dict[int, int] = {}
-        self._falls: dict[int, float] = {}
+        self._falls: dict[int, Json] = {}
 
     def build(self, result: Result, latency_s: float | None, model: str | None) -> Snapshot:
-        self._events.extend(result.events)
-        began_s = self._falls | {e.person: e.time_s for e in result.events if e.type == "fall"}
-        self._falls = {person: began_s.get(person, result.time_s) for person in result.fallen}
+        now = {"time_s": result.time_s, "index": next(self._indices)}
+        began = self._falls | {event.person: now for event in result.events if event.type == "fall"}
+        self._falls = {person: began.get(person, now) for person in result.fallen}
+        if result.events:
+            self._keep([*self._events, *((int(now["index"]), event) for event in result.events)])
         present = [person.id for person in result.people]
         slots = {person: slot for person, slot in self._slots.items() if person in present}
         for person in present:
@@ -104,6 +109,15 @@ class SnapshotBuilder:
                 slots[person] = next(n for n in itertools.count() if n not in slots.values())
         self._slots = slots
         return Snapshot(result, tuple(self._events), slots, self._falls, latency_s, model)
+
+    def _keep(self, events: list[tuple[int, Event]]) -> None:
+        """Other events never push out a fall or its end, and nothing pushes out an open fall."""
+        falls = [item for item in events if item[1].type in ("fall", "got_up")]
+        latest = events[-_RECENT_EVENTS:] + falls[-_RECENT_EVENTS:]
+        opened = {(fall["index"], person, "fall") for person, fall in self._falls.items()}
+        self._events = [
+            (n, e) for n, e in events if (n, e) in latest or (n, e.person, e.type) in opened
+        ]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import IO, NoReturn
 
 from milliflow.errors import InputError, MilliflowError
 from milliflow.outputs.view.layout import Layout
-from milliflow.outputs.view.messages import EditTarget, Setup
+from milliflow.outputs.view.messages import Setup
 from milliflow.outputs.view.runs import FileRun, LiveRun
 from milliflow.outputs.view.server import PageServer, Site
 from milliflow.schema import validate
@@ -79,11 +79,12 @@ def _service_site(setup: Setup, settings: Path | None) -> Site:
     run = LiveRun(setup.model_copy(update={"config": config}))
     if settings is None:
         return Site(run, service=True)
-    from milliflow.outputs.view.editor import Editor
-    from milliflow.outputs.view.settings_file import read_settings
+    from milliflow.outputs.view.editor import Editor, edit_target
+    from milliflow.outputs.view.settings_file import settings_in
 
     # The file may be newer than the running service, and it is what a restart will use.
-    editor = Editor(run, EditTarget(path=settings), Layout.of(read_settings(settings)))
+    target = edit_target(settings)
+    editor = Editor(run, target, Layout.of(settings_in(target.text)))
     return Site(run, editor, service=True)
 
 

@@ -8,6 +8,7 @@ import re
 import socket
 import socketserver
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -19,7 +20,7 @@ from urllib.parse import parse_qsl
 from milliflow.body.skeleton import BONES, JOINTS, PARTS
 from milliflow.errors import InputError
 from milliflow.outputs.jsonl import encode_line
-from milliflow.outputs.view.layout import Layout
+from milliflow.outputs.view.layout import Layout, RefusalError
 from milliflow.outputs.view.messages import Json
 from milliflow.outputs.view.runs import Run
 
@@ -132,24 +133,30 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         site, length = self.server.site, self.headers.get("Content-Length", "")
+        path, _, query = self.path.partition("?")
         # A form on another site cannot send this type, nor can a script without asking first.
         is_json = self.headers.get_content_type() == _TYPES[".json"]
         if not (self._is_from_own_page() and is_json):
             self._refuse(HTTPStatus.FORBIDDEN, "Only the viewer's own page can change the room")
         elif site.editor is None:
             self._refuse(HTTPStatus.FORBIDDEN, "Start milliflow with --edit to change the room")
-        elif self.path not in ("/draft", "/save"):
+        elif path not in ("/draft", "/save"):
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such page")
         elif not re.fullmatch(r"[0-9]{1,9}", length) or int(length) > MAX_BODY_BYTES:
             self._refuse(HTTPStatus.BAD_REQUEST, f"Send at most {MAX_BODY_BYTES} bytes")
         else:
-            self._edit(site, site.editor, self.rfile.read(int(length)))
+            edit = site.editor.save if path == "/save" else site.editor.change
+            self._edit(site, edit, self.rfile.read(int(length)), dict(parse_qsl(query)))
 
-    def _edit(self, site: Site, editor: "Editor", body: bytes) -> None:
+    def _edit(
+        self, site: Site, edit: Callable[[Json, Json], None], body: bytes, query: Json
+    ) -> None:
         try:
-            (editor.save if self.path == "/save" else editor.change)(json.loads(body))
+            edit(json.loads(body), query)
+        # Not an HTTP error: a shape is often invalid for a moment while it is being dragged.
+        except RefusalError as error:
+            self._reply_json({"refusal": str(error), **vars(error)})
         except InputError as error:
-            # Not an HTTP error: a shape is often invalid for a moment while it is being dragged.
             self._reply_json({"refusal": str(error)})
         except (ValueError, RecursionError):
             self._refuse(HTTPStatus.BAD_REQUEST, "Send JSON")

@@ -2,16 +2,18 @@
 
 import os
 import re
+import secrets
 import stat
 from collections.abc import Mapping, MutableMapping
 from contextlib import suppress
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
 import tomli
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import InlineTable
+from tomlkit.items import Array, InlineTable
 
 from milliflow.config import Config
 from milliflow.errors import InputError
@@ -20,58 +22,63 @@ from milliflow.outputs.view.layout import Key
 from milliflow.schema import read_toml, validate
 
 Table = MutableMapping[str, Any]
+Renames = Mapping[Key, str | None]
+"""Each table's new name, or None to remove it."""
 
 
-def read_settings(path: Path) -> Config:
-    """The file's own settings, without the environment's. One that is absent has none."""
-    return validate(Config, _read_values(path), path)
+_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|[\w-]+""")
+"""A comment, a string or a bare word."""
 
 
-def update_settings(path: Path, changes: Mapping[Key, Any], renames: Mapping[Key, str]) -> None:
-    """Give each key its new value, or remove it for None, in the file as it is now.
+def read_text(path: Path) -> str | None:
+    """The text of a valid settings file, with its own line endings. None if there is no file."""
+    if not path.exists():
+        return None
+    validate(Config, read_toml(path), path)
+    return path.read_bytes().decode("utf-8-sig")
 
-    `renames` gives the new name of a table that `changes` removes under one name and sets under
-    another. The file is replaced atomically, and only if its new text reads back as intended.
+
+def settings_in(text: str | None) -> Config:
+    return validate(Config, tomli.loads(text or ""), "the settings")
+
+
+def write_edited(path: Path, original: str, renames: Renames, changes: Mapping[Key, Any]) -> str:
+    """Replace the file atomically with an edited `original`, and give the new text.
+
+    Tables are renamed first. Each key of `changes` then gets its value, or is removed for None.
     """
-    path = path.resolve()  # A link stays a link.
-    expected = _read_values(path)
-    for key, value in changes.items():
+    expected = tomli.loads(original)
+    moved = {(*key[:-1], name): _lookup(expected, key) for key, name in renames.items() if name}
+    for key, value in (*dict.fromkeys(renames).items(), *moved.items(), *changes.items()):
         _assign(expected, key, value)
-    validate(Config, expected, path)
+    text = _edit(original.replace("\r\n", "\n"), renames, changes)
+    if text is None or _without_empty(tomli.loads(text)) != _without_empty(expected):
+        raise InputError(
+            f"{path} is laid out in a way that cannot be changed safely, so it is as it was. "
+            "Give [mount], [region] and each zone a [table] of its own"
+        )
+    text = text.replace("\n", "\r\n") if "\r\n" in original else text
     try:
-        original = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
-        text = _edit(original.replace("\r\n", "\n"), changes, renames)
-        if text is None or _without_empty(tomli.loads(text)) != _without_empty(expected):
-            raise InputError(
-                f"{path} is laid out in a way that cannot be changed safely, so it is as it was. "
-                "Give [mount], [region] and each zone a [table] of its own"
-            )
-        _replace(path, text.replace("\n", "\r\n") if "\r\n" in original else text)
+        _replace(path.resolve(), text)  # A link stays a link.
     except OSError as error:
         raise InputError(f"cannot save {path}: {error.strerror}") from None
+    return text
 
 
-def _read_values(path: Path) -> dict[str, Any]:
-    return read_toml(path) if path.exists() else {}
-
-
-def _edit(text: str, changes: Mapping[Key, Any], renames: Mapping[Key, str]) -> str | None:
+def _edit(text: str, renames: Renames, changes: Mapping[Key, Any]) -> str | None:
     if text and not text.endswith("\n"):
         text += "\n"
     try:
-        for key, name in renames.items():
-            text = _rename(text, key, name) if key in changes else text
+        # By way of spare names, since two tables may swap theirs.
+        spare = {secrets.token_hex(8): (key, name) for key, name in renames.items()}
+        for between, (key, name) in spare.items():
+            text = _rename(text, key, between) if name else _remove_table(text, key)
+        for between, (key, name) in spare.items():
+            text = _rename(text, (*key[:-1], between), name) if name else text
         for key, value in changes.items():
-            old = _lookup(tomli.loads(text), key)
-            if isinstance(old, dict) and value is None:
-                text = _remove_table(text, key)
-            elif isinstance(value, dict):  # Key by key, adding first so that it is never empty.
-                for name in (*value, *(old or ())):
-                    text = _set(text, (*key, name), value.get(name))
-            else:
-                text = _set(text, key, value)
+            text = _keep_comments(text, _set(text, key, value))
         # With no [room.zones] at all, a recording's own zones would come back when it is replayed.
-        for parent in sorted({key[:-1] for key in changes if key[0] == "room"}):
+        for parent in sorted({key[:2] for key in (*renames, *changes) if key[0] == "room"}):
             if _lookup(tomli.loads(text), parent) is None:
                 text = _append_table(text, parent)
         tomli.loads(text)
@@ -94,9 +101,43 @@ def _set(text: str, key: Key, value: Any) -> str:
         table = table[name]
     if value is None:
         del table[key[-1]]
+    elif isinstance(array := table.get(key[-1]), Array):
+        _edit_array(array, value)
     else:
         table[key[-1]] = value
     return tomlkit.dumps(document)
+
+
+def _edit_array(array: Array, values: list[Any]) -> None:
+    """Item by item, so that a comment beside a corner stays with that corner."""
+    old, new = ([tuple(x) if isinstance(x, list) else x for x in one] for one in (array, values))
+    for kind, start, end, first, last in reversed(SequenceMatcher(None, old, new).get_opcodes()):
+        for index, value in enumerate(values[first:last] * (kind != "equal"), start):
+            if index < end:
+                array[index] = value
+            else:
+                array.insert(index, value)
+        for index in reversed(range(start + last - first, end)):
+            del array[index]
+
+
+def _keep_comments(before: str, after: str) -> str:
+    """Undo what one change by tomlkit does to comments.
+
+    It drops those of a removed value, and adds a key below those that introduce the next table.
+    """
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    start = next((n for n, line in enumerate(old) if new[n : n + 1] != [line]), len(old))
+    if len(new) == len(old) + 1 and new[start + 1 :] == old[start:]:
+        line = new.pop(start)
+        while start and new[start - 1].strip()[:1] in ("", "#"):
+            start -= 1
+        new.insert(start, line)
+    lost = [token for token in _TOKEN.findall(before) if token.startswith("#")]
+    for token in _TOKEN.findall(after):
+        with suppress(ValueError):
+            lost.remove(token)
+    return "".join([*new[:start], *(f"{comment}\n" for comment in lost), *new[start:]])
 
 
 def _append_table(text: str, key: Key) -> str:
@@ -123,18 +164,17 @@ def _is_header_of(line: str, key: Key) -> bool:
 
 
 def _rename(text: str, key: Key, name: str) -> str:
-    """Change a table's name where it stands. If that cannot be done, the text is unchanged."""
-    expected = tomli.loads(text)
-    siblings = _lookup(expected, key[:-1]) or {}
-    if key[-1] not in siblings or name in siblings:
-        return text
-    siblings[name] = siblings.pop(key[-1])
-    spellings = (tomlkit.string(key[-1]).as_string(), f"'{key[-1]}'", key[-1])
-    for match in re.finditer("|".join(map(re.escape, spellings)), text):
-        renamed = text[: match.start()] + tomlkit.key(name).as_string() + text[match.end() :]
-        with suppress(tomli.TOMLDecodeError):
-            if tomli.loads(renamed) == expected:
-                return renamed
+    """Change a table's name wherever it stands, which with dotted keys is on several lines."""
+
+    def size(text: str) -> int:
+        return len(_lookup(tomli.loads(text), (*key[:-1], name)) or ())
+
+    for match in reversed(list(_TOKEN.finditer(text))):
+        if key[-1] in match[0] or "\\" in match[0]:
+            renamed = text[: match.start()] + tomlkit.key(name).as_string() + text[match.end() :]
+            with suppress(tomli.TOMLDecodeError):
+                spelt = tomli.loads(f"{match[0]} = 0") == {key[-1]: 0}
+                text = renamed if spelt and size(renamed) > size(text) else text
     return text
 
 

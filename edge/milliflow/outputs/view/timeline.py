@@ -54,13 +54,20 @@ class Timeline:
     def index_at_position(self, position_s: float) -> int:
         return max(bisect_right(self.positions_s, position_s + _ROUNDING_S) - 1, 0)
 
-    def index_at_time(self, time_s: float) -> tuple[int, bool]:
-        """The result that covers a time, and True; or in a gap or beyond an end, the nearest."""
+    def index_at_time(self, time_s: float, near: int) -> tuple[int, bool]:
+        """The result that covers a time, and True; or in a gap or beyond an end, the nearest.
+
+        Where the clock restarts, several may cover it. The choice is then the fewest restarts
+        away from the result at `near`.
+        """
         times_s = np.array(self._times_s)
         time_s += _ROUNDING_S
-        covers = (times_s[:-1] <= time_s) & (time_s < times_s[1:]) & (np.diff(times_s) <= _GAP_S)
-        if covers.any():
-            return int(covers.argmax()), True
+        steps_s = np.diff(times_s, append=-np.inf)
+        lasts_s = np.where((steps_s > 0) & (steps_s <= _GAP_S), steps_s, 2 * _ROUNDING_S)
+        (covering,) = np.nonzero((times_s <= time_s) & (time_s < times_s + lasts_s))
+        if covering.size:
+            restarts = np.cumsum(np.diff(times_s, prepend=-np.inf) < 0)
+            return int(covering[np.abs(restarts[covering] - restarts[near]).argmin()]), True
         return int(np.abs(times_s - np.clip(time_s, times_s.min(), times_s.max())).argmin()), False
 
     def as_json(self) -> Json:

@@ -10,11 +10,11 @@ from milliflow.outputs.view.editor import Editor, edit_target
 from milliflow.outputs.view.layout import Layout
 from milliflow.outputs.view.messages import PipelineInput, Setup, SnapshotBuilder
 from milliflow.outputs.view.server import MAX_BODY_BYTES
-from milliflow.results import Result
+from milliflow.results import Event, Result
 from tests.edge.outputs.rooms import BOX, person, result
 from tests.edge.outputs.view.runs import ask, fetch, file_run, live_run
 
-SOFA = {"kind": "zones", "name": "Sofa", "shape": BOX}
+SOFA = {"id": "a", "kind": "zones", "name": "Sofa", "shape": BOX}
 
 
 @pytest.fixture
@@ -70,11 +70,11 @@ def test_malformed_requests_are_refused(editable):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"places": [SOFA, SOFA]}, "two zones are named 'Sofa'"),
+        ({"places": [SOFA, SOFA]}, "Two zones have this name"),
         ({"places": [SOFA | {"name": " "}]}, "not blank"),
         ({"places": [SOFA | {"shape": {"x_m": [5, 6], "y_m": [1, 2]}}]}, "outside the region"),
         ({"places": [SOFA | {"shape": {"corners_m": [[0, 1], [1, 2], [1, 1], [0, 2]]}}]}, "cross"),
-        ({"mount": {"tilt_rad": 0.5}}, "mount.tilt_rad is set by a flag"),
+        ({"mount": {"tilt_rad": 0.5}}, "A flag or the environment sets this"),
     ],
 )
 def test_a_room_that_a_restart_would_not_show_is_not_saved(editable, tmp_path, change, cause):
@@ -91,6 +91,40 @@ def test_saving_keeps_what_was_typed_meanwhile_and_writes_no_flag(editable, tmp_
     saved = load_config(path)
     assert (saved.region.x_m, saved.room.hold_s, list(saved.room.zones)) == ((-2, 2), 99, ["Sofa"])
     assert (saved.mount.tilt_rad, saved.mount.yaw_rad) == (0, 0.2)
+
+
+def test_a_page_that_is_behind_cannot_take_back_anothers_change(editable):
+    layout = fetch(editable, "/status")["layout"]
+    changed = fetch(editable, "/draft?revision=0", layout | {"places": [SOFA]})["layout"]
+    assert "Another page" in fetch(editable, "/save?revision=0", layout)["refusal"]
+    assert fetch(editable, "/status")["layout"] == changed
+
+
+def test_a_zone_of_one_name_added_here_and_in_the_file_is_refused(editable, tmp_path):
+    text = "[room.zones.Sofa]\nx_m = [0, 2]\ny_m = [1, 2]\n"
+    (path := tmp_path / "room.toml").write_text(text)
+    reply = fetch(editable, "/save", fetch(editable, "/status")["layout"] | {"places": [SOFA]})
+    assert "“Sofa” conflicts with changes made in room.toml" in reply["refusal"]
+    assert path.read_text() == text
+
+
+def test_a_file_that_changes_while_the_run_is_starting_keeps_that_change(serve, tmp_path):
+    (path := tmp_path / "room.toml").write_text("mount.yaw_rad = 1\n")
+    target = edit_target(path, config := load_config(path))
+    path.write_text("mount.yaw_rad = 2\n")
+    run = live_run([], config)
+    url = serve(run, Editor(run, target, Layout.of(config))).url
+    assert fetch(url, "/save", fetch(url, "/status")["layout"])["layout"]["mount"]["yaw_rad"] == 2
+    assert path.read_text() == "mount.yaw_rad = 2\n"
+
+
+def test_the_list_of_events_is_bounded_and_never_loses_an_open_fall():
+    builder = SnapshotBuilder()
+    builder.build(replace(result(events=(Event(0, "fall", 0, 1),)), fallen=(1,)), None, None)
+    for n in range(1, 100):
+        event = Event(n, ("fall", "got_up", "entered")[n % 3], n, 2)
+        snapshot = builder.build(replace(result(events=(event,)), fallen=(1,)), None, None)
+    assert [index for index, _ in snapshot.recent_events] == [0, 88, *range(90, 100)]
 
 
 def test_a_taken_port_gives_way_to_a_later_one_on_loopback(serve):

@@ -10,17 +10,12 @@ from PIL import Image
 
 from milliflow.config import Config
 from milliflow.results import Event, Result
-from tests.edge.outputs.browser import seek, shown
+from tests.edge.outputs.browser import PHONE, drawn, press, seek, shown
 from tests.edge.outputs.rooms import AWKWARD, BOX, person, result, until
 from tests.edge.outputs.view.runs import feed, file_run, lines_of, live_run
 
 SOFA = Config(room={"zones": {"Sofa": BOX}})
-PHONE = {"size": (390, 844), "has_touch": True, "is_mobile": True}
 WALK = [result(person(), frame=frame, points=4) for frame in range(200)]
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def time_box(page):
@@ -32,8 +27,8 @@ def shows_frame(page, frame, text):
     until(lambda: time_box(page).input_value() == text)
 
 
-def scene_colours(page):
-    picture = Image.open(io.BytesIO(page.locator("#scene").screenshot())).convert("RGB")
+def scene_colours(page, block="scene"):
+    picture = Image.open(io.BytesIO(page.locator(f"#{block}").screenshot())).convert("RGB")
     return {colour for count, colour in picture.getcolors(1 << 22) if count >= 4}
 
 
@@ -179,6 +174,7 @@ def test_each_colour_has_one_meaning_and_the_choice_is_one_pages_own(serve, visi
     people = {key_of(page)[f"Person {n}"] for n in ids}
     assert len(people) == 8 and people <= scene_colours(page) and not parts & scene_colours(page)
     meanings = by_part | key_of(page)
+    assert meanings.pop("unknown part") == meanings["a person; the tip is where they face"]
     assert len(set(meanings.values())) == len(meanings)
     shown(other, "headline", "8 people")
     assert key_of(other) == by_part
@@ -216,6 +212,127 @@ def test_a_phone_shows_the_scene_with_the_activity_and_has_big_controls(serve, v
     controls = boxes(page.locator("button:visible, input:visible, select:visible, #timeline"))
     assert len(controls) > 10 and min(min(c["width"], c["height"]) for c in controls) >= 44
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_people_with_no_body_parts_are_coloured_by_person_and_can_be_picked_out(serve, visit):
+    people = [replace(person(n, None, x=2.0 * n - 3), joints=None) for n in (1, 2)]
+    results = [
+        result(*(replace(one, speed_mps=n) for one in people), frame=n, points=18) for n in (0, 1)
+    ]
+    for one in results:
+        one.part[:] = None
+    lines, run = lines_of(results), live_run([])
+    feed(run, lines[:1])
+    page = visit(serve(run).url, (900, 600), scale=2)
+    shown(page, "key", "Person 2")
+    first, second = (key_of(page)[f"Person {n}"] for n in (1, 2))
+    assert {first, second} <= scene_colours(page) and "head" not in key_of(page)
+
+    page.locator("#people button", has_text="Person 2").hover()
+    page.mouse.down()
+    feed(run, lines[1:])  # The card's words change in the middle of the click.
+    shown(page, "people", "1.0 m/s")
+    page.mouse.up()
+    picked = page.locator("#people [aria-pressed=true]", has_text="Person 2")
+    picked.wait_for()
+    assert {first, second} & scene_colours(page) == {second}
+    picked.click()
+    drawn(page)
+    assert {first, second} <= scene_colours(page)
+
+
+@pytest.mark.parametrize("device", [{"size": (1000, 700)}, PHONE], ids=["narrow", "phone"])
+def test_the_timelines_key_is_in_sight_and_gives_its_colours(serve, visit, tmp_path, device):
+    results = [result(person(1), person(2, x=1), frame=n, points=4) for n in range(30)]
+    page = visit(serve(file_run(tmp_path, results)).url, **device)
+    shown(page, "timeline-key", "activity")
+    swatches = page.locator("#timeline-key li:visible", has_text="activity").locator("i")
+    for colouring, count in (("Body part", 1), ("Person", 2)):
+        press(page, colouring)
+        drawn(page)
+        colours = swatches.evaluate_all("nodes => nodes.map(node => node.style.color)")
+        key = {tuple(map(int, re.findall(r"\d+", rgb))) for rgb in colours}
+        assert len(key) == count and key <= scene_colours(page, "timeline")
+
+
+def test_links_go_to_the_right_part_of_a_file_whose_clock_restarts(serve, visit, tmp_path):
+    events = {n: Event(n, "zone_entered", n % 40 / 10, 1, zone="Sofa") for n in range(55, 65)}
+    events |= {50: Event(50, "fall", 1.0, 2), 79: Event(79, "left", 3.9, 3, cause="timeout")}
+    results = [
+        replace(
+            result(person(1), person(2, x=1), frame=n, points=4),
+            time_s=n % 40 / 10,
+            events=(events[n],) if n in events else (),
+            fallen=(2,) * (n >= 50),
+        )
+        for n in range(80)
+    ]
+    page = visit(serve(file_run(tmp_path, results, SOFA)).url)
+    shown(page, "headline", "2 people")
+    for link, frame, text in (
+        (page.locator("#alerts button", has_text="Person 2 fell at 1.0 s"), 50, "1.0"),
+        (page.locator("#events button", has_text="Person 2 fell"), 50, "1.0"),
+        (page.locator("#events button", has_text="at 2.4 s"), 64, "2.4"),
+    ):
+        page.keyboard.press("End")
+        shown(page, "events", "Person 3 was lost from view without being seen to leave")
+        link.click()
+        shows_frame(page, frame, text)
+    seek(page, 0.5)
+    shows_frame(page, 45, "0.5")
+
+
+def test_on_a_phone_the_timeline_seeks_on_a_tap_or_a_drag_but_not_a_scroll(serve, visit, tmp_path):
+    page = visit(serve(file_run(tmp_path, WALK)).url, **PHONE)
+    shown(page, "timeline-key", "activity")
+    seek(page, 1)
+    shows_frame(page, 10, "1.0")
+    touch = page.context.new_cdp_session(page)
+
+    def swipe(share, right, down):
+        (box,) = boxes(page.locator("#timeline"))
+        x, y = box["left"] + 6 + share * (box["width"] - 12), box["top"] + 22
+        for n, kind in enumerate(("touchStart", *["touchMove"] * 10, "touchEnd")):
+            point = {"x": x + right * n / 10, "y": y + down * n / 10}
+            sent = {"type": kind, "touchPoints": [point] * (kind != "touchEnd")}
+            touch.send("Input.dispatchTouchEvent", sent)
+
+    swipe(0.505, 0, 0)
+    shown(page, "frame", re.compile("Frame (99|100|101) "))
+    swipe(0.5, 185, 0)
+    shows_frame(page, 199, "19.9")
+    asked = []
+    page.on("request", lambda request: "moment" in request.url and asked.append(request.url))
+    swipe(0.3, 4, -60)
+    until(lambda: page.evaluate("scrollY"))
+    assert not asked
+
+
+def test_a_step_starts_from_the_typed_time_and_the_zoom_buttons_stay_put(serve, visit, tmp_path):
+    page = visit(serve(file_run(tmp_path, WALK)).url, **PHONE)
+    shown(page, "timeline-key", "activity")
+    time_box(page).fill("12")
+    page.get_by_role("button", name="Next frame").tap()
+    shows_frame(page, 121, "12.1")
+    time_box(page).fill("5")
+    page.locator("#previous").dispatch_event("click")  # Safari leaves the focus in the box.
+    shows_frame(page, 49, "4.9")
+
+    buttons = page.locator("#player button")
+    before = boxes(buttons)
+    page.get_by_role("button", name="Show less time").tap()
+    page.locator("#zoom-out:enabled").wait_for()
+    assert boxes(buttons) == before
+
+
+def test_space_plays_after_a_click_on_a_button(serve, visit, tmp_path):
+    page = visit(serve(file_run(tmp_path, WALK)).url)
+    shown(page, "headline", "1 person")
+    seek(page, 19)
+    press(page, "Previous frame")
+    shows_frame(page, 189, "18.9")
+    page.keyboard.press("Space")
+    shows_frame(page, 199, "19.9")
 
 
 def test_posture_falls_and_crowding_are_plain(serve, visit):

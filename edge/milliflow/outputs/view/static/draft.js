@@ -5,10 +5,12 @@ import { post } from "./api.js";
 const UNDO_STEPS = 200;
 
 export class Draft {
-  /** What is selected: a place's index, "region" or null. */
+  /** What is selected: a place's id, "region" or null. */
   selected = null;
-  /** Why the server will not take the layout as it is, or why it could not be saved. */
+  /** Why the server will not take or save the layout: {refusal, fields, choices}. */
   refusal = null;
+  /** Typed text that is not in the layout because it makes no sense, by field: {refusal, field, title, texts, stands}. */
+  mistakes = new Map();
   saving = false;
   justSaved = false;
   #undo = [];
@@ -27,7 +29,7 @@ export class Draft {
   }
 
   get isUnsaved() {
-    return this.isAhead || Boolean(this.state.status?.edit?.unsaved);
+    return this.isAhead || this.mistakes.size > 0 || Boolean(this.state.status?.edit?.unsaved);
   }
 
   get canUndo() {
@@ -35,32 +37,35 @@ export class Draft {
   }
 
   get place() {
-    return this.state.layout.places[this.selected] ?? null;
+    return partOf(this.state.layout, this.selected, true) ?? null;
   }
 
-  /** Take the server's layout, if another page has changed it. */
+  /** Take the server's layout, if another page or the file has changed it. Undo must not take that back. */
   follow(status) {
     const revision = status.edit?.revision ?? 0;
     if (this.#sending || (this.#revision !== null && revision <= this.#revision)) return;
     this.#revision = revision;
     this.refusal = null;
+    this.#undo = [];
     Object.assign(this.state, { layout: status.layout, pose: status.room_from_sensor });
   }
 
   /** Follow a new run. Unsaved work is offered to it, if it starts from the same saved room. */
   restart(before, status) {
-    const sameRoom = status.edit && JSON.stringify(status.edit.saved) === JSON.stringify(before?.edit?.saved);
+    const describe = (edit) => JSON.stringify(edit?.saved, (key, value) => (key === "id" ? undefined : value));
+    const sameRoom = status.edit && describe(status.edit) === describe(before?.edit);
     const unsaved = sameRoom && (before.edit.unsaved || this.refusal !== null) && this.state.layout;
     this.#revision = this.selected = null;
-    this.#undo = [];
     this.justSaved = false;
     this.follow(status);
-    if (unsaved) this.#replace(unsaved);
+    if (!unsaved) return;
+    const ids = new Map(before.edit.saved.places.map(({ id }, index) => [id, status.edit.saved.places[index].id]));
+    this.#replace({ ...unsaved, places: unsaved.places.map((place) => ({ ...place, id: ids.get(place.id) ?? place.id })) });
   }
 
   /** Begin a step that one undo takes back. */
   checkpoint() {
-    this.#undo = [...this.#undo.slice(1 - UNDO_STEPS), this.state.layout];
+    this.#undo = [...this.#undo.slice(1 - UNDO_STEPS), [this.state.layout, new Map(this.mistakes)]];
   }
 
   /** Apply `mutate` to a copy of the layout. */
@@ -71,13 +76,13 @@ export class Draft {
   }
 
   undo() {
-    if (this.canUndo) this.#replace(this.#undo.pop());
+    if (this.canUndo) this.#replace(...this.#undo.pop());
   }
 
   revert() {
     this.checkpoint();
     this.selected = null;
-    this.#replace(this.state.status.edit.saved);
+    this.#replace(this.state.status.edit.saved, new Map());
   }
 
   add(kind, shape) {
@@ -86,30 +91,32 @@ export class Draft {
     const letters = (index) => String.fromCharCode(65 + (index % 26)).repeat(1 + index / 26);
     const names = [...taken, ""].map((_, index) => `${kind === "zones" ? "Zone" : "Exclusion"} ${letters(index)}`);
     this.checkpoint();
-    this.selected = taken.length;
-    this.change(({ places }) => places.push({ kind, name: names.find((name) => !taken.includes(name)), shape }));
+    const id = (this.selected = crypto.randomUUID());
+    this.change(({ places }) => places.push({ id, kind, name: names.find((name) => !taken.includes(name)), shape }));
   }
 
   remove() {
     if (!this.place) return;
     this.checkpoint();
-    this.change(({ places }) => places.splice(this.selected, 1));
+    this.change((layout) => (layout.places = layout.places.filter(({ id }) => id !== this.selected)));
     this.selected = null;
   }
 
-  save() {
+  /** `keep` is one of the last refusal's choices. */
+  save(keep = "") {
     this.saving = true;
-    this.#send("save");
+    this.#send(`save?keep=${keep}`);
   }
 
-  #replace(layout) {
+  #replace(layout, mistakes = this.mistakes) {
     this.state.layout = layout;
-    this.#send("draft");
+    this.mistakes = mistakes;
+    this.#send("draft?");
   }
 
   /** One request at a time, each with the layout as it then is. */
   async #send(path) {
-    this.#waiting = this.#waiting === "save" ? "save" : path;
+    this.#waiting = this.#waiting?.startsWith("save") ? this.#waiting : path;
     this.justSaved = false;
     this.redraw();
     if (this.#sending) return;
@@ -117,23 +124,24 @@ export class Draft {
     while (this.#waiting) {
       const sent = this.#waiting;
       this.#waiting = null;
-      const reply = await post(sent, this.state.layout).catch(() => ({ refusal: "milliflow cannot be reached" }));
-      this.refusal = reply.refusal ?? null;
+      const request = post(`${sent}&revision=${this.#revision ?? ""}`, this.state.layout);
+      const reply = await request.catch(() => ({ refusal: "milliflow cannot be reached" }));
+      this.refusal = reply.refusal ? reply : null;
       if (reply.refusal) continue;
-      this.#revision = reply.edit.revision;
+      // After a merge the server is one revision further on, so `follow` takes its layout.
+      this.#revision += 1;
       this.state.pose = reply.room_from_sensor;
-      if (sent === "save" && !this.#waiting) this.#noteSaved(reply.layout);
+      this.justSaved = sent.startsWith("save");
       this.onStatus(reply);
     }
     this.#sending = this.saving = false;
+    this.follow(this.state.status);
     this.redraw();
   }
+}
 
-  /** The server's copy has each place's new `saved_name`, and lists zones before exclusions. */
-  #noteSaved(layout) {
-    const place = this.place;
-    this.state.layout = layout;
-    if (place) this.selected = layout.places.findIndex(({ kind, name }) => kind === place.kind && name === place.name);
-    this.justSaved = true;
-  }
+/** The mount, the region, or by its id a place's shape, or with `whole` the place itself. */
+export function partOf(layout, id, whole = false) {
+  const place = layout.places.find((one) => one.id === id);
+  return whole ? place : (place?.shape ?? layout[id]);
 }

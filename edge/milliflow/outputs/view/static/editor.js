@@ -1,15 +1,21 @@
 // The editor's panel: the list of places, a field for every number, and saving.
 
 import { byId, element, fill, setText, swatch } from "./dom.js";
+import { partOf } from "./draft.js";
 import { COLOUR } from "./palette.js";
 import { PlanTool } from "./plan_tool.js";
-import { parseNumber } from "./words.js";
+import { capitalised, parseLength, parseNumber } from "./words.js";
 
-const DEGREE = Math.PI / 180;
 const ENDS = ["from", "to"];
+// Kinds of number. `most` is in the unit shown, and `scale` turns that into the layout's.
+const LENGTH = { parse: parseLength, scale: 1, decimals: 4, most: 1000, unit: " m", example: "1.8 or 180 cm" };
+const HEIGHT = { ...LENGTH, most: 20 };
+const parseAngle = (text) => parseNumber(text.replace(/(°|deg(rees)?)\s*$/i, ""));
+const ANGLE = { parse: parseAngle, scale: Math.PI / 180, decimals: 1, most: 360, unit: "°", example: "15" };
 
 export class Editor {
   #refreshers = [];
+  #titles = { "mount,mirror": "Swap left and right" };
 
   /** `showPlan` brings the floor plan into sight. */
   constructor(state, draft, plan, showPlan) {
@@ -29,7 +35,7 @@ export class Editor {
     byId("delete").onclick = () => draft.remove();
     byId("undo").onclick = () => draft.undo();
     byId("revert").onclick = () => draft.revert();
-    byId("save").onclick = () => draft.save();
+    byId("save").onclick = () => this.#save();
     addEventListener("keydown", (event) => plan.tool && this.#shortcut(event));
     addEventListener("beforeunload", (event) => draft.isUnsaved && event.preventDefault());
     this.#buildFields();
@@ -41,15 +47,47 @@ export class Editor {
     byId("hint").hidden = !(active && tool.drawing);
     if (!active) return;
     if (tool.drawing) this.#showHint(tool.drawing);
-    const places = state.layout.places.map(({ kind, name }, index) => [kind, name, index === draft.selected]);
-    fill(byId("places"), places, (place, index) => this.#placeButton(place, index));
+    for (const [id, { stands }] of draft.mistakes) if (!stands()) draft.mistakes.delete(id);
+    const problems = this.#problems;
+    const isRefused = (id) => problems.some(({ field }) => field[0] === id);
+    const places = state.layout.places.map(({ id, kind, name }) => [id, kind, name, id === draft.selected, isRefused(id)]);
+    fill(byId("places"), places, (place) => this.#placeButton(place));
     byId("place").hidden = !draft.place;
     for (const refresh of this.#refreshers) refresh();
+    const choices = Object.entries(problems[0]?.choices ?? {});
+    fill(byId("choices"), choices, ([keep, text]) => element("button", { onclick: () => this.#save(keep) }, text));
     byId("undo").disabled = !draft.canUndo;
     byId("revert").disabled = !draft.isUnsaved;
-    const problem = draft.refusal ?? state.status.edit.problem;
+    const problem = problems.length ? this.#describe(problems) : state.status.edit.problem;
     byId("edit-status").classList.toggle("problem", Boolean(problem));
-    setText(byId("edit-status"), problem?.replace(/^(layout|room): |Value error, /g, "") ?? this.#describeProgress());
+    setText(byId("edit-status"), problem ?? this.#describeProgress());
+  }
+
+  /** With a mistake in a field, go to that field instead. */
+  #save(keep) {
+    const [mistake] = this.draft.mistakes.values();
+    if (!mistake) return this.draft.save(keep);
+    this.draft.selected = mistake.field[0];
+    this.show(true);
+    byId("editor").querySelector("input[aria-invalid=true]")?.focus();
+    this.draft.redraw();
+  }
+
+  /** One for each field that is mistyped or refused. */
+  get #problems() {
+    const { mistakes, refusal } = this.draft;
+    const fields = refusal?.fields?.length ? refusal.fields : [[]];
+    return [...mistakes.values(), ...(refusal ? fields.map((field) => ({ ...refusal, field })) : [])];
+  }
+
+  /** The first problem, after the names of all the fields that have it. */
+  #describe(problems) {
+    const [{ layout, status }, { refusal }] = [this.state, problems[0]];
+    const names = problems.filter((one) => one.refusal === refusal).map(({ field, title = this.#titles[field] }) => {
+      const place = partOf(layout, field[0], true) ?? partOf(status.edit.saved, field[0], true);
+      return [place ? place.name && `“${place.name}”` : field[0], title].filter(Boolean).join(", ");
+    });
+    return `${[[...new Set(names)].join("; "), refusal].filter(Boolean).map(capitalised).join(": ")}.`;
   }
 
   #describeProgress() {
@@ -71,15 +109,15 @@ export class Editor {
     setText(button, corners.length > 2 ? "Finish" : "Cancel");
   }
 
-  #placeButton([kind, name, selected], index) {
+  #placeButton([id, kind, name, selected, refused]) {
     const onclick = () => {
-      this.draft.selected = index;
+      this.draft.selected = id;
       this.draft.redraw();
     };
     const isZone = kind === "zones";
     const button = element(
       "button",
-      { className: "line", onclick },
+      { className: refused ? "line problem" : "line", onclick },
       isZone ? swatch("area", COLOUR.zone) : swatch("hatched", COLOUR.exclusion),
       element("span", { className: "name" }, name),
       element("span", { className: "value" }, isZone ? "zone" : "exclusion"),
@@ -90,22 +128,19 @@ export class Editor {
 
   #buildFields() {
     const { draft } = this;
-    const place = (layout) => layout.places[draft.selected];
-    const shape = (layout) => place(layout)?.shape;
-    const region = (layout) => layout.region;
-    const mount = (layout) => layout.mount;
-    this.#bind([byId("name")], (layout) => [place(layout)?.name ?? ""], ([name]) => (layout) => (place(layout).name = name.trim()));
+    this.#bind([byId("name")], "Place", "name", "", (name) => [name ?? ""], ([name]) => name.trim());
     const isBox = () => draft.place && !draft.place.shape.corners_m;
+    const isExclusion = () => draft.place?.kind === "exclusions";
     byId("place-fields").append(
-      this.#numbers("Place", "x (m)", shape, "x_m", ENDS, { shown: isBox }),
-      this.#numbers("Place", "y (m)", shape, "y_m", ENDS, { shown: isBox }),
-      this.#numbers("Place", "Height (m)", shape, "z_m", ENDS, { optional: true, shown: () => draft.place?.kind === "exclusions" }),
+      this.#numbers("Place", "x (m)", "x_m", ENDS, LENGTH, { shown: isBox }),
+      this.#numbers("Place", "y (m)", "y_m", ENDS, LENGTH, { shown: isBox }),
+      this.#numbers("Place", "Height (m)", "z_m", ENDS, HEIGHT, { optional: true, shown: isExclusion }),
     );
     byId("region-fields").append(
-      this.#numbers("Region", "x (m)", region, "x_m", ENDS, { optional: true }),
-      this.#numbers("Region", "y (m)", region, "y_m", ENDS, { optional: true }),
-      this.#numbers("Region", "Height (m)", region, "z_m", ENDS, { optional: true }),
-      this.#numbers("Region", "Range (m)", region, "range_m", ENDS),
+      this.#numbers("Region", "x (m)", "x_m", ENDS, LENGTH, { optional: true }),
+      this.#numbers("Region", "y (m)", "y_m", ENDS, LENGTH, { optional: true }),
+      this.#numbers("Region", "Height (m)", "z_m", ENDS, HEIGHT, { optional: true }),
+      this.#numbers("Region", "Range (m)", "range_m", ENDS, { ...LENGTH, least: 0 }),
     );
     const mirror = element("button", {}, "Swap left and right");
     mirror.onclick = () => {
@@ -114,61 +149,87 @@ export class Editor {
     };
     this.#refreshers.push(() => mirror.setAttribute("aria-pressed", this.state.layout.mount.mirror));
     byId("mount-fields").append(
-      this.#numbers("Mount", "x, y, z (m)", mount, "position_m", ["x", "y", "z"]),
-      this.#numbers("Mount", "Turn left (°)", mount, "yaw_rad", [""], { unit: DEGREE }),
-      this.#numbers("Mount", "Tilt down (°)", mount, "tilt_rad", [""], { unit: DEGREE }),
-      this.#numbers("Mount", "Roll (°)", mount, "roll_rad", [""], { unit: DEGREE }),
+      this.#numbers("Mount", "Height (m)", "position_m", [""], { ...HEIGHT, least: 0 }, { first: 2 }),
+      this.#numbers("Mount", "Position (m)", "position_m", ["x", "y"], LENGTH),
+      this.#numbers("Mount", "Turn left (°)", "yaw_rad", [""], ANGLE),
+      this.#numbers("Mount", "Tilt down (°)", "tilt_rad", [""], { ...ANGLE, most: 90 }),
+      this.#numbers("Mount", "Roll (°)", "roll_rad", [""], ANGLE),
       element("div", { className: "row" }, mirror),
     );
   }
 
-  /** A row with an input for each of `parts`, which edits `owner(layout)[key]`. */
-  #numbers(group, title, owner, key, parts, { unit = 1, optional = false, shown = () => true } = {}) {
+  /** A row with an input for each of `parts`, which are the items of the setting `key` from `first` on. */
+  #numbers(group, title, key, parts, kind, { first = 0, optional = false, shown = () => true } = {}) {
+    const { parse, scale, decimals, most, least = -most, unit, example } = kind;
     const inputs = parts.map((part) =>
       element("input", { ariaLabel: `${group} ${title} ${part}`.trim(), placeholder: part, autocomplete: "off" }),
     );
     const row = element("div", { className: "field" }, element("span", {}, title), ...inputs);
-    const read = (layout) => {
-      const values = [owner(layout)?.[key] ?? []].flat();
-      return parts.map((_, k) => (k in values ? `${Number((values[k] / unit).toFixed(unit === 1 ? 4 : 1))}` : ""));
+    const read = (value) => {
+      const values = [value ?? []].flat().slice(first);
+      return parts.map((_, k) => (k in values ? `${Number((values[k] / scale).toFixed(decimals))}` : ""));
     };
-    const parse = (texts) => {
-      if (optional && texts.every((text) => !text.trim())) return (layout) => delete owner(layout)[key];
-      const values = texts.map((text) => Number((parseNumber(text) * unit).toFixed(4)));
-      if (!values.every(Number.isFinite)) return null;
-      return (layout) => (owner(layout)[key] = parts.length > 1 ? values : values[0]);
+    const write = (texts, present) => {
+      const empty = texts.filter((text) => !text.trim()).length;
+      if (optional && empty === texts.length) return undefined;
+      if (optional && empty) throw new RangeError("Give both ends, or leave both empty");
+      const values = [present ?? []].flat();
+      texts.forEach((text, k) => {
+        if (text && text === read(present)[k]) return;
+        const number = parse(text);
+        if (Number.isNaN(number)) throw new RangeError(`Type a number, such as ${example}`);
+        if (number < least || number > most) throw new RangeError(`${number}${unit} is not between ${least} and ${most}${unit}`);
+        values[first + k] = Number((number * scale).toFixed(4));
+      });
+      if (parts === ENDS && values[0] >= values[1]) throw new RangeError("The first number must be less than the second");
+      return values.length > 1 ? values : values[0];
     };
-    this.#bind(inputs, read, parse);
+    this.#bind(inputs, group, key, title.split(" (")[0], read, write);
     this.#refreshers.push(() => (row.hidden = !shown()));
     return row;
   }
 
   /**
-   * Keep some inputs and the layout in step, without rewriting them while one is being typed in.
-   * `parse` turns their texts into a change to the layout, or into null if they make no sense yet.
+   * Keep some inputs and a setting in step, without rewriting them while one is being typed in.
+   * `read` turns the value into their texts. `write` turns those into a value, or throws the reason why it cannot.
    */
-  #bind(inputs, read, parse) {
-    let typing = false;
-    const mark = (invalid) => inputs.forEach((input) => input.setAttribute("aria-invalid", invalid));
+  #bind(inputs, group, key, title, read, write) {
+    const { draft, state } = this;
+    const field = () => [group === "Place" ? draft.place?.id : group.toLowerCase(), key];
+    const id = () => `${field()} ${title}`;
+    if (group !== "Place") this.#titles[field()] = [this.#titles[field()], title].filter(Boolean).join(" or ");
+    let [typing, before] = [false, undefined];
     for (const input of inputs) {
       input.onfocus = () => input.select();
       input.oninput = () => {
-        if (!typing) this.draft.checkpoint();
+        if (!typing) draft.checkpoint();
+        if (!typing) before = valueAt(state.layout, field());
         typing = true;
-        const change = parse(inputs.map(({ value }) => value));
-        mark(!change);
-        if (change) this.draft.change(change);
+        const texts = inputs.map(({ value }) => value);
+        // Text that makes no sense leaves the value from before it, and not that of its first few keys.
+        let [at, value] = [field(), before];
+        try {
+          value = write(texts, valueAt(state.layout, at));
+          draft.mistakes.delete(id());
+        } catch ({ message }) {
+          // It is forgotten once the value has been set some other way, or its place deleted.
+          const stands = () => partOf(state.layout, at[0]) && `${read(valueAt(state.layout, at))}` === `${read(value)}`;
+          draft.mistakes.set(id(), { refusal: message, field: at, title, texts, stands });
+        }
+        draft.change((layout) => (partOf(layout, at[0], key === "name")[key] = value));
       };
       input.onblur = ({ relatedTarget }) => {
         typing &&= inputs.includes(relatedTarget);
-        this.draft.redraw();
+        draft.redraw();
       };
       input.addEventListener("keydown", ({ key }) => key === "Enter" && input.blur());
     }
     this.#refreshers.push(() => {
+      const mistake = draft.mistakes.get(id());
+      const refused = Boolean(mistake) || Boolean(draft.refusal?.fields?.some((one) => `${one}` === `${field()}`));
+      for (const input of inputs) input.setAttribute("aria-invalid", refused);
       if (typing) return;
-      mark(false);
-      read(this.state.layout).forEach((text, k) => {
+      (mistake?.texts ?? read(valueAt(state.layout, field()))).forEach((text, k) => {
         if (inputs[k].value === text) return;
         inputs[k].value = text;
         // Setting the value drops the selection, and typing would then add to the text.
@@ -180,7 +241,7 @@ export class Editor {
   #shortcut(event) {
     const { key, ctrlKey, metaKey, target } = event;
     const inField = target.matches("input");
-    if (key === "s" && (ctrlKey || metaKey)) this.draft.save();
+    if (key === "s" && (ctrlKey || metaKey)) this.#save();
     else if (key === "z" && (ctrlKey || metaKey) && !inField) this.draft.undo();
     else if ((key === "Escape" || key === "Enter") && this.tool.drawing && !inField) this.tool.finish(key === "Enter");
     else if ((key === "Delete" || key === "Backspace") && !inField) this.draft.remove();
@@ -188,3 +249,5 @@ export class Editor {
     event.preventDefault();
   }
 }
+
+const valueAt = (layout, [id, key]) => partOf(layout, id, key === "name")?.[key];

@@ -24,10 +24,14 @@ const state = {
   layout: null,
   pose: null,
   provisional: false,
+  // Whether the results have body parts, or null until someone is seen. Without them, colour is by person.
+  hasParts: null,
+  byPerson: false,
   // This page's own choices.
   view: "scene",
   tab: "editor",
   colouring: "part",
+  picked: null,
   layers: { flow: true, skeletons: true, occupancy: false },
 };
 
@@ -56,13 +60,27 @@ onButtons(byId("layers"), (layer) => {
   redraw();
 });
 
+const actions = {
+  seek: (index) => whyOld(state) || player.seek({ index }),
+  pick(id) {
+    state.picked = id;
+    redraw();
+  },
+};
+
 function draw() {
   drawRequested = false;
   const { status, moment } = state;
   const [editable, isFile] = [Boolean(status?.edit), status?.live === false];
   const editing = editable && state.tab === "editor";
   const stopped = state.connected === false || Boolean(status?.stopped);
-  for (const [id, name] of Object.entries(choices)) pressButtons(byId(id), (value) => value === state[name]);
+  const { people = [], part = [] } = moment?.result ?? {};
+  if (people.length) state.hasParts ||= part.some(Boolean) || people.some(({ joints }) => joints);
+  if (!people.some(({ id }) => id === state.picked)) state.picked = null;
+  const chosen = state.hasParts === false ? { ...state, colouring: "person" } : state;
+  state.byPerson = chosen.colouring === "person";
+  byId("colouring").firstElementChild.disabled = state.hasParts === false;
+  for (const [id, name] of Object.entries(choices)) pressButtons(byId(id), (value) => value === chosen[name]);
   pressButtons(byId("layers"), (layer) => state.layers[layer]);
   document.body.classList.toggle("editing", editing);
   byId("panes").dataset.view = state.view;
@@ -73,7 +91,7 @@ function draw() {
 
   state.provisional = editable && (draft.isAhead || status.edit.progress !== null || moment?.history !== status.history);
   const scene = status && buildScene(state);
-  showPanel(state, scene, (timeS) => stopped || player.seek({ time_s: timeS }));
+  showPanel(state, scene, actions);
   editor.show(editing && state.connected);
   if (isFile) {
     player.show();
@@ -95,7 +113,7 @@ function takeStatus(status) {
 }
 
 function startRun(before, status) {
-  Object.assign(state, { moment: null, overview: null });
+  Object.assign(state, { moment: null, overview: null, hasParts: null });
   if (status.edit) [state.view, state.layers.occupancy] = ["plan", true];
   for (const part of [player, timeline, ...panes.map((pane) => pane.camera)]) part.reset();
   draft.restart(before, status);

@@ -11,8 +11,9 @@ const OCCUPANCY_CELL_M = 0.1;
 export class Painter {
   constructor(context, camera, scene) {
     Object.assign(this, { context, camera, scene });
-    /** Text to lay over the canvas: {key, text, colour, pixel, kind}. */
+    /** Text to lay over the canvas: {key, text, colour, pixel, kind, opacity}. */
     this.labels = [];
+    this.opacity = 1;
   }
 
   paint({ occupancy }) {
@@ -21,10 +22,19 @@ export class Painter {
     if (occupancy) this.#occupancy();
     this.#region(layout.region);
     layout.places.forEach((place, index) => this.#place(place, index));
-    for (const person of people) this.#ring(person);
+    this.#fading(people, this.#ring);
     this.#radar(layout.mount);
-    for (const person of people) this.#body(person);
-    this.#points();
+    this.#fading(people, this.#body);
+    this.#fading(this.scene.points, this.#point);
+  }
+
+  /** Paint each item at its own opacity. */
+  #fading(items, paint) {
+    for (const item of items) {
+      this.opacity = item.opacity ?? 1;
+      paint.call(this, item);
+    }
+    this.opacity = 1;
   }
 
   /** Stroke, and optionally fill, a path through room points. One with no z is on the floor. */
@@ -33,11 +43,11 @@ export class Painter {
     this.#trace(points, closed);
     context.fillStyle = context.strokeStyle = colour;
     if (fill) {
-      context.globalAlpha = fill;
+      context.globalAlpha = fill * this.opacity;
       context.fill();
     }
     if (width) {
-      Object.assign(context, { globalAlpha: alpha, lineWidth: width });
+      Object.assign(context, { globalAlpha: alpha * this.opacity, lineWidth: width });
       context.setLineDash(dash);
       context.stroke();
       context.setLineDash([]);
@@ -46,7 +56,7 @@ export class Painter {
   }
 
   dot([x, y], radius, colour, alpha = 1) {
-    const context = Object.assign(this.context, { fillStyle: colour, globalAlpha: alpha });
+    const context = Object.assign(this.context, { fillStyle: colour, globalAlpha: alpha * this.opacity });
     context.beginPath();
     context.arc(x, y, radius, 0, 2 * Math.PI);
     context.fill();
@@ -61,7 +71,7 @@ export class Painter {
 
   #label(key, text, colour, point, kind, lift = 0) {
     const [x, y] = this.camera.project(point);
-    this.labels.push({ key, text, colour, kind, pixel: [x, y - lift] });
+    this.labels.push({ key, text, colour, kind, opacity: this.opacity, pixel: [x, y - lift] });
   }
 
   /** Lines a metre apart, or ten metres when there would be too many. */
@@ -193,25 +203,23 @@ export class Painter {
     this.#label(`person${id}`, text, colour, top, "person", camera.isPlan ? RING_M * perMetre + 6 : 0);
   }
 
-  #points() {
+  #point({ position, tip, colour }) {
     const { context, camera } = this;
-    for (const { position, tip, colour } of this.scene.points) {
-      const pixel = camera.project(position);
-      this.dot(pixel, clamp(0.018 * pixel[2], 1.5, 4.5), colour);
-      if (!tip) continue;
-      const [x, y] = camera.project(tip);
-      const angle = Math.atan2(y - pixel[1], x - pixel[0]);
-      const barb = Math.min(5, Math.hypot(y - pixel[1], x - pixel[0]) / 2);
-      Object.assign(context, { strokeStyle: colour, lineWidth: 1.1, globalAlpha: 0.7 });
-      context.beginPath();
-      context.moveTo(pixel[0], pixel[1]);
-      context.lineTo(x, y);
-      for (const side of [-0.45, 0.45]) {
-        context.moveTo(x, y);
-        context.lineTo(x - barb * Math.cos(angle + side), y - barb * Math.sin(angle + side));
-      }
-      context.stroke();
-      context.globalAlpha = 1;
+    const pixel = camera.project(position);
+    this.dot(pixel, clamp(0.018 * pixel[2], 1.5, 4.5), colour);
+    if (!tip) return;
+    const [x, y] = camera.project(tip);
+    const angle = Math.atan2(y - pixel[1], x - pixel[0]);
+    const barb = Math.min(5, Math.hypot(y - pixel[1], x - pixel[0]) / 2);
+    Object.assign(context, { strokeStyle: colour, lineWidth: 1.1, globalAlpha: 0.7 * this.opacity });
+    context.beginPath();
+    context.moveTo(pixel[0], pixel[1]);
+    context.lineTo(x, y);
+    for (const side of [-0.45, 0.45]) {
+      context.moveTo(x, y);
+      context.lineTo(x - barb * Math.cos(angle + side), y - barb * Math.sin(angle + side));
     }
+    context.stroke();
+    context.globalAlpha = 1;
   }
 }

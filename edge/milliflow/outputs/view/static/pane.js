@@ -49,10 +49,10 @@ export class Pane {
     const before = this.#labels;
     this.#labels = new Map(labels.map(({ key }) => [key, before.get(key) ?? element("span")]));
     this.root.querySelector(".labels").replaceChildren(...this.#labels.values());
-    for (const { key, text, colour, kind } of labels) {
+    for (const { key, text, colour, kind, opacity } of labels) {
       const node = Object.assign(this.#labels.get(key), { className: `label ${kind}` });
       setText(node, text);
-      node.style.color = colour;
+      Object.assign(node.style, { color: colour, opacity });
     }
     const [width, height] = this.camera.size;
     const taken = [];

@@ -20,14 +20,17 @@ export function sceneNotice(state) {
   return result.state === "fault" ? "The room cannot be seen" : null;
 }
 
-export function showPanel(state, scene, seekTime) {
+export function showPanel(state, scene, { seek, pick }) {
   showHeadline(state, scene);
-  showAlerts(state);
+  showAlerts(state, (id, index) => {
+    if (!state.status.live) seek(index);
+    pick(id);
+  });
   if (!scene) return;
   const blind = !state.moment || state.moment.result.state === "fault";
-  showPeople(scene, blind);
+  showPeople(state, scene, blind, pick);
   showZones(scene, blind);
-  showEvents(state, seekTime);
+  showEvents(state, seek);
   showKey(state, scene);
   setText(byId("frame"), state.moment ? describeFrame(state.moment) : "");
 }
@@ -48,24 +51,31 @@ function showHeadline(state, scene) {
   setText(byId("count"), count);
 }
 
-function showAlerts(state) {
+function showAlerts(state, goToFall) {
   const [old, result] = [whyOld(state), state.moment?.result];
-  const alerts = Object.entries(state.moment?.falls ?? {}).map(([id, timeS]) => [
+  const alerts = Object.entries(state.moment?.falls ?? {}).map(([id, { time_s: timeS, index }]) => [
     `Person ${id} fell at ${timeLabel(timeS)} and has not been seen to get up.`,
     "fall",
+    [Number(id), index],
   ]);
-  for (const timeS of alerts.length ? [] : Object.values(state.status?.run_falls ?? {})) {
+  for (const { time_s: timeS } of alerts.length ? [] : Object.values(state.status?.run_falls ?? {})) {
     alerts.push([`Outside this preview, someone fell at ${timeLabel(timeS)} and has not been seen to get up.`, "fall"]);
   }
   if (old) alerts.unshift([`${old.cause} This is old; the page will follow a new run.`]);
   else if (result?.state === "fault") alerts.push([`Sensor fault: ${result.cause}`]);
   else if (result?.crowded) alerts.push(["Crowded: some people seem not to be listed."]);
   if (state.status?.cut_short) alerts.push([`Only the first part of the file is here. ${state.status.cut_short}.`]);
-  fill(byId("alerts"), alerts, ([text, className = ""]) => element("p", { className }, text));
+  fill(byId("alerts"), alerts, ([text, className = "", fall]) =>
+    element("p", { className }, fall ? element("button", { onclick: () => goToFall(...fall) }, text) : text),
+  );
 }
 
-function showPeople({ people }, blind) {
-  const cards = people.map((person) => {
+function showPeople(state, { people }, blind, pick) {
+  // A card outlasts its words, or a click that began on one frame's card would be lost on the next.
+  fillOrSay(byId("people"), people.map(({ id }) => id), blind ? "Unknown" : "Nobody is here", (id) =>
+    element("li", {}, element("button", { className: "card", onclick: () => pick(state.picked === id ? null : id) })),
+  );
+  people.forEach((person, index) => {
     // Beside "unknown", the confidence is that of some other class.
     const sure = known(person.activity) && !person.fallen && person.confidence !== null;
     const details = [
@@ -75,16 +85,15 @@ function showPeople({ people }, blind) {
       person.state === "still" ? "no motion" : person.speed_mps !== null && `${person.speed_mps.toFixed(1)} m/s`,
       ...person.zones.map((zone) => `in “${zone}”`),
     ];
-    return [person.id, person.colour, person.doing, details.filter(Boolean), person.fallen];
+    const card = byId("people").children[index].firstChild;
+    card.classList.toggle("fall", person.fallen);
+    card.setAttribute("aria-pressed", person.id === state.picked);
+    fill(card, [[person.colour, person.doing], details.filter(Boolean)], (words, row) =>
+      row
+        ? span("details", ...words.flatMap((text) => [" · ", span("", text)]).slice(1))
+        : span("line", swatch("ring", words[0]), span("name", `Person ${person.id}`), span("doing", words[1])),
+    );
   });
-  fillOrSay(byId("people"), cards, blind ? "Unknown" : "Nobody is here", ([id, colour, doing, details, fallen]) =>
-    element(
-      "li",
-      { className: fallen ? "card fall" : "card" },
-      element("div", { className: "line" }, swatch("ring", colour), span("name", `Person ${id}`), span("doing", doing)),
-      element("div", { className: "details" }, ...details.flatMap((text) => [" · ", span("", text)]).slice(1)),
-    ),
-  );
 }
 
 function showZones({ layout, people }, blind) {
@@ -103,26 +112,26 @@ function showZones({ layout, people }, blind) {
   );
 }
 
-function showEvents({ moment, status }, seekTime) {
+function showEvents({ moment, status }, seek) {
   const events = (moment?.recent_events ?? []).map((event) => ({ ...event, live: status.live })).reverse();
-  fillOrSay(byId("events"), events, "None yet", ({ type, text, time_s: timeS, live }) => {
+  fillOrSay(byId("events"), events, "None yet", ({ type, text, time_s: timeS, index, live }) => {
     const words = [span(type === "fall" ? "name fall" : "name", text), span("value", `at ${timeLabel(timeS)}`)];
     if (live) return element("li", { className: "line" }, ...words);
-    return element("li", {}, element("button", { className: "line", onclick: () => seekTime(timeS) }, ...words));
+    return element("li", {}, element("button", { className: "line", onclick: () => seek(index) }, ...words));
   });
 }
 
 function showKey(state, { layout, people }) {
   const has = (wanted) => layout.places.some(({ kind }) => kind === wanted);
-  const coloured =
-    state.colouring === "person"
-      ? people.map(({ id }) => ["dot", slotColour(state.moment.slots[id]), `Person ${id}`])
-      : state.skeleton.parts.map((part, index) => ["dot", partColour(index), spaced(part)]);
+  const coloured = state.byPerson
+    ? people.map(({ id }) => ["dot", slotColour(state.moment.slots[id]), `Person ${id}`])
+    : state.skeleton.parts.map((part, index) => ["dot", partColour(index), spaced(part)]);
   const entries = [
     ...coloured,
+    !state.byPerson && ["dot", COLOUR.person, "unknown part"],
     ["dot", COLOUR.nobody, "nobody's point"],
     state.layers.flow && ["arrow", "", `a point's next ${ARROW_S} s`],
-    ["ring", state.colouring === "person" ? "" : COLOUR.person, "a person; the tip is where they face"],
+    ["ring", state.byPerson ? "" : COLOUR.person, "a person; the tip is where they face"],
     people.some(({ fallen }) => fallen) && ["ring", COLOUR.fall, "fallen"],
     has("zones") && ["area", COLOUR.zone, "empty zone"],
     has("zones") && ["area", COLOUR.occupied, "occupied zone"],
@@ -134,7 +143,9 @@ function showKey(state, { layout, people }) {
 }
 
 export function fillKey(list, entries) {
-  fill(list, entries, ([shape, colour, meaning]) => element("li", {}, swatch(shape, colour), meaning));
+  fill(list, entries, ([shape, colours, meaning]) =>
+    element("li", {}, ...[colours].flat().map((colour) => swatch(shape, colour)), meaning),
+  );
 }
 
 function describeFrame({ result, latency_s: latencyS, model }) {
@@ -152,4 +163,4 @@ function fillOrSay(list, items, otherwise, build) {
   else fill(list, [otherwise], (text) => element("li", { className: "dim" }, text));
 }
 
-const span = (className, text) => element("span", { className }, text);
+const span = (className, ...content) => element("span", { className }, ...content);

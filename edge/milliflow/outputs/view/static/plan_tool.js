@@ -1,5 +1,6 @@
 // Editing on the floor plan: drawing, selecting, moving and reshaping, by mouse or touch.
 
+import { partOf } from "./draft.js";
 import { aheadOf, boxAround, contains, outline } from "./geometry.js";
 
 const SNAP_M = 0.05;
@@ -98,9 +99,9 @@ export class PlanTool {
     return this.#shapeIn(this.#layout);
   }
 
-  #shapeIn({ region, places }) {
-    if (this.draft.selected === "region") return region.x_m && region.y_m ? region : null;
-    return places[this.draft.selected]?.shape ?? null;
+  #shapeIn(layout) {
+    const shape = partOf(layout, this.draft.selected);
+    return shape?.corners_m || (shape?.x_m && shape.y_m) ? shape : null;
   }
 
   #snap(pixel) {
@@ -146,12 +147,12 @@ export class PlanTool {
   /** The smallest place under a pixel, so that one inside another can be had; or the region's edge. */
   #targetAt(pixel, reach) {
     const [point, { places, region }] = [this.camera.floorAt(pixel), this.#layout];
-    const size = (index) => {
-      const { x_m: x, y_m: y } = boxAround(outline(places[index].shape));
+    const size = ({ shape }) => {
+      const { x_m: x, y_m: y } = boxAround(outline(shape));
       return (x[1] - x[0]) * (y[1] - y[0]);
     };
-    const under = [...places.keys()].filter((index) => contains(outline(places[index].shape), point));
-    if (under.length) return under.sort((a, b) => size(a) - size(b))[0];
+    const under = places.filter(({ shape }) => contains(outline(shape), point));
+    if (under.length) return under.sort((a, b) => size(a) - size(b))[0].id;
     const within = (pixels) => contains(outline(boxAround(outline(region), pixels / this.camera.scale)), point);
     return region.x_m && region.y_m && within(reach) && !within(-reach) ? "region" : null;
   }

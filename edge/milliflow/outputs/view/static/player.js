@@ -27,6 +27,8 @@ export class Player {
       if (key === "Enter" || key === "Escape") this.#enterTime();
     };
     addEventListener("keydown", (event) => this.#shortcut(event));
+    // A button that kept the focus after a click would take the next Space for another click.
+    addEventListener("click", ({ detail, target }) => detail && target.closest("button")?.blur());
   }
 
   reset() {
@@ -35,7 +37,8 @@ export class Player {
 
   toggle() {
     if (this.playing) return this.pause();
-    if (this.#atEnd()) this.seek({ index: 0 });
+    this.#enterTime();
+    if (this.#atEnd() && !this.#fetching) this.seek({ index: 0 });
     this.#play();
   }
 
@@ -44,9 +47,12 @@ export class Player {
     this.redraw();
   }
 
+  /** Step from a time that has just been typed, or any other seek that is still on its way. */
   step(frames) {
-    const from = this.wanted?.index ?? this.asked?.index ?? this.state.moment?.index ?? 0;
-    this.seek({ index: Math.max(from + frames, 0) });
+    this.#enterTime();
+    const pending = this.wanted ?? this.asked;
+    const from = pending && !pending.playing ? pending : { index: this.state.moment?.index ?? 0 };
+    this.seek({ ...from, step: (from.step ?? 0) + frames });
   }
 
   /** Pause at `{index}`, `{position_s}` or `{time_s}`. */
@@ -126,7 +132,7 @@ export class Player {
 
   #enterTime() {
     const timeS = parseTime(this.#box.value, this.state.moment?.result.time_s ?? 0);
-    if (this.typing && Number.isFinite(timeS)) this.seek({ time_s: timeS, typed: 1 });
+    if (this.typing && Number.isFinite(timeS)) this.seek({ time_s: timeS, index: this.state.moment?.index ?? 0, typed: 1 });
     else if (this.typing && document.activeElement === this.#box) this.#box.setAttribute("aria-invalid", true);
     else this.typing = false;
     this.redraw();

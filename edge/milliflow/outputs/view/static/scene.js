@@ -4,7 +4,7 @@
 // They are then moved and filtered here, so that the edit shows at once.
 
 import { aheadOf, boxAround, contains, floorHeight, isWatched, outline, remount, transform } from "./geometry.js";
-import { COLOUR, partColour, personColour, slotColour } from "./palette.js";
+import { COLOUR, opacityOf, partColour, personColour, slotColour } from "./palette.js";
 import { doing } from "./words.js";
 
 /** An arrow is as long as its point would move in this time. */
@@ -35,7 +35,7 @@ export function buildScene(state) {
 function buildPoints(state, place, counts) {
   const { points, flow, part, person, dt_s: stepS } = state.moment.result;
   const colourOf = (row) => {
-    if (state.colouring === "person") return slotColour(state.moment.slots[person[row]]);
+    if (state.byPerson) return slotColour(state.moment.slots[person[row]]);
     return part[row] === null ? COLOUR.person : partColour(state.skeleton.parts.indexOf(part[row]));
   };
   return points.map((point, row) => {
@@ -43,7 +43,8 @@ function buildPoints(state, place, counts) {
     if (person[row] === null || !counts(position)) return { position, colour: COLOUR.nobody };
     const shaft = state.layers.flow && flow[row]?.map((metres) => (metres * ARROW_S) / stepS);
     const visible = shaft && Math.hypot(...shaft) >= SHORTEST_ARROW_M;
-    return { position, colour: colourOf(row), tip: visible && place(point.map((value, axis) => value + shaft[axis])) };
+    const tip = visible && place(point.map((value, axis) => value + shaft[axis]));
+    return { position, tip, colour: colourOf(row), opacity: opacityOf(state, person[row], person[row] in state.moment.falls) };
   });
 }
 
@@ -60,6 +61,7 @@ function buildPerson(state, person, place) {
     ...person,
     position,
     colour: personColour(state, person.id),
+    opacity: opacityOf(state, person.id, person.id in state.moment.falls),
     doing: doing(person, state.moment),
     fallen: person.id in state.moment.falls,
     zones: state.provisional ? zonesAround() : person.zones,

@@ -4,7 +4,7 @@
 
 import { byId, clearedContext } from "./dom.js";
 import { clamp } from "./geometry.js";
-import { COLOUR, slotColour } from "./palette.js";
+import { COLOUR, opacityOf, slotColour } from "./palette.js";
 import { fillKey } from "./panel.js";
 import { duration, formatTime, isWallClock, timeLabel } from "./words.js";
 
@@ -25,12 +25,20 @@ export class Timeline {
     Object.assign(this, { state, player, redraw });
     this.reset();
     const canvas = this.#canvas;
+    // A finger may be starting to scroll the page, so it seeks only on a tap or once it moves sideways.
+    let [start, dragging] = [null, false];
+    const press = (event) => this.#seek(this.#eventsAt(event)[0]?.position_s ?? this.#positionAt(event.offsetX));
     canvas.onpointerdown = (event) => {
       canvas.setPointerCapture(event.pointerId);
-      this.#seek(this.#eventsAt(event)[0]?.position_s ?? this.#positionAt(event.offsetX));
+      [start, dragging] = [event, event.pointerType === "mouse"];
+      if (dragging) press(event);
     };
+    canvas.onclick = (event) => dragging || press(event);
     canvas.onpointermove = (event) => {
-      if (event.buttons) this.#seek(this.#positionAt(event.offsetX));
+      if (event.buttons && start) {
+        dragging ||= Math.abs(event.clientX - start.clientX) > Math.abs(event.clientY - start.clientY) + SNAP_PX;
+        if (dragging) this.#seek(this.#positionAt(event.offsetX));
+      }
       this.#showTooltip(event);
     };
     canvas.onpointerleave = () => (byId("tooltip").hidden = true);
@@ -45,7 +53,7 @@ export class Timeline {
   }
 
   draw() {
-    const { moment, overview, colouring, status } = this.state;
+    const { moment, overview, byPerson, picked, status } = this.state;
     const canvas = this.#canvas;
     const rows = this.#data.spans.reduce((most, span) => Math.max(most, span.slot + 1), 1);
     this.rowPx = clamp(Math.floor(92 / rows), 14, 32);
@@ -55,7 +63,7 @@ export class Timeline {
     const context = clearedContext(canvas);
     if (!canvas.width) return;
     // Only the playhead changes from frame to frame, so the rest is kept as a picture.
-    const view = [this.startS, this.#shownS, canvas.width, canvas.height, colouring];
+    const view = [this.startS, this.#shownS, canvas.width, canvas.height, byPerson, picked];
     const key = JSON.stringify([status.run, overview?.history, overview?.count, view]);
     if (key !== this.#pictureKey) {
       this.#paint(context, rows);
@@ -108,8 +116,10 @@ export class Timeline {
     // Falls go last, so that the briefest still shows in a long file.
     for (const span of [...spans.filter((s) => s.kind !== "fall"), ...spans.filter((s) => s.kind === "fall")]) {
       const [left, width] = extent(span);
+      context.globalAlpha = opacityOf(this.state, span.person, span.kind === "fall");
       if (width > 0) this.#paintSpan(context, span, left, width);
     }
+    context.globalAlpha = 1;
     for (const gap of breaks) {
       const [left, width] = extent(gap);
       context.fillStyle = `${COLOUR.gap}26`;
@@ -126,9 +136,11 @@ export class Timeline {
       for (const [dx, dy] of [[-1, 0], [0, -1], [1, 0], [0, 1]]) context.lineTo(x + size * dx, y + size * dy);
       context.fill();
     }
+    const slots = [...new Set(spans.filter(({ kind }) => kind === "activity").map(({ slot }) => slot))].sort();
+    const activity = this.state.byPerson ? [slots.map(slotColour), "activity, by person"] : [COLOUR.activity, "activity"];
     fillKey(byId("timeline-key"), [
       ["bar", COLOUR.present, "present"],
-      ["bar", this.state.colouring === "person" ? "" : COLOUR.activity, "activity"],
+      ...(slots.length ? [["bar", ...activity]] : []),
       ["diamond", COLOUR.event, "event"],
       ...(events.some(({ type }) => type === "fall") ? [["bar", COLOUR.fall, "fall"]] : []),
       ...(breaks.length ? [["bar", COLOUR.gap, "no data"]] : []),
@@ -138,7 +150,7 @@ export class Timeline {
   #paintSpan(context, { person, slot, kind, label }, left, width) {
     const gap = this.rowPx > 22 ? MARKS_PX : 2;
     const [top, height] = [slot * this.rowPx + gap, this.rowPx - gap];
-    const own = kind === "activity" && this.state.colouring === "person";
+    const own = kind === "activity" && this.state.byPerson;
     context.fillStyle = own ? slotColour(slot) : COLOUR[kind];
     context.beginPath();
     context.roundRect(left, top, Math.max(width - 1, kind === "fall" ? 3 : 1), height, 3);

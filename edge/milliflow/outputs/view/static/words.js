@@ -1,6 +1,7 @@
 // Times, counts and names, as the page writes and reads them.
 
 const DAY_S = 86400;
+const METRES = { mm: 0.001, cm: 0.01, m: 1, in: 0.0254, ft: 0.3048 };
 
 /** Whether the results count from 1970, as a live sensor's do, and so are best read as a clock. */
 export const isWallClock = (timeS) => timeS > 1e9;
@@ -20,6 +21,16 @@ export function timeLabel(timeS) {
 export function parseNumber(text) {
   const plain = text.trim().replace("−", "-").replace(",", ".");
   return /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?$/i.test(plain) ? Number(plain) : NaN;
+}
+
+/** Metres, from a number or from text such as 180 cm or 5'11". */
+export function parseLength(text) {
+  const feet = text.match(/^\s*(\d+)\s*(?:['’′]|ft)\s*([\d.,]+)?\s*(?:["”″]|in)?\s*$/i);
+  const inches = parseNumber(feet?.[2] ?? "0");
+  if (feet) return inches < 12 ? feet[1] * METRES.ft + inches * METRES.in : NaN;
+  const [, number, unit = "m"] = text.toLowerCase().match(/^(.*?)(mm|cm|m|ft|in)?\s*$/);
+  const mayBeThousands = METRES[unit] < 0.1 && /[.,]\d{3}\b/.test(number);
+  return mayBeThousands ? NaN : parseNumber(number) * METRES[unit];
 }
 
 /** Seconds, or a time with colons. On a wall clock, that is the one nearest to `nowS`. */
