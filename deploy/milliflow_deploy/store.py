@@ -132,5 +132,5 @@ class ModelStore:
         for path in copies:
             if path.name not in installed:
                 shutil.rmtree(path, ignore_errors=True)
-        for draft in self.folder.glob(f".{self._index.name}.*.tmp"):
-            draft.unlink()
+        for draft in self.folder.glob(f".{self._index.name}.*.draft"):
+            shutil.rmtree(draft, ignore_errors=True)

@@ -98,15 +98,21 @@ def _draft_of(path: Path) -> Iterator[Path]:
                 (folder / "unheld").rename(folder / "lock")
             yield folder / "new"
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove_draft(folder)
+
+
+def _remove_draft(folder: Path) -> None:
+    """The lock goes last, so that another process can finish if this one is killed."""
+    for part in (folder / "new", folder):
+        shutil.rmtree(part, ignore_errors=True)
 
 
 def _remove_abandoned(parent: Path) -> None:
     """Remove the drafts of processes that were killed. The system has released their locks."""
     for folder in parent.glob(f".*.{'[0-9a-f]' * 8}.draft"):
         with suppress(OSError), (folder / "lock").open("r+b") as lock:
-            if _try_lock(lock):
-                shutil.rmtree(folder)
+            if not folder.is_symlink() and _try_lock(lock):
+                _remove_draft(folder)
 
 
 # Listing a folder of thousands of images before each new one would slow a capture.
