@@ -91,7 +91,7 @@ class Scenes:
 
     def _beside(self, distance_m):
         """At the same range, so that the radar's tilt does not change the heights."""
-        return self.place + (distance_m * self._rng.choice((-1, 1)), 0, 0)
+        return self.place + np.array((distance_m * self._rng.choice((-1, 1)), 0, 0))
 
     def _other(self, activity, place, end):
         """A clip moved so that it starts (`end` is 0) or ends (-1) at a place."""

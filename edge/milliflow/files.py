@@ -44,11 +44,13 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
+def atomic_file(path: Path, permissions: int | None = None) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only if the block succeeds."""
     _remove_abandoned_once(path.parent)
     with _draft_of(path) as draft:
         with draft.open("xb") as file:
+            if permissions is not None:
+                draft.chmod(permissions)
             yield file
         sync(draft)
         draft.replace(path)

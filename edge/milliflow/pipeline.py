@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ from milliflow.preprocess import ego_motion
 from milliflow.preprocess.front_end import FrontEnd, InputCounts
 from milliflow.preprocess.merging import Merged
 from milliflow.results import Result, State
-from milliflow.room.room import Room, RoomOutputs
+from milliflow.room.room import Room
 from milliflow.room.state import RoomState
 from milliflow.tracking.detector import Detector, DetectorModel
 from milliflow.tracking.kalman_tracker import KalmanTracker
@@ -79,7 +79,7 @@ class Pipeline:
         self._pose: Mount | None = None
         """The radar's tilt and height, as the networks have them."""
         self._blind: str | None = None
-        self._has_found_anybody = False
+        self._has_found_anybody = self._warned_of_mount = False
         self._previous: TrackedFrame | None = None
         """The frame whose result waits for the next frame, which its flow needs."""
         self._steady_s: float | None = None
@@ -140,7 +140,7 @@ class Pipeline:
         self.counts.dropped += self._previous is not None
         self._previous, self._flushed = None, False
         self.inference.clear()
-        return _with_room(Result.fault(time_s, cause), self.room.fault(time_s))
+        return self.room.fault(time_s).added_to(Result.fault(time_s, cause))
 
     def restore(self, state: RoomState, outage_s: float = 0.0) -> None:
         """Before a stream's first frame, go on from an earlier `room.state` of the same mount."""
@@ -169,6 +169,9 @@ class Pipeline:
             self._pose = self.room.floor.pose
             self._tracker.level(self._pose)
             self.inference.level(self._pose)
+            if (mismatch := self.room.floor.mismatch) and not self._warned_of_mount:
+                logger.warning("%s", mismatch)
+            self._warned_of_mount = mismatch is not None
         cloud, has_elevation = merged.cloud, self._front_end.has_elevation
         self._ego_motion.update(cloud, merged.elapsed_s)
         if merged.first.restart or self._ego_motion.is_moving:
@@ -277,7 +280,3 @@ class Pipeline:
             self._blind = reason
             logger.warning("Falls cannot be seen: %s", reason)
         return reason
-
-
-def _with_room(fault: Result, room: RoomOutputs) -> Result:
-    return replace(fault, events=room.events, fallen=room.fallen, long_lie=room.long_lie)

@@ -61,7 +61,8 @@ def _open_session(plan: Plan, stack: ExitStack) -> Session:
             f"no sensor is set. Give one, or set source under [service] in {places().config}"
         )
     recording = [_data_folder(settings) / "recording.mcap"] if settings.record else []
-    session = Session(settings.source, plan.config, recording, wait=True, append=True)
+    state = places().data / "room.json"
+    session = Session(settings.source, plan.config, recording, wait=True, append=True, state=state)
     stack.enter_context(session)
     if settings.results:
         path = _data_folder(settings) / "results.jsonl"

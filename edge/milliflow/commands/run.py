@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import tyro
@@ -44,6 +45,8 @@ class Run(ReportOptions):
     """Play a file at the speed at which it was recorded."""
     all_frames: bool = False
     """Replay every frame, also those that a live run dropped or that a frozen board repeated."""
+    state: Annotated[Path | None, tyro.conf.arg(metavar="FILE.json")] = None
+    """Keep who is present, open incidents and the learnt floor here, from one run to the next."""
     view: bool = False
     """Show the room in a browser. A file stays on show, with pause and seek, until Ctrl-C."""
     edit: bool = False
@@ -65,6 +68,7 @@ class Run(ReportOptions):
             force=self.force,
             append=self.append,
             all_frames=self.all_frames,
+            state=self.state,
         )
         with ExitStack() as stack:
             if session.feed.live:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomli
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from milliflow.config.mqtt import MqttSettings
 from milliflow.config.radar import RadarSettings
@@ -49,6 +49,15 @@ class Config(Strict):
     mqtt: MqttSettings = MqttSettings()
     metrics: MetricsSettings = MetricsSettings()
     view: ViewSettings = ViewSettings()
+
+    @model_validator(mode="after")
+    def _is_inactive_before_gone(self) -> "Config":
+        if (self.alerts.inactive_s or 0) >= self.room.hold_s:
+            raise ValueError(
+                "alerts.inactive_s must be under room.hold_s, after which a still person is "
+                "taken to have left"
+            )
+        return self
 
 
 def load_config(

@@ -7,6 +7,7 @@ from milliflow import pipeline
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.pipeline import Pipeline
 from milliflow.results import Result
+from milliflow.room.room import Room
 from milliflow.sensors.source import DropCounts
 from milliflow.streams import Feed
 
@@ -28,11 +29,16 @@ class SessionStatus(Protocol):
     """The state of a running `Session`, which documents each member."""
 
     feed: Feed
-    pipeline: Pipeline | None
     publisher: "Publisher | None"
     stopwatch: Stopwatch
     sensing: bool
     latest: Result | None
+
+    @property
+    def pipeline(self) -> Pipeline | None: ...
+
+    @property
+    def room(self) -> Room: ...
 
     @property
     def counts(self) -> Counts: ...

@@ -119,7 +119,7 @@ class EventLog:
         ]
 
     def mark_cleared(self, people: Iterable[int]) -> None:
-        """Say that these people's incidents, which the next update lacks, were cleared by a user."""
+        """Say that a user cleared these people's incidents, which the next update lacks."""
         self._cleared.update(people)
 
     def stop(self) -> tuple[Event, ...]:

@@ -53,6 +53,16 @@ class Floor:
         )
         self.pose = given if has_height and not self.contradicts_mount else self.learnt
 
+    @property
+    def mismatch(self) -> str | None:
+        """A sentence with both mounts, while the walkers contradict the given one."""
+        if self.learnt is None or not self.contradicts_mount:
+            return None
+        return (
+            f"The mount says that the radar is {describe(self.given)}, but people who walk show "
+            f"about {describe(self.learnt)}. The networks use what they show. Check [mount]"
+        )
+
     def walker_height(self, x: float, y: float) -> float | None:
         """The z of the points of someone who walks at (x, y). None while the floor is unknown."""
         if self.learnt is None:
@@ -86,6 +96,12 @@ class Floor:
         seconds, distances_m, heights_m = self._rows
         weights = seconds / (TRUNK_M**4 + (distances_m - ahead_m) ** 4)
         return float(weights @ (heights_m + self._slope * (ahead_m - distances_m)) / weights.sum())
+
+
+def describe(mount: Mount) -> str:
+    tilt = f"tilted {math.degrees(mount.tilt_rad):.0f} degrees down"
+    has_height = mount.position_m[2] >= MIN_SENSOR_HEIGHT_M
+    return f"{mount.position_m[2]:.1f} m up and {tilt}" if has_height else tilt
 
 
 def _posed(mount: Mount, height_m: float, tilt_rad: float) -> Mount:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from milliflow.body.state import Body
 from milliflow.config import Config
 from milliflow.results import EventType
-from milliflow.room.presence import KNEE_M, LEAVING_S, PRESENT_EVIDENCE, WALKING_MPS, is_on_floor
+from milliflow.room.presence import KNEE_M, LEAVING_S, PRESENT_EVIDENCE, is_on_floor
 from milliflow.room.state import Incident, Occupant, RoomState
 from milliflow.room.zones import Zones
 from milliflow.tracking.members import REACH_M, TRUNK_M
-from milliflow.tracking.track import COASTING_S
+from milliflow.tracking.track import COASTING_S, WALKING_MPS
 
 FALL_PROBABILITY = {"low": 0.75, "normal": 0.5, "high": 0.3}
 """By `room.fall_sensitivity`: the chance of a fall from which one is suspected."""
@@ -27,7 +27,7 @@ class Incidents:
         self._state, self._zones, self._alerts = state, zones, config.alerts
         self._threshold = FALL_PROBABILITY[config.room.fall_sensitivity]
         self._falling: set[int] = set()
-        """The tracks whose present fall has been acted on. It lasts for as long as they are silent."""
+        """The tracks whose fall has been acted on. The output stays high while they are silent."""
 
     def update(
         self, bodies: Mapping[int, Body], time_s: float, step_s: float

@@ -14,7 +14,7 @@ from milliflow.tracking.track import COASTING_S, WALKING_MPS
 from milliflow.tracking.votes import BODY_M
 
 LEAVING_S = 3.0
-"""How long someone who fades out at a walk stays present, in case they are only hidden. No hold is shorter."""
+"""The shortest hold, and that of someone who fades out at a walk but may be only hidden."""
 PRESENT_EVIDENCE = 0.7
 """From quick motion, this makes a person: about a third of a second of it."""
 SETTLED_EVIDENCE = 20.0
@@ -104,7 +104,7 @@ class Presence:
         is_low = is_low and not (one.was_upright or one.incident)
         one.evidence = max(one.evidence + gain, 0.0)
         if gain < 0 or not (body.points.is_slow or is_low):
-            one.clear_evidence = max(one.clear_evidence + gain, 0.0)
+            one.clear_evidence = max(one.clear_evidence + gain, -PRESENT_EVIDENCE)
         if is_low and one.has_walked:
             one.evidence = one.clear_evidence = 0.0
 
@@ -132,7 +132,7 @@ class Presence:
         return 0.0 if is_known else COMPANY_SHARE
 
     def _consider(self, new: Occupant, body: Body, step_s: float) -> None:
-        """Take something that is not present for someone who went unseen there, or for a newcomer."""
+        """Take something that is not present for someone who went unseen, or for a newcomer."""
         people = self.people
         slow_evidence = SETTLED_EVIDENCE * (1 if people else 2)
         earned = new.clear_evidence >= PRESENT_EVIDENCE or new.evidence >= slow_evidence

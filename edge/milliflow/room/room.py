@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from milliflow.body.state import Body
 from milliflow.config import Config
-from milliflow.results import UNKNOWN_ACTIVITY, Event, EventType, Person
+from milliflow.results import UNKNOWN_ACTIVITY, Event, EventType, Person, Result
 from milliflow.room.events import EventLog, Raised
 from milliflow.room.floor import Floor
 from milliflow.room.incidents import Incidents
-from milliflow.room.presence import WALKING_MPS, Presence, is_on_floor
+from milliflow.room.presence import Presence, is_on_floor
 from milliflow.room.state import Occupant, RoomState
 from milliflow.room.zones import Zones
+from milliflow.tracking.track import WALKING_MPS
 
 
 class RoomOutputs(NamedTuple):
@@ -22,6 +23,9 @@ class RoomOutputs(NamedTuple):
     fallen: tuple[int, ...]
     long_lie: tuple[int, ...]
     crowded: bool = False
+
+    def added_to(self, fault: Result) -> Result:
+        return replace(fault, events=self.events, fallen=self.fallen, long_lie=self.long_lie)
 
 
 class Room:

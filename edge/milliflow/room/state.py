@@ -30,7 +30,7 @@ class Incident:
     up_s: float = 0.0
     """For how long that body has lately been seen upright."""
     watched_s: float = 1.0
-    """For how long that body has been on the floor, of the time since it was last lost from view."""
+    """For how long that body has been on the floor since it was last lost from view."""
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from milliflow.tracking.votes import Detection
 COASTING_S = 1.0
 """How long a track with no detection moves on. Walkers are hidden this long by one another."""
 HEIGHT_SMOOTHING_S = 4.0
-"""Slow, so that a squat moves a person's points and not the origin that the network sees them from."""
+"""Slow, so that a squat moves a person's points and not the network's origin."""
 GATE_M = 0.9
 """A track takes a detection this near its prediction: a stride, or a trunk that bends.
 After a pause it is half, so that a silent track is not drawn to a neighbour."""

@@ -21,7 +21,7 @@ class TrackedPerson:
     members: Bools
     """(points,): which of the cloud's points are theirs."""
     evidence: float = 0.0
-    """What this frame adds to the log odds that it is a person. A clear body gains 1 to 5 a second."""
+    """What this frame adds to the log odds of a person. A clear body gains 1 to 5 a second."""
     unseen_s: float = 0.0
     """Since its last detection."""
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from milliflow import Frame
-from milliflow.preprocess.stalls import correct_stalls
 from milliflow.errors import InputError
 from milliflow.preprocess.clock import FrameClock
+from milliflow.preprocess.stalls import correct_stalls
 
 
 def place(times, numbers=None, rate_hz=None):

@@ -5,22 +5,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from milliflow import pipeline
-from milliflow.bundle import Manifest
 from milliflow.config import Config
-from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading, Sweep
-from milliflow.preprocess.clock import SLOWEST_S
 from milliflow.jit import BackgroundCompiler
-from milliflow.outputs.output import Output, plan_outputs
+from milliflow.outputs.output import plan_outputs
 from milliflow.outputs.status import Counts
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.pipeline import Pipeline
 from milliflow.preprocess.stalls import StallCorrector
 from milliflow.preprocess.sweeps import Framer
 from milliflow.results import Event, Result
+from milliflow.room.room import Room
+from milliflow.session.driver import Driver
+from milliflow.session.fan_out import FanOut
+from milliflow.session.saved_room import SavedRoom
 from milliflow.streams import Feed
 
 if TYPE_CHECKING:
@@ -29,10 +30,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_DEFAULT_MODEL = "ti"
 _COMPILING_PAUSE_S = 0.1
-
-_Item = TypeVar("_Item")
 
 
 class Session:
@@ -47,6 +45,7 @@ class Session:
     replaces existing ones, and `append` continues them. `wait` and `paced` are as for `Feed`.
     MQTT and metrics start if the settings ask for them. A file is published only if it is paced.
     A recording is replayed without the frames that its live run dropped, unless `all_frames`.
+    The room's state is read from the file `state`, and kept there.
 
     An output that raises is ended and the others go on. If there is no other, the error is raised.
     """
@@ -62,9 +61,9 @@ class Session:
         force: bool = False,
         append: bool = False,
         all_frames: bool = False,
+        state: Path | None = None,
     ) -> None:
-        self.pipeline: Pipeline | None = None
-        """None until the first frame, for a live source whose kind of sensor is not known."""
+        self.saved_room: SavedRoom | None = None
         self.publisher: Publisher | None = None
         self.metrics: Metrics | None = None
         self.stopwatch = Stopwatch()
@@ -73,13 +72,9 @@ class Session:
         self.latest: Result | None = None
         self.on_frame: Callable[[Frame], None] = lambda _: None
         """Called with each frame that the pipeline took, a sweep's points included."""
-        self._faults = self._refused = self._falls = 0
-        self._clear_requested = False
-        self._too_slow = self._warned_of_rate = False
-        self._checked_kind: str | None = None
-        self._previous_s = 0.0
+        self._falls = 0
+        self._clear_requested = self._warned_of_rate = False
         self._stalls = StallCorrector()
-        self._ended_outputs: list[Output] = []
         with ExitStack() as stack:
             self._compiler = stack.enter_context(closing(BackgroundCompiler()))
             self.feed = stack.enter_context(
@@ -87,14 +82,17 @@ class Session:
             )
             self._flat_out = not (self.feed.live or paced)
             self.feed.source.skip_dropped = not all_frames
-            self.outputs: list[Output] = [
-                stack.enter_context(closing(output))
-                for output in plan_outputs(out, source, self.feed, force=force, append=append)
-            ]
+            planned = plan_outputs(out, source, self.feed, force=force, append=append)
+            self.outputs = FanOut(stack.enter_context(closing(output)) for output in planned)
             stack.callback(self.feed.close)  # A sensor stops before its recording does.
-            stack.callback(self._unload)
-            if self.feed.config.model or self.feed.source.sensor or not self.feed.source.unbroken:
-                self._load()
+            if state is not None:
+                self.saved_room = stack.enter_context(
+                    closing(SavedRoom(state, self.feed.config.mount))
+                )
+            saved = self.saved_room.load() if self.saved_room else None
+            self._driver = Driver(self.feed, self._compiler, self.stopwatch, saved)
+            stack.callback(self._driver.close)
+            stack.callback(self._save_room)
             self._start_reporting(stack, paced=paced, unattended=wait)
             self._stack = stack.pop_all()
 
@@ -109,7 +107,7 @@ class Session:
                 self._compiler.pause(_COMPILING_PAUSE_S)
         for frame in self._stalls.flush():
             yield from self._write_results(self._step(frame))
-        yield from self._write_results(self._flush())
+        yield from self._write_results(self._driver.flush())
         if not self.feed.stopped:
             self._compiler.finish()
 
@@ -118,20 +116,29 @@ class Session:
         self.feed.stop()
 
     def clear_falls(self) -> None:
-        """Close every open fall. Safe in a signal handler or on another thread."""
+        """Close every open incident. Safe in a signal handler or on another thread."""
         self._clear_requested = True
+
+    @property
+    def pipeline(self) -> Pipeline | None:
+        """None until the first frame, for a live source whose kind of sensor is not known."""
+        return self._driver.pipeline
+
+    @property
+    def room(self) -> Room:
+        return self._driver.room
 
     @property
     def counts(self) -> Counts:
         """A snapshot, which any thread may take."""
         inner = self.pipeline.counts if self.pipeline else pipeline.Counts()
         losses = self.feed.source.losses
-        counts = Counts(**asdict(losses) | asdict(inner), faults=self._faults)
+        counts = Counts(**asdict(losses) | asdict(inner), faults=self._driver.faults)
         counts.invalid_points += losses.invalid_points
         counts.points += losses.invalid_points
         counts.falls = self._falls
-        counts.frames += self._refused
-        counts.dropped += self._refused
+        counts.frames += self._driver.refused
+        counts.dropped += self._driver.refused
         counts.unrecorded = sum(output.unwritten for output in self.outputs)
         return counts
 
@@ -162,22 +169,26 @@ class Session:
             self.metrics = metrics.Metrics(self, *address, unattended=unattended)
             stack.callback(self.metrics.close)
 
+    def _save_room(self) -> None:
+        if self.saved_room is not None:
+            self.saved_room.save(self.room.state)
+
     def _classes(self) -> Sequence[str]:
         return self.pipeline.bundle.manifest.classes if self.pipeline else ()
 
     def _closing_events(self) -> Sequence[Event]:
-        return self.pipeline.room.events.stop() if self.pipeline else ()
+        return self.room.events.stop()
 
     def _process(self, reading: Reading, to_frame: Framer) -> Sequence[Result]:
         stopwatch = self.stopwatch
-        self._write_reading(reading)
+        self.outputs.write_reading(reading, self.feed.source.listeners or ())
         stopwatch.start()
         item = to_frame(reading)
         if isinstance(reading, Sweep):
             stopwatch.lap("radar")
         results: list[Result] = []
         for ready in self._stalls.add(item):
-            results += self._step(ready) if isinstance(ready, Frame) else self._fault(ready)
+            results += self._step(ready) if isinstance(ready, Frame) else self._driver.fault(ready)
         stopwatch.lap("result")
         self._write_results(results)
         stopwatch.lap("outputs")
@@ -185,76 +196,21 @@ class Session:
             self.metrics.observe(stopwatch)
         return results
 
-    def _load(self) -> Pipeline:
-        model = self.feed.config.model or self.feed.source.sensor or _DEFAULT_MODEL
-        self.pipeline = self._compiler.call(Pipeline.load, model, self.feed.config)
-        self.pipeline.on_stage = self.stopwatch.lap
-        self.stopwatch.skip()
-        return self.pipeline
-
-    def _check_kind(self, manifest: Manifest) -> None:
-        """A bridge can come back with another sensor, so each new kind is checked."""
-        kind = self.feed.source.sensor
-        if kind not in (None, self._checked_kind, manifest.sensor):
-            self._checked_kind = kind
-            logger.warning(
-                "The model %r was trained for a %s sensor, but this source is a %s one, so its "
-                "results may be poor. Choose a model for %s with --model",
-                *(manifest.name, manifest.sensor, kind, kind),
-            )
-
-    def _unload(self) -> None:
-        if self.pipeline is not None:
-            self.pipeline.close()
-
     def _step(self, frame: Frame) -> list[Result]:
-        """If the pipeline refuses a live stream's rate, that is a fault until it recovers."""
-        loaded = self.pipeline or self._load()
-        self._check_kind(loaded.bundle.manifest)
-        steady_s = (frame.time_s or 0) - frame.clock_offset_s
-        previous_s, self._previous_s = self._previous_s, steady_s
-        if self._too_slow and steady_s - previous_s > SLOWEST_S:
-            self._refused += 1
-            return []
-        try:
-            result = self._compiler.call(loaded.step, frame)
-        except InputError as error:
-            if not self.feed.source.unbroken or frame.time_s is None:
-                raise
-            self._refused += 1
-            if self._too_slow:
-                return []
-            self._too_slow = True
-            cause = str(error)
-            if self.feed.live:
-                logger.warning("Fault: %s", cause)
-            return self._fault(Fault(frame.time_s, cause))
-        self._too_slow = False
-        self.on_frame(frame)
-        return [result] if result else []
-
-    def _fault(self, fault: Fault) -> list[Result]:
-        self._faults += 1
-        if self.pipeline is not None:
-            return [*self._flush(), self.pipeline.fault(fault.time_s, fault.cause)]
-        return [Result.fault(fault.time_s, fault.cause)]
+        taken, results = self._driver.step(frame)
+        if taken:
+            self.on_frame(frame)
+        return results
 
     def _clear_falls(self) -> list[Result]:
         """No frame's result will come during a fault, so the fault is reported again instead."""
-        self._clear_requested = False
+        self._clear_requested, latest = False, self.latest
         if self.publisher:
             self.publisher.clear_inherited_falls()
-        latest = self.latest
-        if not (self.pipeline and latest and latest.fallen):
+        self.room.clear_incidents(None)
+        if not (latest and latest.fallen) or latest.cause is None or latest.frame is not None:
             return []
-        self.pipeline.clear_falls()
-        if latest.cause is None or latest.frame is not None:
-            return []
-        return [self.pipeline.fault(latest.time_s, latest.cause)]
-
-    def _flush(self) -> list[Result]:
-        result = self._compiler.call(Pipeline.flush, self.pipeline) if self.pipeline else None
-        return [result] if result else []
+        return [self._driver.report(Fault(latest.time_s, latest.cause))]
 
     def _write_results(self, results: Sequence[Result]) -> Sequence[Result]:
         for result in results:
@@ -264,28 +220,7 @@ class Session:
                 logger.warning("No usable time, so %.3g Hz is assumed. Set it with --rate", rate_hz)
             self.latest, self.sensing = result, result.state != "fault"
             self._falls += sum(event.type == "fall" for event in result.events)
-            for output in self.outputs:
-                self._write(output, output.write_result, result)
+            self.outputs.write_result(result)
+        if results and self.saved_room is not None:
+            self.saved_room.update(self.room.state)
         return results
-
-    def _write_reading(self, reading: Reading) -> None:
-        listeners = self.feed.source.listeners or ()
-        for output in self.outputs:
-            if output.write_reading not in listeners:  # A listener has had it from the source.
-                self._write(output, output.write_reading, reading)
-
-    def _write(self, output: Output, write: Callable[[_Item], None], item: _Item) -> None:
-        if output in self._ended_outputs:
-            return
-        try:
-            write(item)
-        except Exception as error:
-            others = [other for other in self.outputs if other is not output]
-            if all(other in self._ended_outputs for other in others):
-                raise
-            self._ended_outputs.append(output)
-            if isinstance(error, BrokenPipeError):
-                logger.info("An output's reader has gone. The other outputs go on")
-            else:
-                output.failure = str(error) or repr(error)
-                logger.error("An output has stopped: %s. The others go on", output.failure)
