@@ -25,6 +25,7 @@ def _printable(name: str) -> str:
 
 
 MAX_PEOPLE = 8
+DEFAULT_HOLD_S = 1800.0
 MAX_ZONES = 32
 MIN_SENSOR_HEIGHT_M = 0.3
 """A mount that is lower than this is taken not to say how high above the floor the sensor is."""
@@ -132,7 +133,7 @@ class Exclusion(Area):
 
 class Room(Strict):
     max_people: Annotated[int, Field(ge=1, le=MAX_PEOPLE)] = MAX_PEOPLE
-    hold_s: Annotated[float, Field(ge=1, le=86_400)] = 1800.0
+    hold_s: Annotated[float, Field(ge=1, le=86_400)] = DEFAULT_HOLD_S
     """How long someone who was not seen to leave stays present after the last sign of them."""
     fall_sensitivity: Literal["low", "normal", "high"] = "normal"
     zones: dict[Name, Zone] = Field(default_factory=dict, max_length=MAX_ZONES)

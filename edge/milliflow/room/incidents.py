@@ -166,17 +166,17 @@ class Incidents:
         notices: list[EventType] = []
         in_bed, lying = self._zones.has_bed(one.shown.zones), one.shown.posture == "lying"
         if in_bed:
-            one.bed_s, one.out_of_bed_s, one.still_s, one.lying_s = (
-                one.bed_s + step_s,
-                0.0,
-                0.0,
-                0.0,
-            )
+            one.bed_s, one.bed_z = one.bed_s + step_s, one.highest_m
+            one.out_of_bed_s = one.still_s = one.lying_s = 0.0
             return notices
         one.out_of_bed_s += step_s
         if one.bed_s and one.out_of_bed_s >= UP_S:
             notices += ["bed_exit"] if one.bed_s >= IN_BED_S else []
             one.bed_s = 0.0
+            # The network has learnt a fall out of bed less well than one from standing.
+            if lying and one.incident is None and one.bed_z - one.height_m > KNEE_M / 2:
+                fall = time_s - one.out_of_bed_s, self._threshold
+                one.incident = Incident(one.place, one.bed_z, one.height_m, *fall)
         if lying and one.lying_s is not None:
             one.lying_s += step_s
             if one.lying_s >= self._alerts.long_lie_s and one.incident is None:

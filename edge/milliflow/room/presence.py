@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from milliflow.body.state import Body
 from milliflow.config import Config
-from milliflow.config.room import MAX_PEOPLE
+from milliflow.config.room import DEFAULT_HOLD_S, MAX_PEOPLE
 from milliflow.inference.features import WALKER_HEIGHT_M
 from milliflow.room.state import Incident, Occupant, Place, RoomState
 from milliflow.room.zones import Zones
@@ -210,13 +210,10 @@ class Presence:
             whole_s = max(whole_s, BED_HOLD_S)
         elif one.id and one.shown.posture == "lying" and one.lying_s is not None:
             return math.inf  # Until it is an incident.
-        share = (
-            1.0
-            if one.id and (one.has_walked or one.has_sat_down)
-            else min(one.evidence / SETTLED_EVIDENCE, 1.0)
-        )
-        earned_s = whole_s if share == 1 else self._config.room.hold_s * share**3
-        return min(max(earned_s, LEAVING_S), whole_s)
+        share = one.evidence / SETTLED_EVIDENCE
+        if share >= 1 or (one.id and (one.has_walked or one.has_sat_down)):
+            return whole_s
+        return min(max(DEFAULT_HOLD_S * share**3, LEAVING_S), whole_s)
 
     def _is_leaving(self, one: Occupant) -> bool:
         """Whether they were last detected at a walk, or on their way out of the region."""

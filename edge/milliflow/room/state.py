@@ -67,6 +67,8 @@ class Occupant:
     still_s: float = 0.0
     bed_s: float = 0.0
     """In a bed, until they have been out of it for a few seconds."""
+    bed_z: float = 0.0
+    """The z of their points in it."""
     out_of_bed_s: float = 0.0
     lying_s: float | None = 0.0
     """Outside any bed. None from when a user clears their incident until they have been up."""

@@ -46,13 +46,13 @@ def steady(row, label):
 def test_fitting_makes_confidence_match_accuracy(claimed, right):
     row = np.array([claimed, *[(1 - claimed) / 2] * 2])
     labels = [0] * round(40 * right) + [1, 2] * round(20 * (1 - right))
-    fitted = fit_activity_calibration([steady(row, n) for n in labels], np.r_[[0.35] * 3, 1])
+    fitted = fit_activity_calibration([steady(row, n) for n in labels], np.r_[[0.35] * 3, 1], 0.9)
     assert said([row] * 60, sharpness=fitted[-1])[-1][1] == pytest.approx(right, abs=0.03)
 
 
 def test_a_threshold_is_fitted_above_the_confidence_of_wrong_names():
     episodes = [steady([0.95, 0.03, 0.02], 0), steady([0.7, 0.25, 0.05], 1)]
-    squat, walk, unseen, _ = fit_activity_calibration(episodes, np.r_[[0.4] * 3, 1])
+    squat, walk, unseen, _ = fit_activity_calibration(episodes, np.r_[[0.4] * 3, 1], 0.9)
     assert (squat, walk, unseen) == pytest.approx((0.7, 0.5, 0.4), abs=0.03)
 
 
@@ -80,7 +80,7 @@ def test_a_count_outlasts_a_short_doubt_but_not_another_exercise():
 
 
 def test_speeds_come_from_the_flow_of_each_part():
-    meter, part = MotionMeter(0.0), np.array([1, 1, 2])
+    meter, part = MotionMeter(), np.array([1, 1, 2])
     assert meter.speed_mps is None
     for index in range(40):
         meter.update(
@@ -96,7 +96,7 @@ def test_speeds_come_from_the_flow_of_each_part():
 
 @pytest.mark.parametrize(("every", "moving"), [(10, True), (1, False)])
 def test_neither_a_blip_of_flow_nor_flow_on_static_points_is_active(every, moving):
-    meter = MotionMeter(9.0)
+    meter = MotionMeter()
     for index in range(50):
         flow = np.float32([(0.015 * (index % every == 0), 0, 0)])
         meter.update(flow, np.array([1]), 0.1, moving=moving)

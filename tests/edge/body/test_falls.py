@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from milliflow import Frame, Pipeline
-from milliflow.body.falls import FallDetector, FallEvidence, FallParameters
+from milliflow.body.falls import FallMeter
+from milliflow.body.skeleton import PARTS
 from milliflow.config import Config
 from milliflow.frames import Fault
+from milliflow.inference.network import Estimate
 from milliflow.results import POSTURES
 from milliflow.session import Session
 from tests.edge.outputs.test_metrics import scrape
@@ -24,35 +26,45 @@ def certainly(posture):
 class Actor:
     """Stands in for what the network would say of a person who does these things."""
 
-    def __init__(self, pipeline):
+    def __init__(self, pipeline, *, fall_output=True):
         self.pipeline, self.results, self._number = pipeline, [], 0
         self.posture, self.rise_mps, self.heading, self.activity = "standing", 0.0, (0, -1), None
+        self.fall, self._fall_output, self._drop_m = 0.0, fall_output, 0.0
         self._run, pipeline.inference.run = pipeline.inference.run, self._estimates
 
     def _estimates(self):
         scripted = {"posture": certainly(self.posture), "heading": np.float32(self.heading)}
-        if self.activity:
-            classes = np.array(self.pipeline.bundle.manifest.classes)
-            scripted["activity"] = np.float32(classes == self.activity)
+        scripted["fall"] = np.float32([self.fall]) if self._fall_output else None
+        classes = np.array(self.pipeline.bundle.manifest.classes)
+        scripted["activity"] = np.float32(classes == (self.activity or "stand_still"))
         rise = np.float32([0, 0, self.rise_mps / 10])
         return {
             id_: one._replace(flow=None if one.flow is None else 0 * one.flow + rise, **scripted)
             for id_, one in self._run().items()
         }
 
-    def does(self, seconds, posture, rise_mps=0.0, *, silent=False):
-        self.posture, self.rise_mps = posture, rise_mps
+    def does(self, seconds, posture, rise_mps=0.0, fall=0.0, *, silent=False):
+        self.posture, self.rise_mps, self.fall = posture, rise_mps, fall
         numbers = range(self._number, self._number + round(seconds * 10))
         self._number = numbers.stop
         for frame in stream(numbers, seed=numbers.start):
-            empty = Frame(frame.time_s, np.empty((0, 3)), number=frame.number)
-            self.results += filter(None, [self.pipeline.step(empty if silent else frame)])
+            self._drop_m -= rise_mps / 10
+            shown = replace(frame, xyz=frame.xyz - (0, 0, self._drop_m))
+            if silent:
+                shown = Frame(frame.time_s, np.empty((0, 3)), number=frame.number)
+            self.results += filter(None, [self.pipeline.step(shown)])
         return self.results[-1]
 
-    def falls(self):
+    def arrives(self):
+        self.activity = "squat"
         self.does(3, "standing")
+        self.activity = None
+
+    def falls(self):
+        self.arrives()
         self.does(0.8, "crouching", -1.2)
-        return self.does(1.5, "lying")
+        self.does(1.5, "lying", fall=0.9)
+        return self.does(6, "lying")
 
     def skips(self, seconds):
         self._number += round(seconds * 10)
@@ -62,20 +74,27 @@ class Actor:
 
 
 @pytest.fixture
-def actor():
+def pipeline():
     with Pipeline.load("ti") as pipeline:
-        yield Actor(pipeline)
+        yield pipeline
 
 
-def test_a_fall_is_reported_once_and_ends_when_the_person_stands(actor):
+@pytest.fixture
+def actor(pipeline):
+    return Actor(pipeline)
+
+
+@pytest.mark.parametrize("fall_output", [True, False], ids=["learned", "older bundle"])
+def test_a_fall_is_reported_once_and_ends_when_the_person_stands(pipeline, fall_output):
+    actor = Actor(pipeline, fall_output=fall_output)
     down = actor.falls()
     [person] = down.people
     assert (down.fallen, person.posture, person.heading_rad) == ((person.id,), "lying", None)
     actor.does(3, "sitting", 0.1)
-    assert actor.does(1, "standing").fallen
-    up = actor.does(2, "standing")
+    assert actor.does(1, "standing", 0.66).fallen
+    up = actor.does(3, "standing")
     fall, got_up = actor.events("fall", "got_up")
-    assert 3.5 < fall.time_s < 5 and 0.35 <= fall.as_json()["confidence"] <= 1
+    assert 3.5 < fall.time_s < 5 and 0.7 <= fall.as_json()["confidence"] <= 1
     assert (got_up.ends, got_up.cause, up.fallen) == (fall.id, None, ())
     assert up.people[0].heading_rad == pytest.approx(-np.pi / 2)
 
@@ -90,26 +109,24 @@ def test_a_fall_is_reported_once_and_ends_when_the_person_stands(actor):
     ],
     ids=["no drop", "no lying", "slowly", "by way of sitting"],
 )
-def test_a_fall_needs_both_the_drop_and_lying(actor, moves):
-    actor.does(3, "standing")
+def test_with_an_older_bundle_a_fall_needs_both_the_drop_and_lying(pipeline, moves):
+    actor = Actor(pipeline, fall_output=False)
+    actor.arrives()
     for move in moves:
-        last = actor.does(*move)
-    assert last.people[0].posture == moves[-1][1]
+        actor.does(*move)
+    actor.does(7, moves[-1][1])
     assert not actor.events("fall")
 
 
 def test_posture_lasts_through_a_silence_whatever_the_network_drifts_to(actor):
-    actor.does(3, "sitting")
+    actor.arrives()
+    actor.does(1, "sitting", -0.4)
     actor.does(2.5, "sitting", silent=True)
-    assert actor.does(10, "lying", silent=True).people[0].posture == "sitting"
+    assert actor.does(15, "lying", silent=True).people[0].posture == "sitting"
 
 
-def test_a_drop_and_then_silence_is_neither_lying_nor_a_fall(actor):
-    actor.does(3, "standing")
-    actor.does(0.6, "sitting", -1.0)
-    actor.does(0.3, "sitting", silent=True)
-    assert actor.does(3, "lying", silent=True).people[0].posture == "sitting"
-    assert not actor.events("fall")
+def test_someone_who_was_never_seen_to_walk_or_rise_is_not_called_standing(actor):
+    assert actor.does(10, "standing").people[0].posture == "unknown"
 
 
 def test_silence_is_not_getting_up(actor):
@@ -119,7 +136,7 @@ def test_silence_is_not_getting_up(actor):
 
 def test_a_fall_stays_open_through_a_fault_and_a_gap_until_it_is_cleared(actor):
     fallen = actor.falls().fallen
-    actor.results += [actor.pipeline.flush(), actor.pipeline.fault(6.0, "unplugged")]
+    actor.results += [actor.pipeline.flush(), actor.pipeline.fault(12.0, "unplugged")]
     assert json.loads(json.dumps(actor.results[-1].as_json()))["fallen"] == list(fallen)
     for seconds in (4000, 4000, -8000):  # Longer than the hold, and then a clock that starts again.
         actor.skips(seconds)
@@ -138,10 +155,17 @@ def test_a_fall_stays_open_through_a_fault_and_a_gap_until_it_is_cleared(actor):
     ]
 
 
+def test_a_stream_that_ends_while_a_fall_waits_reports_it(actor):
+    actor.arrives()
+    actor.does(0.8, "crouching", -1.2)
+    assert not actor.does(1.5, "lying", fall=0.9).fallen
+    assert "fall" in [event.type for event in actor.pipeline.flush().events]
+
+
 def test_a_stop_ends_no_fall_and_a_new_stream_has_none(actor):
-    actor.falls()
+    assert actor.falls().fallen
     actor.pipeline.flush()
-    assert not {"got_up", "left"} & {event.type for event in actor.pipeline.events.stop()}
+    assert not {"got_up", "left"} & {event.type for event in actor.pipeline.room.events.stop()}
     assert not actor.does(2, "lying").fallen
 
 
@@ -160,31 +184,51 @@ def test_a_source_with_no_elevation_has_no_posture_and_says_so_once(actor, caplo
         for frame in stream(range(80), velocity=(0.3, 0, 0)):
             result = actor.pipeline.step(replace(frame, xyz=frame.xyz * (1, 1, 0)))
     assert [(person.posture, person.heading_rad) for person in result.people] == [(None, None)]
-    assert caplog.text.count("no elevation, so it cannot see falls") == 1
+    assert result.blind == result.as_json()["blind"] == "the source has no elevation"
+    assert caplog.text.count("Falls cannot be seen: the source has no elevation") == 1
+
+
+def test_a_region_that_drops_every_point_is_no_all_clear():
+    with Pipeline.load("ti", Config(region={"y_m": (6, 8)})) as pipeline:
+        results = list(filter(None, map(pipeline.step, stream(range(100)))))
+    assert (results[-1].state, results[-1].blind) == (
+        "empty",
+        "the region drops nearly every point",
+    )
+
+
+def test_a_few_points_that_jitter_in_place_are_never_active(actor):
+    rng, actor.activity = np.random.default_rng(0), "boxing"
+    actor.does(4, "standing")
+    for n in range(40, 140):
+        xyz = rng.normal((0, 2, 0.2), 0.03, (3, 3))
+        frame = Frame(n / 10, xyz, rng.choice((-0.07, 0.07), 3), np.ones(3), n)
+        [person] = actor.pipeline.step(frame).people
+        assert n < 100 or (person.state, person.activity) == ("still", "unknown")
 
 
 @pytest.mark.parametrize("rate_hz", [4, 10, 30])
 def test_the_drop_is_found_at_any_frame_rate(rate_hz):
-    detector = FallDetector(FallParameters())
+    meter, chances, torso = FallMeter(), [], np.float32([np.array(PARTS) == "torso"])
     for rise_mps, posture in ((0.0, "standing"), (-1.0, "crouching"), (0.0, "lying")):
-        assert detector.confidence is None
-        for _ in range(rate_hz):
-            detector.update(FallEvidence(rise_mps / rate_hz, certainly(posture), 1 / rate_hz))
-    assert detector.confidence
+        flow = np.float32([[0, 0, rise_mps / rate_hz]])
+        estimate = Estimate(flow, part=torso, posture=certainly(posture))
+        chances.append(max(meter.update(estimate, 1, 1 / rate_hz) for _ in range(rate_hz)))
+    assert chances[:2] == [0, 0] and chances[2] > 0.5
 
 
 def test_a_session_clears_a_fall_during_a_fault_and_counts_it(tmp_path):
-    path, out = write_csv(tmp_path / "in.csv", stream(range(60))), tmp_path / "out.jsonl"
+    path, out = write_csv(tmp_path / "in.csv", stream(range(110))), tmp_path / "out.jsonl"
     with Session(path, Config(metrics={"port": 0}), [out]) as session:
         actor, frames, seen = Actor(session.pipeline), list(session.feed), []
 
         def readings(_):
             for frame in frames:
-                actor.rise_mps = -1.2 if 30 <= frame.number < 38 else 0.0
+                actor.fall = 0.9 * (36 <= frame.number < 50)
                 actor.posture = "lying" if frame.number >= 36 else "standing"
                 yield frame
             seen.append(scrape(session.metrics.url))
-            yield Fault(6.0, "unplugged")
+            yield Fault(11.0, "unplugged")
             seen.append(scrape(session.metrics.url))
             session.clear_falls()
             yield None

@@ -43,7 +43,7 @@ def test_a_walk_through_a_zone_gives_paired_events_and_a_speed():
     assert [event.id for event in events] == list(range(1, len(events) + 1))
     places = [event for event in events if event.activity is None]
     assert [event.type for event in places] == ["entered", "zone_entered", "zone_left", "left"]
-    assert [event.time_s for event in places] == pytest.approx([0, 2.5, 3.7, 8], abs=0.25)
+    assert [event.time_s for event in places] == pytest.approx([0.3, 2.5, 3.7, 8], abs=0.25)
     assert sorted(e.ends for e in events if e.ends) == [e.id for e in events if not e.ends]
     line = json.loads(json.dumps(results[30].as_json(), allow_nan=False))
     assert line["people"][0]["zones"] == ["bed"]
@@ -51,11 +51,11 @@ def test_a_walk_through_a_zone_gives_paired_events_and_a_speed():
 
 
 def test_a_fault_or_a_gap_is_not_someone_leaving():
-    frames = stream(range(10)) + stream(range(50, 60))
+    frames = stream(range(40)) + stream(range(80, 90))
     with Pipeline.load("ti") as pipeline:
-        results = [*filter(None, map(pipeline.step, frames)), pipeline.fault(6.0, "unplugged")]
+        results = [*filter(None, map(pipeline.step, frames)), pipeline.fault(9.0, "unplugged")]
     left = [(e.person, e.cause, r.state) for r in results for e in r.events if e.type == "left"]
-    assert left == [(1, "gap", "active"), (2, "fault", "fault")]
+    assert left == [(1, "fault", "fault")]
 
 
 @pytest.mark.parametrize("fault", [True, False])
@@ -68,7 +68,7 @@ def test_a_break_neither_empties_the_room_nor_lengthens_the_hold(fault):
         results += map(pipeline.step, frames[100:])
     after = {result.frame: result for result in results if result}
     assert [after[n].state for n in (100, 159, 160)] == ["still", "still", "empty"]
-    assert [person.id for person in after[100].people] == [2]
+    assert [person.id for person in after[100].people] == [2 if fault else 1]
 
 
 def test_a_new_stream_knows_nobody_of_the_last():

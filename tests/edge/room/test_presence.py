@@ -1,0 +1,188 @@
+import numpy as np
+import pytest
+
+from tests.edge.room.scripted import Actor, Stage, breathing
+
+MOUNTED = {"mount": {"position_m": (0, 0, 1.0)}}
+
+
+def timed_out(stage):
+    return [event.person for event in stage.told("left") if event.cause == "timeout"]
+
+
+def test_someone_who_walked_in_stays_for_half_an_hour_and_then_times_out():
+    stage = Stage()
+    assert stage.walk_in(0, 2) == stage.play(1799) == [1]
+    assert (stage.play(2), timed_out(stage)) == ([], [1])
+    assert stage.play(1, Actor(0, 2)) == [2]
+
+
+def test_the_hold_grows_with_the_motion_that_was_seen():
+    def held_s(seconds):
+        stage = Stage()
+        assert stage.play(seconds, Actor(0, 2, probability=0.88)) == [1]
+        return next(waited for waited in range(1, 400) if not stage.play(1))
+
+    assert held_s(1.5) <= 10 < 30 < held_s(3) < held_s(5)
+
+
+def test_someone_who_is_seen_to_sit_down_keeps_the_whole_hold():
+    stage = Stage()
+    stage.play(1, Actor(0, 2, posture="sitting"))
+    assert stage.play(600) == [1]
+
+
+def test_slow_motion_makes_a_person_only_when_it_goes_on():
+    stage = Stage()
+    for _ in range(2):
+        assert stage.play(5, breathing(0, 2)) == stage.play(15) == []
+    assert stage.play(6, breathing(0, 2)) == stage.play(600) == [1]
+
+
+def test_someone_who_fades_out_while_walking_is_gone_within_five_seconds():
+    stage = Stage()
+    assert stage.play(4, Actor(0, 2, vy=1)) == stage.play(1.5) == [1]
+    assert (stage.play(3), timed_out(stage)) == ([], [])
+
+
+@pytest.mark.parametrize(("last_x", "present"), [(1.9, []), (1.0, [1])])
+def test_a_slow_walk_counts_as_leaving_only_at_the_regions_edge(last_x, present):
+    stage = Stage(region={"x_m": (-2, 2)})
+    stage.play(4, Actor(last_x - 1.2, 3, vx=0.3))
+    assert stage.play(5) == present
+
+
+def test_static_points_that_the_detector_takes_for_a_body_keep_someone_present():
+    stage = Stage(room={"hold_s": 10})
+    stage.walk_in(0, 2)
+    assert stage.play(30, breathing(0, 2, doppler_mps=0, probability=0.8)) == [1]
+
+
+def test_static_points_alone_need_a_surer_detector():
+    assert Stage().play(30, Actor(0, 2, probability=0.8, doppler_mps=0)) == []
+    assert Stage().play(2, Actor(0, 2, probability=0.8)) == [1]
+    assert Stage().play(30, Actor(0, 2, probability=0.5)) == []
+
+
+@pytest.mark.parametrize("silence_s", [5, 60])
+def test_someone_who_moves_again_a_little_way_off_takes_up_their_own_id(silence_s):
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.play(silence_s)
+    assert stage.play(2, Actor(1, 2, vx=0.5)) == [1]
+
+
+@pytest.mark.parametrize("silence_s", [3, 20])
+def test_a_visitor_leaves_a_still_person_where_they_are(silence_s):
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.play(silence_s)
+    assert stage.play(6, Actor(-3, 2.3, vx=1)) == [1, 2]
+    assert stage.play(5) == [1]
+    np.testing.assert_allclose(stage.place_of(1), (0, 2), atol=0.1)
+
+
+def test_ids_survive_a_crossing():
+    stage = Stage()
+    assert stage.play(4, Actor(-2, 3, vx=1), Actor(1.2, 3.1, vx=-0.5)) == [1, 2]
+    assert sorted(stage.place_of(id_)[0] for id_ in (1, 2)) == pytest.approx([-0.75, 1.9], abs=0.1)
+    assert len(stage.told("entered")) == 2
+
+
+@pytest.mark.parametrize("velocity", [(0, 1), (0.5, 0.7)])
+def test_a_walkers_mirror_image_is_nobody(velocity):
+    vx, vy = velocity
+    assert Stage().play(4, Actor(-1.5, 1.5, vx, vy), Actor(4, 1.5, -vx, vy)) == [1]
+
+
+def test_someone_who_follows_a_walker_or_goes_another_way_is_counted():
+    assert Stage().play(4, Actor(0, 2, vy=0.8), Actor(0, 3.3, vy=0.8)) == [1, 2]
+    assert Stage().play(4, Actor(-1, 2, vy=0.8), Actor(2, 6, vy=-0.8)) == [1, 2]
+
+
+def test_a_place_where_a_ghost_showed_is_remembered_until_something_moves_there_alone():
+    stage, cause, ghost = Stage(), Actor(0, 2), Actor(2, 5, probability=0.85)
+    stage.walk_in(0, 2)
+    assert stage.play(2, cause, ghost) == [1, 2]
+    assert stage.play(15, cause) == stage.play(10, cause, ghost) == [1]
+    assert stage.play(2, breathing(0, 2), ghost) == [1, 3]
+
+
+def test_someone_nearer_than_a_mover_is_not_taken_for_their_ghost():
+    def ids(y):
+        stage = Stage()
+        stage.walk_in(0, 4)
+        return stage.play(1, Actor(0, 4), Actor(0, y, probability=0.8))
+
+    assert (ids(2), ids(6)) == ([1, 2], [1])
+
+
+def test_a_body_that_splits_in_two_and_walks_on_leaves_no_copy():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    assert stage.play(1.5, Actor(0, 2), Actor(0, 2.7, vy=0.2)) == [1]
+    assert stage.play(3, Actor(0, 3, vy=0.1)) == stage.play(30, Actor(0, 3.3)) == [1]
+
+
+def test_two_people_who_were_long_seen_side_by_side_stay_two_when_one_goes_silent():
+    stage = Stage()
+    stage.play(20, Actor(0, 2), Actor(0.8, 2))
+    assert stage.play(30, Actor(0.8, 2)) == [1, 2]
+
+
+def test_a_stale_copy_is_dropped_once_someone_stands_in_its_place():
+    stage = Stage()
+    assert stage.play(20, Actor(0, 2), Actor(0, 2.5)) == [1, 2]
+    assert len(stage.play(6, Actor(0, 2.25))) == 1
+
+
+@pytest.mark.parametrize(("people", "crowded"), [(8, False), (9, True)])
+def test_eight_people_are_followed_and_more_are_a_crowd(people, crowded):
+    stage = Stage()
+    assert len(stage.play(4, *(Actor(1.2 * x - 5, 3) for x in range(people)))) == 8
+    assert stage.tracking.crowded == crowded
+
+
+def test_a_newcomer_takes_the_place_of_someone_long_silent_in_a_full_room():
+    stage = Stage(room={"max_people": 1})
+    stage.walk_in(0, 2)
+    stage.play(10)
+    assert (stage.play(1, Actor(3, 5)), timed_out(stage), stage.last.crowded) == ([2], [1], False)
+
+
+def test_after_a_break_whoever_was_not_walking_is_present_and_may_have_moved():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    assert stage.play(4, Actor(0, 2), Actor(-2, 4, vx=1)) == [1, 2]
+    stage.pause(5)
+    assert stage.play(1) == stage.play(1, Actor(3, 4)) == [1]
+
+
+def test_an_exclusion_hides_its_points_and_the_bodies_centred_in_it():
+    stage = Stage(room={"exclusions": {"fan": {"x_m": (-0.5, 0.5), "y_m": (1.5, 2.5)}}})
+    assert stage.play(2, Actor(0, 2), Actor(0.7, 2)) == [1]
+    assert stage.tracking.people[0].members.tolist() == [False] * 9 + [True] * 9
+
+
+def test_what_travels_below_the_knee_is_nobody_once_the_floor_is_known():
+    robot = Actor(-3, 3, vx=0.3, z=0.1, spread_m=0.04, posture="unknown")
+    assert Stage(**MOUNTED).play(20, robot) == []
+    assert Stage().play(20, robot) == [1]
+
+
+def test_a_robot_does_not_carry_off_someone_who_keeps_still():
+    stage = Stage(**MOUNTED)
+    stage.play(4, Actor(-3, 2, vx=0.75, z=1))
+    stage.play(1, Actor(0, 2, z=1))
+    stage.play(20)
+    stage.play(8, Actor(0.8, 2, vx=0.4, z=0.1, spread_m=0.04, posture="unknown"))
+    assert stage.play(10) == [1]
+    np.testing.assert_allclose(stage.place_of(1), (0, 2), atol=0.1)
+
+
+def test_someone_who_crawls_after_standing_or_lies_in_one_place_is_a_person():
+    low = {"z": 0.2, "spread_m": 0.08, "posture": "crouching"}
+    stage = Stage(**MOUNTED)
+    stage.play(2, Actor(-2, 3, z=1))
+    assert stage.play(10, Actor(-2, 3, vx=0.3, **low)) == [1]
+    assert Stage(**MOUNTED).play(20, Actor(0, 3, **low)) == [1]
