@@ -9,7 +9,6 @@ motion capture. Every other radar has its mount set, as do those that look steep
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +25,7 @@ from milliflow_training.simulator.observation import Body, observe
 from milliflow_training.simulator.radars import Radar, log_uniform, random_radar
 from milliflow_training.simulator.surroundings import Surroundings
 
-DEADLINE_S = 3.0
+DEADLINE_S = 8.0
 KINDS = ("fall",) * 6 + LOOKALIKES
 
 
@@ -34,7 +33,7 @@ class Outcome(NamedTuple):
     kind: str
     mount_known: bool
     delay_s: float | None
-    """From the impact to the first `fall`, or from the start if there is no impact."""
+    """From the impact, or else from the start, to the first result with a `fall`."""
     got_up: bool
 
 
@@ -43,15 +42,13 @@ def episode(
 ) -> tuple[str, float, Iterator[Frame]]:
     """A more exact kind, the time of any impact, and the frames."""
     lead_in = [("walk", 3.0), ("still", 1.0)][: rng.integers(1, 3)]
-    plan = [*lead_in, (kind, 3.5), ("walk", 3.0)]
+    plan = [*lead_in, (kind, 7.0), ("walk", 4.0)]
     motion = library.follow(rng, plan, area=((-0.8, -0.8), (0.8, 0.8)))
     ahead_m = 0.0 if radar.is_overhead else rng.uniform(2.3, 3.8)
     joints = motion.joints + np.array([rng.uniform(-0.5, 0.5), ahead_m, 0], np.float32)
-    room = Surroundings.random(radar, rng)
-    walls = room.walls.copy()
-    walls[:4, 3] = np.maximum(walls[:4, 3], (joints[:, 1] @ walls[:4, :3].T).max(0) + 0.3)
+    room = Surroundings.random(radar, rng).around(joints[:, 1])
     body = Body(joints, motion.girth, tremor_mps=log_uniform(rng, 0.001, 0.03))
-    seen = observe([body], len(joints), radar, replace(room, walls=walls), rng)
+    seen = observe([body], len(joints), radar, room, rng)
     impact = int(np.flatnonzero(motion.falling).max(initial=0))
     if kind == "fall" and motion.posture[impact + 30] != LYING:
         kind = "fall, left sitting"
@@ -70,11 +67,9 @@ def outcomes(library: MotionLibrary, model: str, radars: int, seed: int) -> Iter
             for planned in KINDS:
                 kind, impact_s, frames = episode(library, planned, radar, rng)
                 results = [*map(pipeline.step, frames), pipeline.flush()]
-                events = [e for result in results if result for e in result.events if not e.cause]
-                # A result comes out one step after its frame.
-                step_s = pipeline.bundle.manifest.period_s
-                delays = [e.time_s + step_s - impact_s for e in events if e.type == "fall"]
-                got_up = any(event.type == "got_up" for event in events)
+                events = [(r, e) for r in results if r for e in r.events if not e.cause]
+                delays = [r.time_s + r.dt_s - impact_s for r, e in events if e.type == "fall"]
+                got_up = any(event.type == "got_up" for _, event in events)
                 yield Outcome(kind, known, next(iter(delays), None), got_up)
 
 
@@ -92,7 +87,7 @@ def report(found: list[Outcome]) -> None:
     if falls:
         median_s, late_s = np.percentile([one.delay_s for one in falls], [50, 95])
         print(f"After the impact: median {median_s:.1f} s, 95th percentile {late_s:.1f} s")
-        print(f"Ended by got_up after 3 s of walking: {np.mean([one.got_up for one in falls]):.0%}")
+        print(f"Ended by got_up after 4 s of walking: {np.mean([one.got_up for one in falls]):.0%}")
 
 
 def main(mocap: str, model: str = "ti", radars: str = "40", seed: str = "0") -> None:

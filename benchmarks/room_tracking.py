@@ -1,45 +1,77 @@
-"""The detector and the tracker in simulated rooms, beside TI's own tracker, and their cost.
+"""Presence in simulated rooms, and the count beside TI's own tracker on a real capture.
 
 MILLIFLOW_DATA=FOLDER python -m benchmarks.room_tracking [--mocap DATASET]
+
+Each simulated room has a radar of its own, and motion capture that training did not have.
 """
 
-import itertools
 import os
 import struct
-import time
 from pathlib import Path
 
 import numpy as np
 import tyro
 
-from benchmarks import room_scenes
 from milliflow.config import Config, Mount
 from milliflow.pipeline import Pipeline
 from milliflow.sensors.ti import packets
 from milliflow.streams import to_results
-from milliflow.tracking.detector import Detector, DetectorModel
-from milliflow.tracking.tracker import Tracker
-from milliflow_deploy.workload import walking_body
+from milliflow_training.datasets.mocap import Mocap
+from milliflow_training.evaluation.counting import score_counting
+from milliflow_training.motion.library import MotionLibrary
+from milliflow_training.simulator.actors import Actors
+from milliflow_training.simulator.distractors import DISTRACTORS
+from milliflow_training.simulator.radars import random_radar
+from milliflow_training.simulator.scenes import random_scene
 
+SECONDS = 30.0
+EXIT_S = 5.0
 _TI_TRACKS, _TI_TRACK_BYTES = 1010, 112
 
 
-def simulated(model: DetectorModel, mocap: Path | None, trials: int, seed: int) -> None:
-    for case, clips in room_scenes.simulated_clips(mocap, trials, seed).items():
-        scores = [clip.score(clip.track(clip.detect(model))) for clip in clips]
-        print(f"{case} (simulated), {len(clips)} rooms: {np.mean(scores):.2%} right")
+def simulated(mocap: Path | None, trials: int, seed: int) -> None:
+    rng = np.random.default_rng([seed, 14])
+    actors = Actors(MotionLibrary(mocap and Mocap.open(mocap), split="held_out"), 30, rng)
+    cases = [("An empty room", _staying, {"people": 0})]
+    cases += [
+        (f"An empty room with a {kind}", _staying, {"people": 0, "distractors": [kind]})
+        for kind in DISTRACTORS
+    ]
+    cases += [("An exit reported within 5 s", _exit, {"people": 1, "layout": "leaving"})]
+    cases += [(f"{people} who stay in view", _staying, {"people": people}) for people in (1, 3)]
+    for name, scorer, settings in cases:
+        scores = []
+        while len(scores) < trials:
+            radar = random_radar(rng)
+            scene = random_scene(actors, radar, SECONDS, rng, **{"distractors": ()} | settings)
+            if score := scorer(scene):
+                mounted = radar.is_overhead or (radar.has_elevation and rng.random() < 0.5)
+                with Pipeline.load("ti", Config(mount=radar.mount) if mounted else None) as loaded:
+                    results = list(to_results(scene.observation.frames(), loaded))
+                ids = [[person.id for person in result.people] for result in results]
+                scores.append(score(np.array([result.time_s for result in results]), ids))
+        print(f"{name} (simulated), {trials} rooms: {np.mean(scores):.1%} right")
 
 
-def cost(model: DetectorModel) -> None:
-    for points in (32, 128, 512, 2048):
-        frames = itertools.islice(walking_body(points, 0.1), 1000)
-        clip = room_scenes.Clip.of(frames, Config(), lambda _: 0.0)
-        tracker, times_s = Tracker(Detector(model.engine, Mount()), Config()), []
-        for step in clip.steps:
-            began_s = time.thread_time()
-            tracker.update(step.cloud, step.elapsed_s)
-            times_s.append(time.thread_time() - began_s)
-        print(f"Detector and tracker, {points} points: {1e3 * np.median(times_s):.3f} ms a frame")
+def _staying(scene):
+    """The share of frames with the right count. None unless everyone stays in view."""
+    if len(scene.centres) and not scene.room.in_view(scene.radar, scene.centres).all():
+        return None
+    return lambda time_s, ids: score_counting(time_s, ids, len(scene.centres)).right_count
+
+
+def _exit(scene):
+    """Right if the person was reported, and nobody is from 5 s after they were last in view."""
+    in_view = scene.room.in_view(scene.radar, scene.centres[0])
+    left_s = np.flatnonzero(in_view)[-1] / scene.radar.rate_hz
+    if not 3 < left_s < SECONDS - 2 * EXIT_S:
+        return None
+
+    def score(time_s, ids):
+        present = np.array([bool(some) for some in ids])
+        return present.any() and not present[time_s > left_s + EXIT_S].any()
+
+    return score
 
 
 def beside_ti(folder: Path) -> None:
@@ -72,11 +104,8 @@ def beside_ti(folder: Path) -> None:
 
 
 def main(mocap: Path | None = None, trials: int = 60, seed: int = 1000) -> None:
-    """The tracker's parameters were chosen on seed 0."""
-    model = DetectorModel.load(Config())
-    cost(model)
     beside_ti(Path(os.environ["MILLIFLOW_DATA"]) / "ti-uart/tracking")
-    simulated(model, mocap, trials, seed)
+    simulated(mocap, trials, seed)
 
 
 if __name__ == "__main__":

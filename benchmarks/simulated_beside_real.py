@@ -13,9 +13,10 @@ import numpy as np
 import tyro
 from matplotlib.figure import Figure
 
-from benchmarks.room_scenes import Clip
 from milliflow.config import Config
 from milliflow.frames import Frame
+from milliflow.inference.features import MAX_STEP_S
+from milliflow.preprocess.front_end import FrontEnd
 from milliflow_training.datasets.mocap import Mocap
 from milliflow_training.datasets.store import Dataset
 from milliflow_training.evaluation.selection import even_sample
@@ -35,9 +36,11 @@ _FINE_DOPPLER_MPS = 0.1  # Only the dense firmware of these sets has finer steps
 
 
 def statistics(clips: Iterable[Iterable[Frame]]) -> list[np.ndarray]:
-    clouds = [
-        s.cloud for frames in clips for s in Clip.of(frames, Config(), len).steps if len(s.cloud)
-    ]
+    clouds = []
+    for frames in clips:
+        front_end = FrontEnd(Config(), 0.1, MAX_STEP_S)
+        merged = (one.cloud for frame in frames for one in front_end.add(frame))
+        clouds += filter(len, merged)
     offsets = np.concatenate(
         [c[:, :3] - np.median(c[:, :3], axis=0) for c in clouds] or [np.empty((0, 3))]
     )

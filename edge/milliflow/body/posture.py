@@ -8,6 +8,9 @@ from milliflow.results import POSTURES, Posture
 from milliflow.tracking.tracker import TrackedPerson
 
 MIN_HEADING_CERTAINTY = 0.5
+FLOOR_DROP_M = 0.7
+"""Points this far below a walker's are lower than a seat, so someone who moves there is lying.
+At rest they are not enough, since a sitter's breathing can show mostly as an echo off the floor."""
 
 _POSTURE_SMOOTHING_S = 0.35
 _RESTING_SMOOTHING_S = 1.5  # Of the height of someone at rest, whose few points are noisy.
@@ -80,7 +83,9 @@ class PostureFilter:
                     own + doubted * usual for own, usual in zip(chances, _AT_REST, strict=True)
                 ]
                 chances = self._with_height(chances, span_s / _RESTING_SMOOTHING_S)
-        if (best := max(chances)) >= _NAMING_PROBABILITY:
+        if drop_m is not None and drop_m > FLOOR_DROP_M and points.is_quick and not walking:
+            self.posture = "lying"
+        elif (best := max(chances)) >= _NAMING_PROBABILITY:
             self.posture = POSTURES[chances.index(best)]
         elif (
             self.posture != "unknown"

@@ -217,7 +217,7 @@ class Presence:
 
     def _is_leaving(self, one: Occupant) -> bool:
         """Whether they were last detected at a walk, or on their way out of the region."""
-        if self._zones.has_bed(one.shown.zones) or one.shown.posture == "lying":
+        if self._zones.has_bed(one.shown.zones) or one.shown.posture in ("lying", "crouching"):
             return False
         # Someone who stops beside a fallen person often gives one detection with them.
         if any(

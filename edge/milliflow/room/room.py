@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from milliflow.body.posture import FLOOR_DROP_M
 from milliflow.body.state import Body
 from milliflow.config import Config
 from milliflow.results import UNKNOWN_ACTIVITY, Event, EventType, Person, Result
@@ -121,7 +122,9 @@ class Room:
             posture = one.shown.posture
             if posture in ("standing", "unknown"):  # The network's guess for a new track.
                 one.shown = replace(one.shown, posture="lying", heading_rad=None)
-        zones = self._zones.containing(*one.shown.position[:2], before.zones)
+        # Someone on the floor beside a bed is out of it, however near its edge they lie.
+        is_out = body and (body.drop_m or 0) > FLOOR_DROP_M and self._zones.has_bed(before.zones)
+        zones = self._zones.containing(*one.shown.position[:2], () if is_out else before.zones)
         if (one.shown.id, one.shown.zones) != (one.id, zones):
             one.shown = replace(one.shown, id=one.id, zones=zones)
 
