@@ -46,12 +46,19 @@ def sync(path: Path) -> None:
 @contextmanager
 def atomic_file(path: Path, permissions: int | None = None) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only if the block succeeds."""
+    with atomic_path(path) as draft, draft.open("xb") as file:
+        if permissions is not None:
+            draft.chmod(permissions)
+        yield file
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """The same, for a writer that opens the file itself. The draft has the same file name."""
     _remove_abandoned_once(path.parent)
-    with _draft_of(path) as draft:
-        with draft.open("xb") as file:
-            if permissions is not None:
-                draft.chmod(permissions)
-            yield file
+    with _draft_of(path) as folder:
+        folder.mkdir()
+        yield (draft := folder / path.name)
         sync(draft)
         draft.replace(path)
         sync(path.parent)

@@ -22,6 +22,7 @@ from milliflow.inference.network import Estimate
 from milliflow.preprocess import ego_motion
 from milliflow.preprocess.front_end import FrontEnd, InputCounts
 from milliflow.preprocess.merging import Merged
+from milliflow.preprocess.points import DOPPLER, INTENSITY
 from milliflow.results import Result, State
 from milliflow.room.room import Room
 from milliflow.room.state import RoomState
@@ -104,6 +105,13 @@ class Pipeline:
             stack.pop_all()
         return pipeline
 
+    def for_another_stream(self, config: Config) -> "Pipeline":
+        """A new pipeline on the same engines, which this one must no longer use."""
+        for engine in self.engines:
+            engine.inputs["mask"].fill(0)
+            engine.reset()
+        return Pipeline(self.bundle, self.engines, self.detector, config)
+
     def step(self, frame: Frame) -> Result | None:
         """Take the next frame. The result, once there is one, is that of the frame before."""
         # Frame clock, mount, region and merging. A fast stream often completes no merged frame.
@@ -178,9 +186,9 @@ class Pipeline:
             self._tracker.reset()
         tracking = self._tracker.update(cloud, merged.elapsed_s, has_elevation=has_elevation)
         self.on_stage("people")
-        points, people = select_points(cloud, tracking.people, self.inference.slots)
+        kept = select_points(merged, tracking.people, self.inference.slots)
         moving = self._ego_motion.is_suspected, self._ego_motion.is_moving
-        return TrackedFrame(merged, points, people, has_elevation, tracking.crowded, *moving)
+        return TrackedFrame(merged, *kept, has_elevation, tracking.crowded, *moving)
 
     def _infer(
         self, previous: TrackedFrame | None, current: TrackedFrame | None
@@ -231,7 +239,7 @@ class Pipeline:
                 last=last,
             )
 
-        count = len(frame.points)
+        count = len(frame.cloud)
         flow = np.full((count, 3), np.nan, np.float32)
         part, person = np.empty(count, object), np.empty(count, object)
         for body in bodies:
@@ -251,7 +259,7 @@ class Pipeline:
             time_s=timing.time_s,
             dt_s=step_s,
             state="fault" if frame.radar_is_moving else state,
-            points=frame.points,
+            points=frame.cloud[:, :3].copy(),
             flow=flow,
             part=part,
             person=person,
@@ -263,6 +271,9 @@ class Pipeline:
             fallen=room.fallen,
             long_lie=room.long_lie,
             blind=self._why_blind(frame),
+            doppler=frame.cloud[:, DOPPLER],
+            intensity=frame.cloud[:, INTENSITY],
+            source_index=frame.source_index,
         )
 
     def _why_blind(self, frame: TrackedFrame) -> str | None:

@@ -1,13 +1,14 @@
 """What the pipeline says about one frame."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from milliflow.arrays import Floats
+from milliflow.arrays import Floats, Ints
+from milliflow.body.skeleton import PARTS
 
 State = Literal["empty", "still", "active", "fault"]
 Position = tuple[float, float, float]
@@ -29,6 +30,7 @@ POSTURES: tuple[Posture, ...] = get_args(Posture)
 """A network's posture output has all but the last, in this order."""
 UNKNOWN_ACTIVITY = "unknown"
 
+_NUMBER_FROM_PART = {None: -1} | {name: number for number, name in enumerate(PARTS)}
 _NOT_FINITE = "a result holds NaN or infinity, which JSON does not have"
 
 
@@ -88,7 +90,7 @@ class Event:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One frame's points with their motion. The attributes are the JSON keys."""
+    """One frame's points with their motion. All but the last three attributes are JSON keys."""
 
     schema: ClassVar[int] = 1
 
@@ -119,11 +121,21 @@ class Result:
     """Those of them who have been down for `alerts.long_lie_s`."""
     blind: str | None = None
     """Why a fall could not be seen, although the sensor works. None if it could."""
+    doppler: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    intensity: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    """Each is (points,), and NaN where the source has none."""
+    source_index: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """(points,): each point's place among all that the pipeline has been given, from 0."""
 
     @classmethod
     def fault(cls, time_s: float, cause: str) -> "Result":
         points, labels = np.empty((0, 3), np.float32), np.empty(0, object)
         return cls(None, time_s, None, "fault", points, points, labels, labels, (), cause=cause)
+
+    def numbered_labels(self) -> tuple[NDArray[np.int32], NDArray[np.int8]]:
+        """`person`, and `part` as an index into `milliflow.body.skeleton.PARTS`. None is -1."""
+        person = np.array([-1 if id_ is None else id_ for id_ in self.person.tolist()], np.int32)
+        return person, np.array([_NUMBER_FROM_PART[part] for part in self.part.tolist()], np.int8)
 
     def as_json(self, *, points: bool = True) -> dict[str, Any]:
         """The result as plain values, with lengths rounded to 0.1 mm.

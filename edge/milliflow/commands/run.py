@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import tyro
 from tyro.conf import Positional
@@ -34,7 +34,13 @@ class Run(ReportOptions):
     out: Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="FILE")] = field(
         default_factory=list
     )
-    """A .jsonl file, an .mcap recording, or - for standard output (the default). Repeatable."""
+    """A .jsonl, .npz or .mcap file, or - for standard output (the default). Repeatable."""
+    each: bool = False
+    """Run every recording under the folder SOURCE into a file of its own in the folder --out."""
+    format: Literal["jsonl", "npz", "mcap"] | None = None
+    """Of the files of --each. By default, jsonl."""
+    jobs: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
+    """How many recordings --each runs at once. By default, one for each core."""
     force: bool = False
     """Replace an existing file."""
     append: bool = False
@@ -55,6 +61,10 @@ class Run(ReportOptions):
     def run(self) -> int:
         from milliflow.session import Session
 
+        if self.each:
+            return self._run_each()
+        if self.format or self.jobs is not None:
+            raise InputError("--format and --jobs go with --each. One file's format is its suffix")
         config, edit = self._settings_to_edit() if self.edit else (self.settings(), None)
         view = self.view or self.edit
         # Lines of JSON would scroll the address and the log out of a terminal.
@@ -81,6 +91,26 @@ class Run(ReportOptions):
             if viewer and not (session.feed.live or session.feed.stopped):
                 _keep_showing(viewer)
         return status
+
+    def _run_each(self) -> int:
+        from milliflow.commands.run_each import run_each
+
+        for flag in ("append", "wait", "paced", "state", "view", "edit", "mqtt", "metrics"):
+            if getattr(self, flag) not in (None, False):
+                raise InputError(f"--{flag} is for one stream, so it cannot go with --each")
+        if len(self.out) != 1 or self.out == ["-"]:
+            raise InputError("--each needs one folder for its files. Add --out FOLDER")
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError("--jobs must be 1 or more")
+        return run_each(
+            Path(self.source),
+            Path(self.out[0]),
+            f".{self.format or 'jsonl'}",
+            self.settings(),
+            self.jobs,
+            force=self.force,
+            all_frames=self.all_frames,
+        )
 
     def _settings_to_edit(self) -> tuple[Config, "EditTarget"]:
         from milliflow.outputs.view.editor import edit_target

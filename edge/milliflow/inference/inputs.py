@@ -22,14 +22,15 @@ class PersonInput(NamedTuple):
     cloud: Floats
     """(their points, 5), as in `milliflow.preprocess.points`."""
     rows: Ints
-    """(their points,): where each is in the frame's `points`."""
+    """(their points,): where each is in the frame's `cloud`."""
 
 
 @dataclass(frozen=True)
 class TrackedFrame:
     merged: Merged
-    points: Floats
-    """(points, 3): the points that are kept, in metres and room axes."""
+    cloud: Floats
+    """(points, 5): the points that are kept."""
+    source_index: Ints
     people: Sequence[PersonInput]
     has_elevation: bool
     crowded: bool
@@ -38,9 +39,10 @@ class TrackedFrame:
 
 
 def select_points(
-    cloud: Floats, people: Sequence[TrackedPerson], slots: int
-) -> tuple[Floats, list[PersonInput]]:
+    merged: Merged, people: Sequence[TrackedPerson], slots: int
+) -> tuple[Floats, Ints, list[PersonInput]]:
     """Subsample each person's points to `slots`, and the rest to `MAX_OTHER_POINTS`."""
+    cloud = merged.cloud
     if len(cloud) <= MAX_OTHER_POINTS:
         rows = [person.members.nonzero()[0] for person in people]
         if all(len(own) <= slots for own in rows):
@@ -48,7 +50,7 @@ def select_points(
                 PersonInput(person, cloud.take(own, 0), own)
                 for person, own in zip(people, rows, strict=True)
             ]
-            return cloud[:, :3].copy(), inputs
+            return cloud, merged.source_index, inputs
     unassigned, chosen = np.ones(len(cloud), np.bool_), []
     for person in people:
         unassigned ^= person.members
@@ -59,4 +61,4 @@ def select_points(
         PersonInput(person, cloud.take(indices, 0), kept.searchsorted(indices))
         for person, indices in zip(people, chosen, strict=True)
     ]
-    return cloud[:, :3].take(kept, 0), inputs
+    return cloud.take(kept, 0), merged.source_index.take(kept), inputs

@@ -1,7 +1,7 @@
 """What an output looks like, and which one a name asks for."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from milliflow.errors import InputError
 from milliflow.files import refuse_existing
 from milliflow.frames import Reading
 from milliflow.outputs.jsonl import ResultLines
+from milliflow.outputs.npz import ResultArrays
 from milliflow.results import Result
 from milliflow.streams import Feed
 
@@ -29,9 +30,15 @@ class Output(Protocol):
 
 
 def plan_outputs(
-    names: Sequence[str | Path], source: str | Path, feed: Feed, *, force: bool, append: bool
+    names: Sequence[str | Path],
+    source: str | Path,
+    feed: Feed,
+    *,
+    force: bool,
+    append: bool,
+    classes: Callable[[], Sequence[str]] = tuple,
 ) -> list[Output]:
-    """Check every name, and give an output for each."""
+    """Check every name, and give an output for each. `classes` gives the model's activities."""
     if force and append:
         raise InputError("--force replaces a file and --append continues it. Choose one")
     if len({Path(name).resolve() for name in names}) < len(names):
@@ -45,6 +52,12 @@ def plan_outputs(
             check_target(path, source, force=force or append)
             _check_writable(path)
             outputs.append(ResultLines(path, "w" if force else "a" if append else "x"))
+        elif path.suffix.lower() == ".npz":
+            if append:
+                raise InputError(f"--append cannot continue {path}. Use a .jsonl or .mcap file")
+            check_target(path, source, force=force)
+            _check_writable(path, folder_too=True)
+            outputs.append(ResultArrays(path, classes))
         elif path.suffix.lower() == ".mcap":
             from milliflow.recording.series import Series
 
@@ -54,7 +67,7 @@ def plan_outputs(
                 check_target(part, source, force=force or append)
             outputs.append(_recording(path, feed, replace=force))
         else:
-            raise InputError(f"an output must be a .jsonl or .mcap file, or -, not {name}")
+            raise InputError(f"an output must be a .jsonl, .npz or .mcap file, or -, not {name}")
     return outputs
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from milliflow.arrays import Floats
+from milliflow.arrays import Floats, Ints
 from milliflow.config import Config, Region
 from milliflow.frames import Frame
 from milliflow.preprocess.clock import FrameClock, FrameTiming
@@ -70,10 +70,10 @@ class FrontEnd:
             self.counts.merged += merged.frames - 1
         return merged_frames
 
-    def prepare(self, frame: Frame) -> tuple[FrameTiming, Floats]:
-        """`add` without merging: the frame's timing, and its cloud, (points, 5), in room axes."""
+    def prepare(self, frame: Frame) -> tuple[FrameTiming, Floats, Ints]:
+        """`add` without merging: the frame's timing, its cloud in room axes, and `source_index`."""
         timing = self._clock.place(frame.time_s, frame.number, frame.clock_offset_s)
-        cloud, invalid = self._filter(frame)
+        cloud, source_index, invalid = self._filter.with_indices(frame, self.counts.points)
         self.counts.frames += 1
         self.counts.points += len(frame.xyz)
         self.counts.invalid_points += invalid
@@ -83,7 +83,7 @@ class FrontEnd:
         if timing.restart:
             self._elevation = ElevationCheck()
         self.has_elevation = self._elevation.update(frame.xyz)
-        return timing, cloud
+        return timing, cloud, source_index
 
     def end_stream(self, *, keep_partial: bool = False) -> Merged | None:
         """Make the next frame the first of a new stream.

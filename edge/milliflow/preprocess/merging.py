@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from milliflow.arrays import Floats
+from milliflow.arrays import Floats, Ints
 from milliflow.preprocess.clock import FrameTiming
 
 
@@ -14,6 +14,8 @@ class Merged:
 
     first: FrameTiming
     cloud: Floats
+    source_index: Ints
+    """(points,): each point's place among all that the source has given."""
     frames: int
     elapsed_s: float
     """From the middle of the previous merged frame to this one's. After a restart, `step_s`."""
@@ -33,11 +35,11 @@ class Merger:
         self._period_s = period_s
         self._frame_s = period_s
         self._size = 1
-        self._held: list[tuple[FrameTiming, int, Floats]] = []
+        self._held: list[tuple[FrameTiming, int, Floats, Ints]] = []
         self._tick = 0
         self._middle = 0.0
 
-    def add(self, timing: FrameTiming, cloud: Floats) -> list[Merged]:
+    def add(self, timing: FrameTiming, cloud: Floats, source_index: Ints) -> list[Merged]:
         """Take a frame, and give any merged frame that is complete.
 
         There are two only at a stream's second frame, because the first waits to learn the period.
@@ -51,7 +53,7 @@ class Merger:
         parted = timing.restart or timing.advance > self._size or (opening and self._size == 1)
         merged = [self.take() if parted else None]
         self._tick += timing.advance
-        self._held.append((timing, self._tick, cloud))
+        self._held.append((timing, self._tick, cloud, source_index))
         full = timing.period_s is not None and self._tick - self._held[0][1] + 1 >= self._size
         if full and (opening or merged[0] is None):
             merged.append(self.take())
@@ -61,12 +63,13 @@ class Merger:
         """Merge whatever is held."""
         if not self._held:
             return None
-        timings, ticks, clouds = zip(*self._held, strict=True)
+        timings, ticks, clouds, indices = zip(*self._held, strict=True)
         self._held = []
         before, self._middle = self._middle, sum(ticks) / len(ticks)
         return Merged(
             first=timings[0],
             cloud=clouds[0] if len(clouds) == 1 else np.concatenate(clouds),
+            source_index=indices[0] if len(clouds) == 1 else np.concatenate(indices),
             frames=len(clouds),
             elapsed_s=(self._size if timings[0].restart else self._middle - before) * self._frame_s,
             step_s=self._size * self._frame_s,

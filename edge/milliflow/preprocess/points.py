@@ -32,7 +32,13 @@ class PointFilter:
 
     def __call__(self, frame: Frame) -> tuple[Floats, int]:
         """The cloud, and how many points were dropped for being NaN or infinite."""
+        cloud, _, invalid = self.with_indices(frame, 0)
+        return cloud, invalid
+
+    def with_indices(self, frame: Frame, first: int) -> tuple[Floats, Ints, int]:
+        """Also give each kept point's place in the frame, counted from `first`."""
         return _filter(
+            first,
             frame.xyz,
             _ABSENT if frame.doppler is None else frame.doppler,
             _ABSENT if frame.intensity is None else frame.intensity,
@@ -45,6 +51,7 @@ class PointFilter:
 
 @kernel()
 def _filter(
+    first: int,
     xyz: Floats,
     doppler: Floats,
     intensity: Floats,
@@ -52,8 +59,8 @@ def _filter(
     limits: Floats,
     min_intensity: float,
     doppler_sign: float,
-) -> tuple[Floats, int]:
-    cloud = np.empty((len(xyz), COLUMNS), np.float32)
+) -> tuple[Floats, Ints, int]:
+    cloud, indices = np.empty((len(xyz), COLUMNS), np.float32), np.empty(len(xyz), np.int64)
     kept = invalid = 0
     for i in range(len(xyz)):
         x, y, z = float(xyz[i, 0]), float(xyz[i, 1]), float(xyz[i, 2])
@@ -68,8 +75,9 @@ def _filter(
         cloud[kept, DOPPLER] = doppler_sign * _optional(doppler, i)
         cloud[kept, INTENSITY] = _optional(intensity, i)
         if inside and not cloud[kept, INTENSITY] < min_intensity:
+            indices[kept] = first + i
             kept += 1
-    return cloud[:kept], invalid
+    return cloud[:kept], indices[:kept], invalid
 
 
 @kernel()

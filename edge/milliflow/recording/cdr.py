@@ -36,7 +36,36 @@ _FIELDS_FROM_TYPE = {
     "geometry_msgs/TransformStamped": "std_msgs/Header header; string child_frame_id; "
     "geometry_msgs/Transform transform",
     "tf2_msgs/TFMessage": "geometry_msgs/TransformStamped[] transforms",
+    "builtin_interfaces/Duration": "int32 sec; uint32 nanosec",
+    "std_msgs/ColorRGBA": "float32 r; float32 g; float32 b; float32 a",
+    "sensor_msgs/CompressedImage": "std_msgs/Header header; string format; uint8[] data",
+    "geometry_msgs/Point": "float64 x; float64 y; float64 z",
+    "geometry_msgs/Pose": "geometry_msgs/Point position; geometry_msgs/Quaternion orientation",
+    "visualization_msgs/UVCoordinate": "float32 u; float32 v",
+    "visualization_msgs/MeshFile": "string filename; uint8[] data",
+    # As from ROS 2 Humble on.
+    "visualization_msgs/Marker": "std_msgs/Header header; string ns; int32 id; int32 type; "
+    "int32 action; geometry_msgs/Pose pose; geometry_msgs/Vector3 scale; std_msgs/ColorRGBA color; "
+    "builtin_interfaces/Duration lifetime; bool frame_locked; geometry_msgs/Point[] points; "
+    "std_msgs/ColorRGBA[] colors; string texture_resource; sensor_msgs/CompressedImage texture; "
+    "visualization_msgs/UVCoordinate[] uv_coordinates; string text; string mesh_resource; "
+    "visualization_msgs/MeshFile mesh_file; bool mesh_use_embedded_materials",
+    "visualization_msgs/MarkerArray": "visualization_msgs/Marker[] markers",
 }
+
+
+_LINE_LIST, _ADD, _DELETE_ALL = 5, 0, 3
+
+
+class Lines(NamedTuple):
+    """One marker."""
+
+    namespace: str
+    id: int
+    ends: Floats
+    """(lines, 2, 3), in metres."""
+    width_m: float
+    colour: tuple[float, float, float]
 
 
 class Message(NamedTuple):
@@ -63,7 +92,7 @@ class _Packer:
         self._data = bytearray()
 
     def put(self, code: str, *values: float) -> None:
-        self.align(struct.calcsize(code))
+        self.align(struct.calcsize(code) if values else 1)
         self._data += struct.pack(f"<{len(values)}{code}", *values)
 
     def align(self, size: int) -> None:
@@ -169,6 +198,26 @@ def read_array(data: bytes, bits: int) -> memoryview:
         unpacker.words(_SIZE_AND_STRIDE)
     unpacker.words(_WORD)
     return unpacker.sequence(bits // 8)
+
+
+def markers(stamp_ns: int, frame: str, drawn: Sequence[Lines]) -> Message:
+    """A MarkerArray that takes the place of the one before."""
+    packer = _Packer()
+    packer.put("I", len(drawn) + 1)
+    for lines in (Lines("", 0, np.empty((0, 2, 3)), 1, (0, 0, 0)), *drawn):
+        packer.header(stamp_ns, frame)
+        packer.string(lines.namespace)
+        packer.put("i", lines.id, _LINE_LIST, _ADD if lines.namespace else _DELETE_ALL)
+        packer.put("d", 0, 0, 0, 0, 0, 0, 1, lines.width_m, 0, 0)  # The pose, and the scale.
+        packer.put("f", *lines.colour, 1)
+        packer.put("I", 0, 0)  # It lasts until it is deleted.
+        packer.put("B", False)
+        packer.put("I", 2 * len(lines.ends))
+        packer.put("d", *lines.ends.ravel().tolist())
+        # Colours of single points, a texture, text and a mesh are all left empty.
+        packer.put("I", 0, 1, 0, 0, 0, 1, 0, 1, 0, 0, 0, 1, 0, 1, 0, 1, 0, 0)
+        packer.put("B", False)
+    return packer.message("visualization_msgs/MarkerArray")
 
 
 def transform(stamp_ns: int, parent: str, child: str, pose: Sequence[float]) -> Message:

@@ -6,6 +6,7 @@ POINTS = "/milliflow/points"
 SWEEP = "/milliflow/sweep"
 SWEEP64 = "/milliflow/sweep64"
 RESULT_POINTS = "/milliflow/result/points"
+RESULT_MARKERS = "/milliflow/result/markers"
 RESULT_STATE = "/milliflow/result/state"
 TRANSFORM = "/tf"
 

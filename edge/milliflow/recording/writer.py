@@ -11,13 +11,13 @@ from typing import IO, Any
 import numpy as np
 from mcap.writer import Writer
 
-from milliflow.body.skeleton import PARTS
 from milliflow.bundle import shipped_models
 from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame, Reading
 from milliflow.recording import cdr, headers, topics
 from milliflow.recording.backlog import NO_BACKLOG, Backlog
+from milliflow.recording.markers import drawn
 from milliflow.recording.origin import Origin
 from milliflow.recording.replay import STORED_SETTINGS
 from milliflow.recording.series import FileInfo
@@ -28,7 +28,6 @@ _LATEST_S = 2**31 - 1
 _DEFAULT_RATE_HZ = 10.0
 _CHANNEL_METADATA = {"offered_qos_profiles": ""}
 """The ROS 2 profile requires the key. With no profiles listed, ROS uses its default."""
-_NUMBER_FROM_PART = {None: -1} | {name: number for number, name in enumerate(PARTS)}
 
 
 class Run:
@@ -74,6 +73,7 @@ class McapFile:
         self._writer = Writer(stream)
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
+        self._has_markers = False
         self.message_bytes = 0
         """Before compression."""
         info = FileInfo(
@@ -115,10 +115,14 @@ class McapFile:
 
     def write_result(self, result: Result) -> None:
         columns = _named(result.points) | _named(result.flow, "flow_")
-        columns["person"] = np.array([-1 if id_ is None else id_ for id_ in result.person], "i4")
-        columns["part"] = np.array([_NUMBER_FROM_PART[part] for part in result.part], "i1")
+        columns["person"], columns["part"] = result.numbered_labels()
         stamp_ns = round(min(max(result.time_s, 0), _LATEST_S) * 1e9)
         self._add(topics.RESULT_POINTS, cdr.cloud(stamp_ns, topics.ROOM_FRAME, columns))
+        if result.people or self._has_markers:
+            self._add(
+                topics.RESULT_MARKERS, cdr.markers(stamp_ns, topics.ROOM_FRAME, drawn(result))
+            )
+        self._has_markers = bool(result.people)
         state = result.as_json(points=False)
         self._add(topics.RESULT_STATE, cdr.string(json.dumps(state).encode()))
 

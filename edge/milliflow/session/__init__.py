@@ -41,8 +41,9 @@ class Session:
             for result in session:
                 ...
 
-    `out` names `.jsonl` and `.mcap` files, or `-`. They are created at the first reading. `force`
-    replaces existing ones, and `append` continues them. `wait` and `paced` are as for `Feed`.
+    `out` names `.jsonl`, `.npz` and `.mcap` files, or `-`, which are created at the first reading.
+    `force` replaces existing ones, and `append` continues them. `wait` and `paced` are as for
+    `Feed`, and `load` as for `Driver`.
     MQTT and metrics start if the settings ask for them. A file is published only if it is paced.
     A recording is replayed without the frames that its live run dropped, unless `all_frames`.
     The room's state is read from the file `state`, and kept there.
@@ -62,6 +63,7 @@ class Session:
         append: bool = False,
         all_frames: bool = False,
         state: Path | None = None,
+        load: Callable[[str, Config], Pipeline] | None = None,
     ) -> None:
         self.saved_room: SavedRoom | None = None
         self.publisher: Publisher | None = None
@@ -82,7 +84,9 @@ class Session:
             )
             self._flat_out = not (self.feed.live or paced)
             self.feed.source.skip_dropped = not all_frames
-            planned = plan_outputs(out, source, self.feed, force=force, append=append)
+            planned = plan_outputs(
+                out, source, self.feed, force=force, append=append, classes=self._classes
+            )
             self.outputs = FanOut(stack.enter_context(closing(output)) for output in planned)
             stack.callback(self.feed.close)  # A sensor stops before its recording does.
             if state is not None:
@@ -90,7 +94,7 @@ class Session:
                     closing(SavedRoom(state, self.feed.config.mount))
                 )
             saved = self.saved_room.load() if self.saved_room else None
-            self._driver = Driver(self.feed, self._compiler, self.stopwatch, saved)
+            self._driver = Driver(self.feed, self._compiler, self.stopwatch, saved, load)
             stack.callback(self._driver.close)
             stack.callback(self._save_room)
             self._start_reporting(stack, paced=paced, unattended=wait)

@@ -1,8 +1,10 @@
 """A session's pipeline: loaded once the kind of sensor is known, and kept going through faults."""
 
 import logging
+from collections.abc import Callable
 
 from milliflow.bundle import Manifest
+from milliflow.config import Config
 from milliflow.errors import InputError
 from milliflow.frames import Fault, Frame
 from milliflow.jit import BackgroundCompiler
@@ -20,7 +22,10 @@ _DEFAULT_MODEL = "ti"
 
 
 class Driver:
-    """`saved` is an earlier run's room, and the seconds since."""
+    """`saved` is an earlier run's room, and the seconds since.
+
+    `load` stands in for `Pipeline.load`, and whoever gives it closes the pipeline.
+    """
 
     def __init__(
         self,
@@ -28,7 +33,9 @@ class Driver:
         compiler: BackgroundCompiler,
         stopwatch: Stopwatch,
         saved: tuple[RoomState, float] | None,
+        load: Callable[[str, Config], Pipeline] | None = None,
     ) -> None:
+        self._given_load = load
         self.pipeline: Pipeline | None = None
         """None until the first frame, for a live source whose kind of sensor is not known."""
         self.faults = self.refused = 0
@@ -87,12 +94,12 @@ class Driver:
         return [result] if result else []
 
     def close(self) -> None:
-        if self.pipeline is not None:
+        if self.pipeline is not None and self._given_load is None:
             self.pipeline.close()
 
     def _load(self) -> Pipeline:
         model = self._feed.config.model or self._feed.source.sensor or _DEFAULT_MODEL
-        pipeline = self._compiler.call(Pipeline.load, model, self._feed.config)
+        pipeline = self._compiler.call(self._given_load or Pipeline.load, model, self._feed.config)
         pipeline.restore(self._waiting_room.state)
         pipeline.on_stage = self._stopwatch.lap
         self._stopwatch.skip()

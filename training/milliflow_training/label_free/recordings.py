@@ -95,7 +95,7 @@ def _stretches(feed: Feed, path: Path) -> Iterator[tuple[list[Frame], float]]:
     for frame in to_frames(feed, config):
         if not isinstance(frame, Frame):
             continue
-        timing, cloud = front_end.prepare(frame)
+        timing, cloud, _ = front_end.prepare(frame)
         if timing.assumed:
             raise InputError(f"{path} has no usable time. Give its frame rate with --rate")
         if frames and (timing.restart or len(frames) == MAX_FRAMES):
