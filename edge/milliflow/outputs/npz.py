@@ -24,20 +24,19 @@ FORMAT_VERSION = 1
 
 _STATES = get_args(State)
 _NO_JOINTS = np.full((len(JOINTS), 3), np.nan)
+_NAMES_FROM_TYPE = {
+    "(3,)<f4": "points flow position",
+    f"({len(JOINTS)},3)<f4": "joints",
+    "<f4": "doppler intensity dt_s confidence heading_rad",
+    "<f8": "time_s",
+    "<i8": "source_index offsets people_offsets frame format_version",
+    "<i4": "person id activity",
+    "i1": "part state posture",
+    "u1": "names",
+    "?": "fallen blind",
+}
 _TYPE_FROM_NAME = {
-    name: np.dtype(kind)
-    for names, kind in {
-        "points flow position": ("<f4", (3,)),
-        "joints": ("<f4", (len(JOINTS), 3)),
-        "doppler intensity dt_s confidence heading_rad": "<f4",
-        "time_s": "<f8",
-        "source_index offsets people_offsets frame format_version": "<i8",
-        "person id activity": "<i4",
-        "part state posture": "i1",
-        "names": "u1",
-        "fallen blind": "?",
-    }.items()
-    for name in names.split()
+    name: np.dtype(kind) for kind, names in _NAMES_FROM_TYPE.items() for name in names.split()
 }
 """The type of one row of each array."""
 
