@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tarfile
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from rosbags.typesys import Stores, get_typestore
 
 import milliflow
 from milliflow.errors import InputError
+from tests.deploy.radar import streaming
 from tests.edge.sensors.packets import facts
 
+EVENING_S = datetime(2027, 1, 4, 23, 59, 59).timestamp()
 RECORD = """header:
   seq: 9
   stamp:
@@ -147,6 +150,64 @@ def test_a_cfg_times_a_csv_that_has_no_times(tmp_path, cli):
     _, out, _ = cli("convert", tmp_path / "a.csv", "-", "--cfg", tmp_path / "b.cfg")
     first, second = map(json.loads, out.splitlines())
     assert (first["time_s"], second["time_s"], first["points"]) == (0.1, 0.2, [[0, 2, None]])
+
+
+def timed_points(path, times_s):
+    path.write_text(
+        "time_s,x,y,z\n" + "".join(f"{t:.1f},{n / 8},2,0\n" for n, t in enumerate(times_s))
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    ("first_s", "flags", "kept"),
+    [
+        (100, "--start 100.3 --end 100.6", [3, 4, 5]),
+        (100, "--start 1:41.8", [18, 19]),
+        (100, "--end 100.2s", [0, 1]),
+        (EVENING_S, "--start 0.3 --end 0.6", [3, 4, 5]),
+        (EVENING_S, f"--start {EVENING_S + 1.8}", [18, 19]),
+        (EVENING_S, "--start 23:59 --end 0:00", range(10)),
+        (EVENING_S, "--start 00:00:00.8", [18, 19]),
+        (EVENING_S, "--start 2027-01-05T00:00", range(10, 20)),
+    ],
+)
+def test_start_and_end_choose_frames(tmp_path, cli, first_s, flags, kept):
+    source = timed_points(tmp_path / "a.csv", first_s + np.arange(20) / 10)
+    whole = cli("convert", source, "-")[1].splitlines()
+    for name in ("o.csv", "o.mcap"):
+        assert cli("convert", source, tmp_path / name, *flags.split())[0] == 0
+        frames = list(milliflow.read(tmp_path / name))
+        assert [8 * frame.xyz[0, 0] for frame in frames] == list(kept)
+        assert [frame.time_s for frame in frames] == [json.loads(whole[n])["time_s"] for n in kept]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--start 2 --end 1", "--end must be later"),
+        ("--start 9", "from 0 s to 1.9 s"),
+        ("--end 1,5", "takes seconds or a time"),
+        ("--end nan", "takes seconds or a time"),
+        ("--start 2027-01-05T00:00Z", "the source has none"),
+    ],
+)
+def test_a_range_that_cannot_be_meant_writes_nothing(tmp_path, cli, flags, message):
+    source = timed_points(tmp_path / "a.csv", np.arange(20) / 10)
+    status, _, errors = cli("convert", source, tmp_path / "o.csv", *flags.split())
+    assert (status, message in errors, list(tmp_path.iterdir())) == (2, True, [source])
+
+
+def test_a_source_with_no_times_needs_a_rate_to_be_cut(capture, cli):
+    assert "--rate" in cli("convert", capture, "-", "--end", 1)[2]
+    assert len(cli("convert", capture, "-", "--end", 1, "--rate", 10)[1].splitlines()) == 5
+
+
+def test_a_live_sensor_stops_at_the_end(tmp_path, cli):
+    with streaming(tmp_path / "port") as source:
+        status, out, _ = cli("convert", source, "-", "--end", 0.5)
+    times_s = [json.loads(line)["time_s"] for line in out.splitlines()]
+    assert status == 0 and times_s[-1] - times_s[0] < 0.5
 
 
 def test_nothing_is_overwritten_by_accident(capture, tmp_path, cli):
