@@ -33,7 +33,7 @@ class Report(ModelOptions):
     """Anything that `run` reads, or stored results: .jsonl or .mcap files, oldest first. A live
     sensor is read until Ctrl-C."""
     out: Annotated[Path, arg(metavar="FOLDER")]
-    """Gets index.html, activities.csv, visits.csv and events.csv."""
+    """Gets index.html, activities.csv, visits.csv, events.csv and nights.csv."""
     force: bool = False
     """Replace an existing report."""
     same_mount: bool = False

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+BLIND_REGION = "the region drops nearly every point"
+"""The one reason for a result's `blind` with which people cannot be seen either."""
+
 _SEEN = {
     "entered": "{who} entered the room",
     "left": "{who} left the room",
@@ -11,13 +14,16 @@ _SEEN = {
     "activity_started": "{who} started “{activity}”",
     "activity_ended": "{who} finished “{activity}”{count}",
     "fall": "{who} fell",
+    "long_lie": "{who} was down for a long time",
     "got_up": "{who} got up",
+    "bed_exit": "{who} got out of bed",
+    "inactive": "{who} had not moved for a long time",
 }
 _NOT_SEEN = {
     "left": "{who} was lost from view {why}",
     "zone_left": "{who} was lost from “{zone}” {why}",
     "activity_ended": "{who}'s “{activity}” was cut off{count} {why}",
-    "got_up": "{who}'s fall was closed {why}",
+    "got_up": "{who}'s incident was closed {why}",
 }
 _CAUSES = {
     "gap": "at a gap in the data",

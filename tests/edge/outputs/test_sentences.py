@@ -26,7 +26,7 @@ def test_every_event_has_a_sentence_that_names_the_person(kind, cause):
             {"type": "activity_ended", "activity": "squat", "cause": "timeout"},
             "Person 4's “squat” was cut off when they were lost from view",
         ),
-        ({"type": "got_up", "cause": "cleared"}, "Person 4's fall was closed by a user"),
+        ({"type": "got_up", "cause": "cleared"}, "Person 4's incident was closed by a user"),
         (
             {"type": "activity_ended", "activity": "arm_swing", "repetitions": 1},
             "Person 4 finished “arm swing” after 1 repetition",

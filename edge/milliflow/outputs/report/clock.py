@@ -53,15 +53,30 @@ def windows(run: Span) -> Iterator[Window]:
         end_s = max(run.end_s, run.start_s + 1)
         yield Window(run.id, run.start_s, end_s, moment(run.start_s) if is_dated(end_s) else None)
     elif is_dated(run.start_s):
-        day = datetime.combine(datetime.fromtimestamp(run.start_s), time.min)
-        while day.timestamp() < run.end_s:
-            following = day + timedelta(days=1)  # 23 or 25 hours on, where the clocks change.
-            yield Window(run.id, day.timestamp(), following.timestamp(), _day(day))
-            day = following
+        yield from days(run, 0)
     else:
         for day_number in range(math.floor(run.start_s / DAY_S), math.ceil(run.end_s / DAY_S)):
             start_s = day_number * DAY_S
             yield Window(run.id, start_s, start_s + DAY_S, f"From {start_s // 3600} h")
+
+
+def days(run: Span, hour: int) -> Iterator[Window]:
+    """The days of a run with Unix times, each from `hour` o'clock to the same on the next day."""
+    day = datetime.combine(datetime.fromtimestamp(run.start_s) - timedelta(hours=hour), time(hour))
+    while day.timestamp() < run.end_s:
+        following = day + timedelta(days=1)  # 23 or 25 hours on, where the clocks change.
+        yield Window(run.id, day.timestamp(), following.timestamp(), _day(day))
+        day = following
+
+
+def at_hour(time_s: float, hour: int) -> float:
+    """`hour` o'clock on the date of a Unix time."""
+    return datetime.combine(datetime.fromtimestamp(time_s), time(hour)).timestamp()
+
+
+def date(time_s: float) -> str | None:
+    """`2027-01-04`, or None for a time with no date."""
+    return datetime.fromtimestamp(time_s).date().isoformat() if is_dated(time_s) else None
 
 
 def is_dated(time_s: float) -> bool:

@@ -12,6 +12,7 @@ from milliflow.config.room import Area
 from milliflow.outputs.report import clock
 from milliflow.outputs.report.markup import Content, Markup, tag
 from milliflow.outputs.report.spans import Span
+from milliflow.outputs.report.summary import describe_incident
 
 _FINEST_CELL_M = 0.1
 _MAX_CELLS = 40_000
@@ -165,7 +166,7 @@ def _fall(fall: Span, view: _View) -> Markup | None:
     x, y = view.at(fall.x_m, fall.y_m)
     return tag(
         "g.fall",
-        tag("title", f"Person {fall.person} fell here at {clock.moment(fall.start_s)}"),
+        tag("title", ". ".join(describe_incident(fall))),
         tag("circle", cx=x, cy=y, r=9),
         tag("text", "!", x=x, y=y + 4.5, text_anchor="middle"),
     )

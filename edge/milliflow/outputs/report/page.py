@@ -1,6 +1,7 @@
 """`index.html`. It has no script and loads nothing, and its size is bounded at any length."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from importlib.resources import files
@@ -9,20 +10,23 @@ from milliflow.config import Config
 from milliflow.outputs import html
 from milliflow.outputs.report import clock, floor, tables
 from milliflow.outputs.report.markup import Content, Markup, join, tag
-from milliflow.outputs.report.spans import (
-    ALREADY_DOWN,
-    END_OF_RESULTS,
-    Kind,
-    Span,
-    SpanStore,
-    Total,
+from milliflow.outputs.report.nights import NIGHT_HOURS, Night, bed_names, nights
+from milliflow.outputs.report.spans import END_OF_RESULTS, Kind, Span, SpanStore, Total
+from milliflow.outputs.report.summary import (
+    Summary,
+    activity_name,
+    counted,
+    describe_incident,
+    listed,
 )
-from milliflow.outputs.report.summary import Summary, activity_name, counted, fall_outcome, listed
-from milliflow.outputs.report.timeline import Timeline, colour
+from milliflow.outputs.report.timeline import MAX_WINDOWS, Timeline, colour
+from milliflow.outputs.sentences import describe_event
+from milliflow.room.zones import Zones
 
-_MAX_FALLS = 50
+_MAX_INCIDENTS = 50
 _MAX_ROWS = 10
 _MAX_BARS = 40
+_DASH = "\N{EN DASH}"
 _VISIT_ENDS = {
     None: "Left",
     END_OF_RESULTS: "Still there",
@@ -42,18 +46,21 @@ def render(
     notes: Sequence[str],
 ) -> str:
     """`config` is the room's, where that is known. `notes` are caveats about the input."""
-    falls = store.latest("fall", _MAX_FALLS)
-    plan = floor.render(dwell, config, falls) if dwell.seconds else None
+    incidents, unseen = store.latest("incident", _MAX_INCIDENTS), summary.unseen_text
+    plan = floor.render(dwell, config, incidents) if dwell.seconds else None
     body = [
         tag("p.period", summary.period),
         _tiles(summary),
-        _falls(falls, summary),
+        tag("section.blind", f"Falls could not be seen {unseen}.") if unseen else None,
+        _incidents(incidents, summary, config),
+        _nights(store, summary, config),
         _section("Timeline", Timeline(store, summary).render()),
         tag(
             "div.columns",
             tag("div", _section("Where people were", plan)),
             tag("div", _activities(summary), _zones(store, summary, config), _postures(summary)),
         ),
+        _notices(store),
         _visits(store, summary),
         _sensor(store, summary, notes),
         _footer(),
@@ -62,10 +69,12 @@ def render(
     return html.page(name, [join(part) for part in body], style)
 
 
-def _section(title: str, content: Content, note: str | None = None) -> Markup | None:
+def _section(
+    title: str, content: Content, note: str | None = None, css: str = "section"
+) -> Markup | None:
     if content is None:
         return None
-    return tag("section", tag("h2", title), tag("p.note", note) if note else None, content)
+    return tag(css, tag("h2", title), tag("p.note", note) if note else None, content)
 
 
 def _tiles(summary: Summary) -> Markup:
@@ -75,50 +84,104 @@ def _tiles(summary: Summary) -> Markup:
 
     total_s = summary.duration_s
     exercises = sum(bool(total.repetitions) for total in summary.activities.values())
-    falls = ("\N{EN DASH}", "not known: the results have no posture")
-    if summary.knows_falls:
-        falls = (f"{summary.falls:,}", "listed below" if summary.falls else "none reported")
-    outages = counted(summary.outages, "fault or gap", "faults or gaps")
+    occupied = clock.duration(summary.occupied_s)
+    people = f"{summary.most_people}{'' if summary.crowded_s is None else '+'}"
+    visits = (
+        f"at most, in {counted(summary.visits, 'visit')}" if summary.visits else summary.nobody_text
+    )
+    if visits == "not known":
+        occupied = people = _DASH
+    falls = summary.falls_text.capitalize(), "see the note below"
+    if summary.incidents:
+        falls = f"{summary.incidents:,}", "listed below"
+    elif not summary.unseen_text:
+        falls = "0", "none reported"
     return tag(
         "dl.tiles",
-        tile("Occupied", clock.duration(summary.occupied_s), f"of {clock.duration(total_s)}"),
-        tile(
-            "People at once",
-            f"{summary.most_people}{'' if summary.crowded_s is None else '+'}",
-            f"at most, in {counted(summary.visits, 'visit')}" if summary.visits else "nobody came",
-        ),
+        tile("Occupied", occupied, f"of {clock.duration(total_s)}"),
+        tile("People at once", people, visits),
         tile(
             "Repetitions",
             f"{summary.repetitions:,}",
             f"of {counted(exercises, 'exercise')}" if exercises else "no exercise counted",
         ),
-        tile("Falls", *falls, alert=summary.falls > 0),
+        tile(_falls_title(summary), *falls, alert=summary.incidents > 0),
         tile(
-            "Sensor up",
-            _percent(total_s - summary.outage_s, total_s),
-            outages if summary.outages else "no faults or gaps",
+            "Able to see falls" if summary.blind else "Sensor up",
+            _percent(total_s - summary.outage_s - summary.blind_s, total_s),
+            summary.outages_text,
         ),
     )
 
 
-def _falls(falls: Sequence[Span], summary: Summary) -> Markup | None:
-    if not falls:
-        return None
-    rows = [
-        (
-            ("Before " if fall.label == ALREADY_DOWN else "") + clock.moment(fall.start_s),
-            f"Person {fall.person}",
-            fall_outcome(fall),
-            "" if fall.confidence is None else f"confidence {fall.confidence:.0%}",
+def _falls_title(summary: Summary) -> str:
+    return "Falls and long lies" if summary.incidents > summary.falls else "Falls"
+
+
+def _incidents(incidents: Sequence[Span], summary: Summary, config: Config | None) -> Markup | None:
+    zones = Zones(config.room.zones if config else {})
+
+    def row(one: Span) -> Markup:
+        *words, what = describe_incident(one)
+        # Results that were made before a bed was drawn take its sleeper for a long lie.
+        inside = (
+            () if one.x_m is None or one.y_m is None else zones.containing(one.x_m, one.y_m, ())
         )
-        for fall in falls
+        what += ", in what is now a bed" * zones.has_bed(inside)
+        return tag("li", [tag("span", text) for text in (*words, what)])
+
+    content = tag("ul", map(row, incidents)) if incidents else None
+    note = _latest_note(len(incidents), summary.incidents)
+    return _section(_falls_title(summary), content, note, "section.falls")
+
+
+def _nights(store: SpanStore, summary: Summary, config: Config | None) -> Markup | None:
+    def row(night: Night) -> tuple[str, ...]:
+        seen = "Nobody"
+        if night.start_s is not None and night.end_s is not None:
+            start, end = (
+                clock.time_of_day(at, seconds=False) for at in (night.start_s, night.end_s)
+            )
+            seen = f"{start} to {end}" + ", not seen to get up" * bool(night.cause)
+        times_s = night.in_bed_s, night.longest_absence_s, round(night.unknown_s, 1) or None
+        in_bed, absence, unknown = (_DASH if s is None else clock.duration(s) for s in times_s)
+        return night.night, night.zone, in_bed, str(night.exits), absence, unknown, seen
+
+    beds = bed_names(config)
+    latest = deque(nights(store, beds), MAX_WINDOWS)
+    if not latest:
+        hint = tag("p.note", "To see each night, give --config with the room's bed zones.")
+        return _section("Nights", hint if "bed_exit" in summary.notices and not beds else None)
+    note = "Exits include getting up in the morning. An absence ends with a return to the bed."
+    if clock.is_dated(summary.last_s):
+        note += (
+            " A night has the date of its evening, and lasts at least from {}:00 to {}:00.".format(
+                *NIGHT_HOURS
+            )
+        )
+    if len(latest) == MAX_WINDOWS:
+        note += f" These are the last {MAX_WINDOWS} rows of {tables.NIGHTS}."
+    header = ("Night", "Bed", "In bed", "Exits", "Longest absence", "Not known", "Seen in bed")
+    return _section(
+        "Nights", _table(header, [row(night) for night in latest]), note, "section.nights"
+    )
+
+
+def _notices(store: SpanStore) -> Markup | None:
+    notices = store.latest("notice", _MAX_INCIDENTS)
+    rows = [
+        (clock.moment(one.start_s), describe_event({"type": one.label, "person": one.person}))
+        for one in notices
     ]
-    more = f"The last {len(falls)} of {summary.falls:,}. {tables.EVENTS} has them all."
-    return tag(
-        "section.falls",
-        tag("h2", "Falls"),
-        tag("p.note", more) if summary.falls > len(falls) else None,
-        tag("ul", [tag("li", [tag("span", text) for text in row]) for row in rows]),
+    table = _table(("When", "What"), rows) if rows else None
+    return _section(
+        "Bed exits and inactivity", table, _latest_note(len(rows), store.count("notice"))
+    )
+
+
+def _latest_note(shown: int, total: int) -> str | None:
+    return (
+        f"The last {shown} of {total:,}. {tables.EVENTS} has them all." if total > shown else None
     )
 
 
@@ -208,8 +271,8 @@ def _sensor(store: SpanStore, summary: Summary, notes: Sequence[str]) -> Markup 
     lead = "The sensor gave results throughout."
     if outages:
         lead = f"Nothing is known of the room for {clock.duration(summary.outage_s)}."
-    if summary.outages > len(outages):
-        lead += f" These are the {len(outages)} longest of {summary.outages:,} faults and gaps."
+    if store.count("outage") > len(outages):
+        lead += f" These are the {len(outages)} longest of {summary.outages_text}."
     rows = [
         (
             "Gap" if outage.label is None else "Fault",
@@ -239,12 +302,10 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup:
 
 
 def _footer() -> Markup:
-    activities, visits, events = (
-        tag("a", name, href=name) for name in (tables.ACTIVITIES, tables.VISITS, tables.EVENTS)
-    )
+    names = (tables.ACTIVITIES, tables.VISITS, tables.EVENTS, tables.NIGHTS)
     return tag(
         "footer",
-        tag("p", "Every row is in ", activities, ", ", visits, " and ", events, "."),
+        tag("p", "Every row is in these files:", [(" ", tag("a", one, href=one)) for one in names]),
         tag(
             "p",
             f"Estimated from radar by milliflow {version('milliflow')}, which is not a medical "
@@ -255,7 +316,7 @@ def _footer() -> Markup:
 
 def _percent(part: float, whole: float) -> str:
     """Never 0% of something, nor 100% of less than the whole."""
-    share = part / whole if whole else 1.0
-    if 0 < share < 0.01:
+    share = max(part, 0.0) / whole if whole else 1.0
+    if 1e-9 < share < 0.01:
         return "under 1%"
     return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"

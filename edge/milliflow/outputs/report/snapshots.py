@@ -50,5 +50,7 @@ class Snapshot(_Lenient):
     people: tuple[PersonSnapshot, ...]
     events: tuple[EventSnapshot, ...] = ()
     fallen: tuple[_Count, ...] = ()
+    long_lie: tuple[_Count, ...] = ()
+    blind: str | None = None
     crowded: bool = False
     rate_assumed: bool = False

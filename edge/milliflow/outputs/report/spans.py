@@ -13,8 +13,8 @@ from typing import Literal, NamedTuple
 from milliflow.errors import MilliflowError
 
 Kind = Literal[
-    "run", "room", "outage", "count", "crowded", "occupied",
-    "visit", "motion", "posture", "activity", "zone", "fall",
+    "run", "room", "outage", "blind", "count", "crowded", "occupied",
+    "visit", "motion", "posture", "activity", "zone", "incident", "notice",
 ]  # fmt: skip
 """What a span is about. Those of the second line belong to one person.
 
@@ -23,17 +23,21 @@ Kind = Literal[
 | `run` | The results' clock runs on without being reset | |
 | `room` | The room is in one state | A result's `state`, or `gap` |
 | `outage` | The sensor has a fault, or there are no results | The fault's cause, or None |
+| `blind` | The sensor works, but could not see a fall | The reason |
 | `count`, `crowded` | So many people are listed; there seem to be more | The number, for `count` |
 | `occupied` | Anyone is in a zone | The zone |
 | `visit` | A person is listed | |
 | `motion`, `posture`, `activity`, `zone` | That key of the person has a value | The value |
-| `fall` | A person has fallen and has not got up | None, or `ALREADY_DOWN` |
+| `incident` | A person is down | The type of its first event, or `ALREADY_DOWN` |
+| `notice` | For no time: it is a `bed_exit` or an `inactive` event | The type |
 """
 
 END_OF_RESULTS = "end"
 """The cause of a span that was still going on at the last result."""
 ALREADY_DOWN = "already down"
-"""The label of a fall that was open when the results began."""
+"""The label of an incident that was open when the results began."""
+NO_POSTURE = "the source has no elevation, or the model has no posture output"
+"""The label of a `blind` span in which someone has no posture, and the results give no reason."""
 
 
 @dataclass(slots=True)
@@ -45,7 +49,7 @@ class Span:
     label: str | None
     start_s: float
     end_s: float
-    """Both are the `time_s` of a result. A fall's end ignores any step of the clock."""
+    """Both are the `time_s` of a result. An incident's end ignores any step of the clock."""
     person: int | None = None
     visit: int | None = None
     """The `id` of the person's visit. Unlike `person`, it never repeats after a restart."""
@@ -57,7 +61,8 @@ class Span:
     x_m: float | None = None
     y_m: float | None = None
     confidence: float | None = None
-    """The last three are a fall's."""
+    long_lie: bool = False
+    """The last four are an incident's."""
 
     @property
     def duration_s(self) -> float:

@@ -7,6 +7,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 MAX_LINE_BYTES = 1 << 22
 
 _RESULT_LINE = re.compile(rb'"state" *: *"(empty|still|active|fault)"')
+_EMPTY_LIST = re.compile(rb'"(?:points|people)" *: *\[ *\]')
+_NO_POINTS = "the results hold no point at all, so the region may have dropped every one"
 _MESSAGES_BEFORE_A_RESULT = 5000  # Far more than the frames that the first result waits for.
 _DISAGREEMENT = 0.01  # Stored positions are rounded, and a file may begin in a zone's margin.
 
@@ -59,13 +62,17 @@ class StoredResults:
         return min(self._done_bytes / self._total_bytes, 1) if self._done_bytes else None
 
     def __iter__(self) -> Iterator[Snapshot]:
+        # Releases whose results have no `blind` give no other sign of a wrong region.
+        blind = all(map(_has_no_points, self.files))
         for path in self.files:
             recording, before = read_info(path) is not None, self.unreadable
             texts = _result_messages(path) if recording else self._lines(path)
             for number, text in enumerate(texts, 1):
                 try:
                     if text.strip():
-                        yield Snapshot.model_validate_json(text)
+                        result = Snapshot.model_validate_json(text)
+                        update = {"blind": result.blind or _NO_POINTS}
+                        yield result.model_copy(update=update) if blind else result
                 except ValidationError as error:
                     _refuse_newer(path, error)
                     if self.unreadable == before:
@@ -102,7 +109,7 @@ def with_zones(
 
     for result in results:
         inside = {
-            person.id: locate(*person.position[:2], inside.get(person.id, ()))
+            person.id: locate(*person.position[:2], inside.get(person.id, person.zones))
             for person in result.people
         }
         people = tuple(relocated(person) for person in result.people)
@@ -120,14 +127,31 @@ def with_zones(
         )
 
 
+def _has_no_points(path: Path) -> bool:
+    """Whether a file's results keep their points, and yet have none."""
+    if read_info(path) is None:
+        with path.open("rb") as file:
+            lines = filter(_RESULT_LINE.search, iter(lambda: file.readline(MAX_LINE_BYTES), b""))
+            return all(len(_EMPTY_LIST.findall(line)) == 2 for line in lines)
+    with suppress(struct.error, ValueError, InputError):
+        clouds = _messages(path, topics.RESULT_POINTS)
+        return not any(len(cdr.read_cloud(cloud)[0]) for cloud in clouds)
+    return False
+
+
+def _messages(path: Path, topic: str, limit: int | None = None) -> Iterator[bytes]:
+    for message in itertools.islice(replay.read_messages(path), limit):
+        if not isinstance(message, replay.Damage) and message[0] == topic:
+            yield message[1]
+
+
 def _result_messages(path: Path, limit: int | None = None) -> Iterator[bytes]:
     """The JSON of each result among a recording's first `limit` messages."""
-    for message in itertools.islice(replay.read_messages(path), limit):
-        if not isinstance(message, replay.Damage) and message[0] == topics.RESULT_STATE:
-            try:
-                yield cdr.read_string(message[1])
-            except (struct.error, ValueError):
-                yield message[1]  # Not JSON, so it is counted as unreadable.
+    for message in _messages(path, topics.RESULT_STATE, limit):
+        try:
+            yield cdr.read_string(message)
+        except (struct.error, ValueError):
+            yield message  # Not JSON, so it is counted as unreadable.
 
 
 def _refuse_newer(path: Path, error: ValidationError) -> None:

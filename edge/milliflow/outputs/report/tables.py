@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from milliflow.outputs.report.nights import Night, nights
 from milliflow.outputs.report.snapshots import EventSnapshot
 from milliflow.outputs.report.spans import SpanStore
 
-ACTIVITIES, VISITS, EVENTS = "activities.csv", "visits.csv", "events.csv"
+ACTIVITIES, VISITS, EVENTS, NIGHTS = "activities.csv", "visits.csv", "events.csv", "nights.csv"
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -20,7 +21,7 @@ def event_table(folder: Path) -> Iterator[Callable[[EventSnapshot], None]]:
         yield lambda event: write(event.model_dump().values())
 
 
-def write_span_tables(folder: Path, store: SpanStore) -> None:
+def write_span_tables(folder: Path, store: SpanStore, beds: Sequence[str]) -> None:
     header = ("person", "activity", "start_s", "end_s", "repetitions")
     with _table(folder / ACTIVITIES, header) as write:
         for span in store.all("activity"):
@@ -28,6 +29,9 @@ def write_span_tables(folder: Path, store: SpanStore) -> None:
     with _table(folder / VISITS, ("person", "zone", "start_s", "end_s", "cause")) as write:
         for span in store.all("visit", "zone"):
             write((span.person, span.label, span.start_s, span.end_s, span.cause))
+    with _table(folder / NIGHTS, Night._fields) as write:
+        for night in nights(store, beds):
+            write(night)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from milliflow.outputs.report import clock
 from milliflow.outputs.report.clock import Window
 from milliflow.outputs.report.markup import Content, Markup, tag
 from milliflow.outputs.report.spans import Kind, Span, SpanStore
-from milliflow.outputs.report.summary import Summary, activity_name, counted, fall_outcome
+from milliflow.outputs.report.summary import Summary, activity_name, counted, describe_incident
+from milliflow.room.incidents import CONFIRMING_S
 
 MAX_WINDOWS = 62
 STATE_NAMES = {
@@ -142,6 +143,7 @@ class Timeline:
         yield self._lane("Room", window, self._spans("room", window), self._falls(window), top=True)
         if self._summary.most_people > 1:
             yield self._lane("People", window, self._spans("count", window))
+        yield self._lane("Blind to falls", window, self._spans("blind", window))
         yield self._lane("Crowded", window, self._spans("crowded", window))
         for zone in itertools.islice(self._summary.zones, _MAX_ZONE_LANES):
             spans = (span for span in self._spans("occupied", window) if span.label == zone)
@@ -168,7 +170,7 @@ class Timeline:
             return (span for span in self._spans(kind, window) if owner(span) == wanted)
 
         return [
-            self._lane(name, window, spans("motion"), self._marks(window, spans("fall")), top=True),
+            self._lane(name, window, spans("motion"), _marks(window, spans("incident")), top=True),
             self._lane("Activity", window, spans("activity")),
             self._lane("Posture", window, spans("posture")),
         ]
@@ -211,20 +213,7 @@ class Timeline:
         )
 
     def _falls(self, window: Window) -> Content:
-        return self._marks(window, self._spans("fall", window))
-
-    def _marks(self, window: Window, falls: Iterable[Span]) -> Content:
-        return [
-            tag(
-                "em.fall",
-                "!",
-                style=f"left:{window.percent(fall.start_s):.3f}%",
-                title=f"Person {fall.person} fell at {clock.time_of_day(fall.start_s)}. "
-                + fall_outcome(fall),
-            )
-            for fall in itertools.islice(falls, _MAX_FALL_MARKS)
-            if fall.start_s >= window.start_s
-        ]
+        return _marks(window, self._spans("incident", window))
 
     def _spans(self, kind: Kind, window: Window) -> Iterator[Span]:
         return self._store.during(kind, window.run, window.start_s, window.end_s)
@@ -247,8 +236,8 @@ class Timeline:
             name: [tag("span", tag(f"i.{css}"), text) for css, text in entries]
             for name, entries in rows.items()
         }
-        if summary.falls:
-            items["Room"].append(tag("span", tag("em.fall", "!"), "Fall"))
+        if summary.incidents:
+            items["Room"].append(tag("span", tag("em.fall", "!"), "Fall or long lie"))
         return tag(
             "dl.key",
             [
@@ -259,6 +248,20 @@ class Timeline:
                 if entries
             ],
         )
+
+
+def _marks(window: Window, incidents: Iterable[Span]) -> Content:
+    """A fall may be from just before the results begin."""
+    return [
+        tag(
+            "em.fall",
+            "!",
+            style=f"left:{window.percent(one.start_s):.3f}%",
+            title=". ".join(describe_incident(one)),
+        )
+        for one in itertools.islice(incidents, _MAX_FALL_MARKS)
+        if one.start_s >= window.start_s - 2 * CONFIRMING_S
+    ]
 
 
 def _axis(window: Window, zoom: int) -> Markup:
@@ -277,7 +280,7 @@ def _caption(bar: Span) -> str:
         return activity_name(label) + count
     if bar.kind == "room":
         return STATE_NAMES[label] if label in ("fault", "gap") else ""
-    return label if bar.kind == "posture" else ""
+    return label if bar.kind in ("posture", "blind") else ""
 
 
 def _tip(bar: Span) -> str:

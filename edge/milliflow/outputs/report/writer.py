@@ -8,6 +8,7 @@ from milliflow.errors import InputError
 from milliflow.files import atomic_folder
 from milliflow.outputs.report import page, tables
 from milliflow.outputs.report.floor import DwellGrid
+from milliflow.outputs.report.nights import bed_names
 from milliflow.outputs.report.segmentation import Segmenter
 from milliflow.outputs.report.snapshots import Snapshot
 from milliflow.outputs.report.spans import SpanStore, span_store
@@ -32,8 +33,8 @@ def write_report(
 ) -> Summary:
     """Write `index.html` and the CSV files. The folder appears only when it is complete.
 
-    `name` is the page's title. `config` gives the floor plan its zones and its sensor. `notes` is
-    called after the last result, for caveats about the input.
+    `name` is the page's title. `config` gives the beds, and the floor plan its zones and sensor.
+    `notes` is called after the last result, for caveats about the input.
     """
     with atomic_folder(folder, force=force, marker=tables.VISITS) as draft:
         scratch = draft / "spans.sqlite"
@@ -41,7 +42,7 @@ def write_report(
             dwell, rate_assumed = _scan(results, store, draft)
             if not store.count("run"):
                 raise InputError(f"{name} gives no results, so there is nothing to report")
-            tables.write_span_tables(draft, store)
+            tables.write_span_tables(draft, store, bed_names(config))
             summary = Summary.of(store)
             caveats = [*notes(), *([_RATE_ASSUMED] if rate_assumed else [])]
             text = page.render(name, store, summary, dwell, config, caveats)

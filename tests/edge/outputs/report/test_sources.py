@@ -15,7 +15,7 @@ from tests.edge.outputs.rooms import interrupt, logged, running
 from tests.reference.replay import FOLDER
 
 RECORDING = FOLDER / "two-people.mcap"
-TABLES = ("activities", "visits", "events")
+TABLES = ("activities", "visits", "events", "nights")
 EVERYWHERE = "room.zones.All={x_m=[-9,9],y_m=[0,9]}"
 
 
@@ -36,6 +36,15 @@ def test_a_source_and_its_stored_results_give_the_same_tables(cli, report, tmp_p
     assert "Using the results stored" in report(stored[1]).log
     again = report(stored[1], "--set", EVERYWHERE)
     assert any("zone_entered" in row for row in again.rows("events"))
+
+
+def test_a_region_that_drops_every_point_is_no_empty_room(cli, report, tmp_path):
+    flags, kept = ("--set", "region.x_m=[20,30]"), tmp_path / "kept.mcap"
+    assert cli("run", RECORDING, *flags, "--out", kept)[0] == 0
+    for written in (report(RECORDING, *flags), report(kept)):
+        assert "Occupied    not known\nFalls       not known" in written.printed
+        assert "the region drops nearly every point" in written.text
+        assert "Sensor up 100%" not in written.text
 
 
 def test_zones_drawn_later_apply_to_stored_results(report):

@@ -118,15 +118,102 @@ def test_a_fall_from_before_the_file_is_listed_once_through_a_step_of_the_clock(
     stream, times_s = Stream(), [9, 10, 11, 1.8e9, 1.8e9 + 1]
     results = [stream.result(time_s, someone(fallen=True)) for time_s in times_s]
     written = report([*results[1:], stream.result(1.8e9 + 2, someone())])
-    assert "Before 0:10 Person 1 Got up after 3 s" in written.text
+    assert "Before 0:10 Person 1 Got up after at least 3 s already down" in written.text
     assert "Falls       1" in written.printed
 
 
-def test_results_with_no_posture_do_not_claim_that_nobody_fell(report):
+def reported_late(times_s, fall_s):
+    """The last result but two has a fall from `fall_s`, and the last has its end."""
+    stream, count = Stream(), len(times_s)
+    results = [
+        stream.result(time_s, someone(fallen=count - 3 <= n < count - 1))
+        for n, time_s in enumerate(times_s)
+    ]
+    results[-3]["events"][-1]["time_s"] = fall_s
+    return results
+
+
+@pytest.mark.parametrize(
+    "times_s",
+    [
+        range(19),
+        range(14, 19),
+        [*range(13), *range(1_800_000_000, 1_800_000_007)],
+        [*range(13), *range(7)],
+    ],
+    ids=["plain", "from after the fall", "clock set", "clock restarted"],
+)
+def test_a_fall_lasts_from_its_own_time_and_not_from_its_report(report, times_s):
+    written = report(reported_late(times_s, 10))
+    assert "0:10 Person 1 Got up after 8 s fall, confidence 94%" in written.text
+    assert 'title="0:10. Person 1. Got up after 8 s' in written.page
+
+
+def test_an_incident_outlasts_a_restart_that_repeats_event_ids(report):
     stream = Stream()
-    written = report(stream.result(n, someone(posture=None, activity=None)) for n in range(3))
-    assert "Falls       not known" in written.printed
-    assert "none reported" not in written.text
+    results = [stream.result(n, someone(fallen=0 < n < 4, zones=["A"] * (n > 1))) for n in range(5)]
+    results[2]["events"][0]["id"] = 2
+    written = report(results)
+    assert "0:01 Person 1 Got up after 3 s" in written.text and "Falls       1" in written.printed
+
+
+def test_long_lies_bed_exits_and_inactivity_are_listed(report):
+    stream = Stream()
+    results = [
+        stream.result(
+            n,
+            someone(1, posture="lying", zones=["Bed"] * (n < 10)),
+            someone(2, x=2, fallen=5 <= n < 80),
+        )
+        for n in range(91)
+    ]
+    for n, type, person in (
+        (12, "bed_exit", 1),
+        (65, "long_lie", 2),
+        (70, "long_lie", 1),
+        (75, "inactive", 1),
+    ):
+        results[n]["events"].append({"type": type, "time_s": n, "person": person})
+    for n in range(65, 91):
+        results[n]["long_lie"] = results[n]["fallen"] = [1] * (n >= 70) + [2] * (n < 80)
+    written = report(results)
+    for fact in (
+        "Falls and long lies 2 listed below",
+        "0:05 Person 2 Got up after 1 min 15 s fall, long lie, confidence 94%",
+        "0:10 Person 1 Not seen to get up in the 1 min 20 s that follow long lie with no fall seen",
+        "0:12 Person 1 got out of bed 1:15 Person 1 had not moved",
+        "give --config",
+    ):
+        assert fact in written.text
+    assert "Falls       1\nLong lies   2\nBed exits   1\nInactivity  1" in written.printed
+    assert {"bed_exit", "long_lie", "inactive"} < {r.split(",")[1] for r in written.rows("events")}
+    bed = 'room.zones.Sofa={kind="bed",x_m=[-1,1],y_m=[1,3]}'
+    assert report(results, "--set", bed).text.count("in what is now a bed") == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "people", "reason"),
+    [
+        ({"blind": "<b>it is foggy"}, [], "<b>it is foggy"),
+        ({}, [someone(posture=None)], "the source has no elevation, or the model has no posture"),
+        ({"points": []}, [], "the results hold no point at all"),
+    ],
+    ids=["blind", "no posture", "no points"],
+)
+def test_results_that_could_not_show_a_fall_give_no_all_clear(report, keys, people, reason):
+    stream = Stream()
+    written = report(stream.result(n, *people[: n == 7], **keys) for n in range(11))
+    assert f"not known. They could not be seen for 10 s of 10 s: {reason}" in written.printed
+    assert "Falls Not known" in written.text and f"10 s of 10 s: {reason}" in written.text
+    assert "Able to see falls 0%" in written.text and "nobody came" not in written.text
+
+
+def test_a_short_fault_is_said_beside_the_lack_of_falls(report):
+    stream = Stream()
+    results = [stream.result(n, fault="unplugged" if n == 5 else None) for n in range(11)]
+    assert "none seen. They could not be seen for 1 s of 10 s: unplugged" in report(results).printed
+    clean = report(stream.result(n, points=[[0, 1, 0]] * (n == 1)) for n in range(3))
+    assert "Falls 0 none reported Sensor up 100%" in clean.text
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+A1", "-2", "@SUM(A1)", " =1"])
@@ -167,7 +254,7 @@ def test_any_stream_gives_spans_that_nest_and_cover_each_run(steps):
     segmenter.finish()
     by_id = {span.id: span for span in spans}
     for span in spans:
-        if span.kind == "fall":
+        if span.kind == "incident":
             assert span.duration_s >= 0
             continue
         outer = by_id[span.run if span.visit is None else span.visit]
