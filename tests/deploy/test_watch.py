@@ -1,5 +1,6 @@
 """`milliflow view` beside a real service."""
 
+import re
 import signal
 import socket
 import stat
@@ -14,6 +15,7 @@ from milliflow_deploy.places import Places
 from tests.deploy.radar import streaming
 from tests.edge.outputs.rooms import interrupt, logged, running, until
 from tests.edge.outputs.view.runs import fetch
+from tests.edge.room.test_floor import mount, walk
 
 
 def points(url):
@@ -53,6 +55,22 @@ def test_a_service_is_watched_and_its_room_edited_without_stopping_it(
         again = fetch(url, "/status")
         assert again["run"] != first["run"] and not again["edit"]["needs_restart"]
         assert interrupt(view)[0] == 0 and service.poll() is None
+
+
+def test_a_watcher_is_told_of_the_cfg_and_of_walkers_who_contradict_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.cfg").write_text("frameCfg 0 1 16 0 55 1 0\nsensorPosition 2 0 15\n")
+    config = load_config(None, {"sensor.ti.cfg": "a.cfg"})
+    with ExitStack() as stack:
+        session = stack.enter_context(Session(f"ti:{tmp_path / 'port'}", config))
+        output = stack.enter_context(closing(WatchSocket(session, "radar", Path("view.sock"))))
+        walk(session.room.floor, mount(1, 0), 21)
+        output.write_result(Result.fault(1.0, "unplugged"))
+        link = stack.enter_context(socket.socket(socket.AF_UNIX))
+        link.connect("view.sock")
+        lines = stack.enter_context(link.makefile("rb"))
+        assert b"sensorPosition 2 0 15" in lines.readline()
+        assert re.search(rb"2.0 m up and tilted 15 .* about (0.9|1.[01]) m up", lines.readline())
 
 
 def test_with_no_service_it_says_so(cli, tmp_path, monkeypatch):

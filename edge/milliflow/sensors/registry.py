@@ -66,7 +66,7 @@ def open_source(name: str | Path, config: Config, *, wait: bool = False) -> Sour
         commands = source.settings.get("cfg", ())
         if config.sensor.ti.cfg and source.sensor in ("ti", None):
             commands = Cfg.read(config.sensor.ti.cfg).commands
-        source.config = with_placement(config, commands)
+        source.config, source.ti_commands = with_placement(config, commands), commands
     return source
 
 

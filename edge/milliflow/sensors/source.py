@@ -1,6 +1,6 @@
 """What every file reader and live sensor looks like from outside."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -45,6 +45,8 @@ class Source:
     losses: DropCounts = field(default_factory=DropCounts)
     config: Config | None = None
     """A recording's own settings, or a `.cfg`'s mount and region, under those of the user."""
+    ti_commands: Sequence[str] = ()
+    """Those of that `.cfg`."""
     unbroken: bool = False
     """Whether the readings are a live sensor's, now or recorded. A refused rate is then a fault."""
     drain: Callable[[], None] | None = None

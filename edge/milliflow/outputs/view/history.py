@@ -33,6 +33,8 @@ class History(ABC):
         self.complete = False
         self.cut_short: str | None = None
         """Why it holds only the first part of a file."""
+        self.mismatch: str | None = None
+        """That of the latest snapshot. The mount is as wrong in the earlier ones."""
         self._room_from_sensor = config.mount.room_from_sensor
         self._changed = threading.Condition()
 
@@ -48,10 +50,14 @@ class History(ABC):
 
     def status(self) -> Json:
         progress = {"count": self.count, "complete": self.complete, "cut_short": self.cut_short}
-        return {"history": self.id, **progress}
+        return {"history": self.id, "mismatch": self.mismatch, **progress}
 
     def overview(self) -> Json:
         return {"history": self.id, "count": self.count, "occupancy": self.occupancy.as_json()}
+
+    def _take_in(self, snapshot: Json) -> None:
+        self.occupancy.add(snapshot["result"], self._room_from_sensor)
+        self.mismatch = snapshot.get("mismatch")
 
     def _describe(self, snapshot: Json, index: int) -> Json:
         mount = self._room_from_sensor.tolist()
@@ -67,7 +73,7 @@ class LiveHistory(History):
         self.latest: Json | None = None
 
     def add(self, snapshot: Json) -> None:
-        self.occupancy.add(snapshot["result"], self._room_from_sensor)
+        self._take_in(snapshot)
         with self._changed:
             self.latest, self.received_s = snapshot, time.monotonic()
             self.count += 1
@@ -97,7 +103,7 @@ class FileHistory(History):
 
     def add_spooled(self, snapshot: Json, offset: int) -> None:
         """Take in a snapshot that is already in the spool."""
-        self.occupancy.add(snapshot["result"], self._room_from_sensor)
+        self._take_in(snapshot)
         with self._changed:
             self._offsets.append(offset)
             self._timeline.add(snapshot)

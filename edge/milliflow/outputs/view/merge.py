@@ -33,7 +33,8 @@ def merge(base: Layout, page: Layout, file: Layout, keep: str | None) -> Layout:
         reason = "Changed both here and in the file, so nothing was saved"
         raise RefusalError(reason, *conflicts, choices=_CHOICES)
     mount, region = tree.pop("mount"), tree.pop("region")
-    mount["position_m"] = list(mount["position_m"].values())
+    x, y, (z, mount["provisional"]) = mount["position_m"].values()
+    mount["position_m"] = x, y, z
     for place in tree.values():
         outline = place.pop("outline")
         place["shape"] |= outline if isinstance(outline, dict) else {"corners_m": outline}
@@ -43,7 +44,8 @@ def merge(base: Layout, page: Layout, file: Layout, keep: str | None) -> Layout:
 def _tree(layout: Layout) -> Json:
     """Nested so that each value that is not a dict must be taken whole from one side."""
     tree = layout.model_dump(mode="json")
-    tree["mount"]["position_m"] = dict(zip("xyz", tree["mount"]["position_m"], strict=True))
+    x, y, z = layout.mount.position_m
+    tree["mount"]["position_m"] = {"x": x, "y": y, "z": (z, tree["mount"].pop("provisional"))}
     for place in tree.pop("places"):
         box = {key: place["shape"].pop(key, None) for key in _OUTLINE_KEYS}
         tree[place["id"]] = place | {"outline": box.pop("corners_m") or box}

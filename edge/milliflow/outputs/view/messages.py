@@ -8,6 +8,7 @@ editor computes its preview.
 import base64
 import itertools
 import math
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from milliflow.arrays import Floats
 from milliflow.config import Config
 from milliflow.frames import Fault, Frame
 from milliflow.outputs.jsonl import encode_line
-from milliflow.outputs.sentences import describe_event
+from milliflow.outputs.sentences import BLIND_REGION, describe_event
 from milliflow.results import Event, Result
 from milliflow.schema import Strict
 
@@ -27,6 +28,10 @@ Json = dict[str, Any]
 SNAPSHOT_PREFIX = b'{"snapshot":'
 
 _RECENT_EVENTS = 8
+_KEPT_APART = (("fall", "long_lie", "got_up"), ("bed_exit", "inactive"))
+"""The latest events of each of these groups stay in the list when other events come."""
+_RECENT_RESULTS = 512  # Far more than a fall waits to be confirmed.
+_BED_EXIT_SHOWN_S = 60.0
 _UNSHARED_SECTIONS = {"metrics", "mqtt", "radar", "recording", "sensor", "service"}
 """The page needs none of these, and some can hold credentials."""
 
@@ -49,6 +54,8 @@ class Setup(Strict):
     spool: Path | None = None
     """Where a file's messages are written. A live sensor's follow this line instead."""
     edit: EditTarget | None = None
+    ti_commands: tuple[str, ...] = ()
+    """A `.cfg`'s, which give the mount and the region wherever the settings file does not."""
 
     def encode(self) -> bytes:
         unshared = {"config": _UNSHARED_SECTIONS}
@@ -61,26 +68,20 @@ class Snapshot:
 
     result: Result
     recent_events: tuple[tuple[int, Event], ...]
-    """The latest few events and falls, oldest first, each after the index of its result."""
+    """The latest few, oldest first, each after the index of the result in which it happened."""
     slot_from_person: dict[int, int]
     """Each person's colour and timeline row. No two who are present share a slot."""
-    falls: dict[int, Json]
-    """By person, the `time_s` and the result's `index` at which each open fall began."""
-    latency_s: float | None
-    model: str | None
+    extras: Json
+    """Keys that are already plain data. `SnapshotBuilder.build` lists them."""
 
     def as_json(self) -> Json:
-        return {
+        return self.extras | {
             "result": self.result.as_json(),
             "recent_events": [
-                {"type": event.type, "time_s": event.time_s, "index": index}
-                | {"text": describe_event(event.as_json())}
+                _marker(event, index) | {"text": describe_event(event.as_json())}
                 for index, event in self.recent_events
             ],
             "slots": {str(person): slot for person, slot in self.slot_from_person.items()},
-            "falls": {str(person): fall for person, fall in self.falls.items()},
-            "latency_s": self.latency_s,
-            "model": self.model,
         }
 
     def encode(self) -> bytes:
@@ -91,33 +92,104 @@ class SnapshotBuilder:
     """Adds to each result what earlier results established. It must see every one."""
 
     def __init__(self) -> None:
-        self._indices = itertools.count()
+        self._index = -1
+        self._times_s: deque[float] = deque(maxlen=_RECENT_RESULTS)
         self._events: list[tuple[int, Event]] = []
         self._slots: dict[int, int] = {}
         self._falls: dict[int, Json] = {}
+        """By person, the event that began each open incident. Its type is None if none was seen."""
+        self._notices: dict[tuple[str, int], Json] = {}
+        self._blind: Json | None = None
 
-    def build(self, result: Result, latency_s: float | None, model: str | None) -> Snapshot:
-        now = {"time_s": result.time_s, "index": next(self._indices)}
-        began = self._falls | {event.person: now for event in result.events if event.type == "fall"}
-        self._falls = {person: began.get(person, now) for person in result.fallen}
-        if result.events:
-            self._keep([*self._events, *((int(now["index"]), event) for event in result.events)])
+    def build(
+        self,
+        result: Result,
+        latency_s: float | None,
+        model: str | None,
+        mismatch: str | None = None,
+    ) -> Snapshot:
+        """`mismatch` is the floor's, while people who walk contradict the mount."""
+        self._index += 1
+        self._times_s.append(result.time_s)
+        # A fall that became a long lie ends with two events, which would read alike.
+        distinct = {(one.type, one.person, one.zone, one.activity): one for one in result.events}
+        events = [(self._index_of(event), event) for event in distinct.values()]
+        self._follow_alerts(result, events)
+        if events:
+            self._keep(sorted(self._events + events, key=lambda item: item[0]))
         present = [person.id for person in result.people]
         slots = {person: slot for person, slot in self._slots.items() if person in present}
         for person in present:
             if person not in slots:
                 slots[person] = next(n for n in itertools.count() if n not in slots.values())
         self._slots = slots
-        return Snapshot(result, tuple(self._events), slots, self._falls, latency_s, model)
+        extras = {
+            "falls": {str(person): fall for person, fall in self._falls.items()},
+            "notices": list(self._notices.values()),
+            "blind": self._blindness(result),
+            "mismatch": mismatch,
+            "latency_s": latency_s,
+            "model": model,
+        }
+        return Snapshot(result, tuple(self._events), slots, extras)
+
+    def _index_of(self, event: Event) -> int:
+        """A fall is reported some seconds after it, and the clock may have stepped between."""
+        if event.type != "fall":
+            return self._index
+        misses_s = [abs(time_s - event.time_s) for time_s in reversed(self._times_s)]
+        return self._index - misses_s.index(min(misses_s))
+
+    def _follow_alerts(self, result: Result, events: list[tuple[int, Event]]) -> None:
+        for index, event in events:
+            if event.type == "fall" or (
+                event.type == "long_lie" and event.person not in self._falls
+            ):
+                self._falls[event.person] = _marker(event, index)
+            elif event.type in ("bed_exit", "inactive"):
+                self._notices[event.type, event.person] = _marker(event, index)
+        unseen = {"type": None, "time_s": result.time_s, "index": self._index}
+        self._falls = {
+            person: self._falls.get(person, unseen)
+            | {"person": person, "long_lie": person in result.long_lie}
+            for person in result.fallen
+        }
+        self._notices = {key: one for key, one in self._notices.items() if _stands(one, result)}
+
+    def _blindness(self, result: Result) -> Json | None:
+        """Why falls cannot be seen, since when, and whether people can. A fault does not end it."""
+        if result.blind is not None:
+            since_s = self._blind["since_s"] if self._blind else result.time_s
+            sees_people = result.blind != BLIND_REGION
+            self._blind = {"reason": result.blind, "since_s": since_s, "sees_people": sees_people}
+        elif result.state != "fault":
+            self._blind = None
+        return self._blind
 
     def _keep(self, events: list[tuple[int, Event]]) -> None:
-        """Other events never push out a fall or its end, and nothing pushes out an open fall."""
-        falls = [item for item in events if item[1].type in ("fall", "got_up")]
-        latest = events[-_RECENT_EVENTS:] + falls[-_RECENT_EVENTS:]
-        opened = {(fall["index"], person, "fall") for person, fall in self._falls.items()}
+        """Nothing pushes out the event that began an open incident."""
+        groups = [
+            events,
+            *([one for one in events if one[1].type in group] for group in _KEPT_APART),
+        ]
+        latest = [one for group in groups for one in group[-_RECENT_EVENTS:]]
+        opened = {(one["index"], person, one["type"]) for person, one in self._falls.items()}
         self._events = [
             (n, e) for n, e in events if (n, e) in latest or (n, e.person, e.type) in opened
         ]
+
+
+def _marker(event: Event, index: int) -> Json:
+    return {"type": event.type, "person": event.person, "time_s": event.time_s, "index": index}
+
+
+def _stands(notice: Json, result: Result) -> bool:
+    """Whether a banner stays, for an event that has no ending."""
+    if notice["type"] == "bed_exit":
+        return bool(0 <= result.time_s - notice["time_s"] < _BED_EXIT_SHOWN_S)
+    # A fault gives people new ids, after which only the room's state says whether anyone moves.
+    states = (one.state for one in result.people if one.id == notice["person"])
+    return next(states, result.state) in ("still", "fault")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from milliflow.outputs.view.messages import Setup
 from milliflow.outputs.view.runs import FileRun, LiveRun
 from milliflow.outputs.view.server import PageServer, Site
 from milliflow.schema import validate
+from milliflow.sensors.ti.placement import with_placement
 
 logger = logging.getLogger(__name__)
 
@@ -84,8 +85,8 @@ def _service_site(setup: Setup, settings: Path | None) -> Site:
 
     # The file may be newer than the running service, and it is what a restart will use.
     target = edit_target(settings)
-    editor = Editor(run, target, Layout.of(settings_in(target.text)))
-    return Site(run, editor, service=True)
+    layout = Layout.of(with_placement(settings_in(target.text), setup.ti_commands))
+    return Site(run, Editor(run, target, layout), service=True)
 
 
 def _explain(error: OSError | InputError) -> InputError:

@@ -6,7 +6,7 @@ light, and a recording still replays to the results that it gave.
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 
 from milliflow.config import Config
@@ -47,13 +47,8 @@ class Preview:
     def _compute(self) -> None:
         if self._cancelled.wait(_SETTLE_S):
             return
-        snapshots = SnapshotBuilder()
         try:
-            for result in self._results():
-                if result is None:
-                    self._show()
-                else:
-                    self._history.add(snapshots.build(result, None, "preview").as_json())
+            self._replay()
             self._history.finish()
         except SpoolFullError as error:
             self._history.finish(str(error))
@@ -63,22 +58,26 @@ class Preview:
             return
         self._show()
 
-    def _results(self) -> Iterator[Result | None]:
-        """None means that all of the input so far has been processed."""
-        pipeline = None
+    def _replay(self) -> None:
+        pipeline, snapshots = None, SnapshotBuilder()
+
+        def add(results: Iterable[Result | None]) -> None:
+            mismatch = pipeline.room.floor.mismatch if pipeline else None
+            for result in filter(None, results):
+                self._history.add(snapshots.build(result, None, "preview", mismatch).as_json())
+
         with ExitStack() as stack:
             for given in self._run.inputs():
                 if self._cancelled.is_set():
                     return
                 if given is None:
-                    yield None
+                    self._show()
                     continue
                 if pipeline is None and given.bundle is not None:
                     config = self._history.config
                     pipeline = stack.enter_context(Pipeline.load(given.bundle, config))
-                yield from filter(None, _process(pipeline, given.item))
-            if pipeline is not None and (last := pipeline.flush()):
-                yield last
+                add(_process(pipeline, given.item))
+            add([pipeline.flush()] if pipeline else [])
 
     def _show(self) -> None:
         with self._lock:

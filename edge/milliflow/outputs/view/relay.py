@@ -37,7 +37,8 @@ class Relay(ABC):
     def write_result(self, result: Result) -> None:
         pipeline = self._session.pipeline
         model = f"{pipeline.bundle.manifest.name} on {pipeline.engine.name}" if pipeline else None
-        self._send(self._snapshots.build(result, self._session.stopwatch.total_s, model))
+        latency_s, mismatch = self._session.stopwatch.total_s, self._session.room.floor.mismatch
+        self._send(self._snapshots.build(result, latency_s, model, mismatch))
         if result.state == "fault":
             self.write_frame(Fault(result.time_s, result.cause or ""))
 

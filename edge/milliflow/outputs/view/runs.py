@@ -83,9 +83,11 @@ class LiveRun(Run):
         latest, quiet_s = self.original.latest, time.monotonic() - self.original.received_s
         sensing = latest is not None and latest["result"]["state"] != "fault"
         silent = sensing and quiet_s > self.setup.silence_s + _SILENCE_GRACE_S
-        # A preview starts afresh, and must not hide a fall that the run itself has seen.
+        # A preview starts afresh, and must not hide what the run itself has found.
         falls = latest["falls"] if latest and self.shown is not self.original else {}
         about = {"live": True, "source": self.setup.source, "silent": silent, "run_falls": falls}
+        if self.shown.config.mount == self.setup.config.mount:
+            about["mismatch"] = self.original.mismatch
         return super().status() | about
 
     def new_history(self, config: Config) -> History:

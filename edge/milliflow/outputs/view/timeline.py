@@ -28,6 +28,7 @@ class Timeline:
         self._spans: list[Json] = []
         self._events: list[Json] = []
         self._breaks: list[Json] = []
+        self._blind: list[Json] = []
         self._clock: list[tuple[float, float]] = []
         """A position and its time, wherever the two stop keeping in step."""
         self._open_spans: dict[int, Json] = {}
@@ -38,17 +39,20 @@ class Timeline:
         result = snapshot["result"]
         position_s = self._place(result)
         slots = self._slots | snapshot["slots"]  # Someone who has just left has no slot any more.
-        self._events += (
-            {
-                "position_s": position_s,
-                "time_s": event["time_s"],
-                "type": event["type"],
-                "slot": slots.get(str(event["person"]), 0),
-                "text": describe_event(event),
-            }
-            for event in result["events"]
-        )
         self._extend_spans(snapshot, position_s)
+        # By their words, since a fall that became a long lie ends with two events.
+        for text, event in {describe_event(one): one for one in result["events"]}.items():
+            person, at_s = event["person"], position_s
+            if event["type"] == "fall" and (fall := snapshot["falls"].get(str(person))):
+                at_s = self.positions_s[fall["index"]]
+                self._backdate_fall(person, at_s)
+            mark = {"position_s": at_s, "slot": slots.get(str(person), 0), "text": text}
+            self._events.append(mark | {key: event[key] for key in ("time_s", "type")})
+        if reason := result.get("blind"):
+            if self._previous is None or self._previous.get("blind") != reason:
+                self._blind.append({"start_s": position_s, "reason": reason, "seconds": 0.0})
+            self._blind[-1]["end_s"] = position_s + (result["dt_s"] or 0)
+            self._blind[-1]["seconds"] += result["dt_s"] or 0
         self._slots, self._previous = snapshot["slots"], result
 
     def index_at_position(self, position_s: float) -> int:
@@ -72,7 +76,8 @@ class Timeline:
 
     def as_json(self) -> Json:
         lists = {"spans": self._spans, "events": self._events, "breaks": self._breaks}
-        return {name: list(items) for name, items in lists.items()} | {"clock": list(self._clock)}
+        copies = {name: list(items) for name, items in lists.items()}
+        return copies | {"blind": list(self._blind), "clock": list(self._clock)}
 
     def _place(self, result: Json) -> float:
         """Give the result a position, and note any gap or fault before it."""
@@ -101,7 +106,7 @@ class Timeline:
         result, still_open = snapshot["result"], {}
         for person in result["people"]:
             key = str(person["id"])
-            kind, label = _doing(person, fallen=key in snapshot["falls"])
+            kind, label = _doing(person, snapshot["falls"].get(key))
             span = self._open_spans.get(person["id"])
             if span is not None:
                 span["end_s"] = position_s
@@ -113,11 +118,20 @@ class Timeline:
             still_open[person["id"]] = span
         self._open_spans = still_open
 
+    def _backdate_fall(self, person: int, start_s: float) -> None:
+        """Their fall's span takes the place of whatever they seemed to do until it was reported."""
+        if fall := self._open_spans.get(person):
+            for span in self._spans:
+                if span["person"] == person and span is not fall:
+                    span["end_s"] = min(span["end_s"], start_s)
+            fall["start_s"] = start_s
+            self._spans = [span for span in self._spans if span["start_s"] < span["end_s"]]
 
-def _doing(person: Json, *, fallen: bool) -> tuple[str, str]:
+
+def _doing(person: Json, incident: Json | None) -> tuple[str, str]:
     """The kind of span, and its label."""
-    if fallen:
-        return "fall", "fallen"
+    if incident:
+        return "fall", "long lie" if incident["long_lie"] else "fallen"
     if person["activity"] not in (None, UNKNOWN_ACTIVITY):
         return "activity", person["activity"].replace("_", " ")
     posture = person.get("posture")

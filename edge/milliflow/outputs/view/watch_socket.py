@@ -22,7 +22,8 @@ class WatchSocket(Relay):
     def __init__(self, session: SessionStatus, source: str, path: Path) -> None:
         super().__init__(session, with_input=True)
         config = session.feed.config
-        setup = Setup(source=source, config=config, silence_s=config.sensor.silence_s)
+        silence_s, commands = config.sensor.silence_s, tuple(session.feed.source.ti_commands)
+        setup = Setup(source=source, config=config, silence_s=silence_s, ti_commands=commands)
         self._greeting, self._path = setup.encode(), path
         self._latest: Snapshot | None = None
         self._senders: dict[socket.socket, Sender] = {}

@@ -9,8 +9,10 @@ from milliflow.frames import Frame
 from milliflow.outputs.view.editor import Editor, edit_target
 from milliflow.outputs.view.layout import Layout
 from milliflow.outputs.view.messages import PipelineInput, Setup, SnapshotBuilder
+from milliflow.outputs.view.page import _service_site
 from milliflow.outputs.view.server import MAX_BODY_BYTES
 from milliflow.results import Event, Result
+from milliflow.sensors.ti.placement import with_placement
 from tests.edge.outputs.rooms import BOX, person, result
 from tests.edge.outputs.view.runs import ask, fetch, file_run, live_run
 
@@ -125,6 +127,85 @@ def test_the_list_of_events_is_bounded_and_never_loses_an_open_fall():
         event = Event(n, ("fall", "got_up", "entered")[n % 3], n, 2)
         snapshot = builder.build(replace(result(events=(event,)), fallen=(1,)), None, None)
     assert [index for index, _ in snapshot.recent_events] == [0, 88, *range(90, 100)]
+
+
+def down(frame, *events, **keys):
+    return replace(result(person(), frame=frame, events=events, points=1), fallen=(1,), **keys)
+
+
+def test_a_fall_is_shown_from_its_own_time_and_a_long_lie_ends_with_it(tmp_path):
+    results = [result(person(), frame=n, points=1) for n in range(70)]
+    results += [down(70, Event(1, "fall", 1.0, 1)), down(71)]
+    results += [down(72, Event(2, "long_lie", 7.2, 1), long_lie=(1,))]
+    ends = tuple(Event(3 + n, "got_up", 7.3, 1, ends=1 + n) for n in range(2))
+    history = file_run(tmp_path, [*results, result(person(), frame=73, events=ends)]).shown
+    fall = {"type": "fall", "person": 1, "time_s": 1.0, "index": 10, "long_lie": True}
+    assert history.moment({"index": 72})["falls"] == {"1": fall}
+    listed = [(one["type"], one["index"]) for one in history.moment({"index": 73})["recent_events"]]
+    assert listed == [("fall", 10), ("long_lie", 72), ("got_up", 73)]
+    timeline = history.overview()["timeline"]
+    assert [round(one["position_s"], 3) for one in timeline["events"]] == [1.0, 7.2, 7.3]
+    spans = [(s["label"], round(s["start_s"], 3), round(s["end_s"], 3)) for s in timeline["spans"]]
+    assert spans == [
+        ("squat", 0, 1),
+        ("fallen", 1, 7.2),
+        ("long lie", 7.2, 7.3),
+        ("squat", 7.3, 7.4),
+    ]
+
+
+@pytest.mark.parametrize("kind", [None, "long_lie"])
+def test_an_incident_with_no_fall_in_the_results_is_not_called_one(kind):
+    events = [Event(9, kind, 0.5, 1)] if kind else []
+    snapshot = SnapshotBuilder().build(down(5, *events), None, None).as_json()
+    assert snapshot["falls"]["1"]["type"] == kind
+
+
+def test_banners_of_events_with_no_ending_last_while_they_are_news():
+    builder = SnapshotBuilder()
+
+    def banners(made):
+        return [one["type"] for one in builder.build(made, None, None).as_json()["notices"]]
+
+    events = Event(1, "bed_exit", 0.0, 1), Event(2, "inactive", 0.0, 2)
+    people = person(1), person(2, state="still")
+    assert banners(result(*people, events=events)) == ["bed_exit", "inactive"]
+    assert banners(result(*people, frame=601)) == ["inactive"]
+    assert banners(Result.fault(61, "off")) == ["inactive"]
+    assert banners(result(person(3, state="still"), frame=620)) == ["inactive"]
+    assert banners(result(person(3), frame=621)) == []
+    for n in range(20):
+        last = builder.build(result(events=(Event(n, "entered", 0, n),)), None, None)
+    assert [event for _, event in last.recent_events[:2]] == list(events)
+
+
+def test_a_preview_hides_a_wrong_mount_only_if_it_has_another():
+    run = live_run([])
+    run.receive({"snapshot": SnapshotBuilder().build(result(), None, None, "wrong").as_json()})
+    for config, mismatch in (
+        (Config(room={"hold_s": 9}), "wrong"),
+        (Config(mount={"tilt_rad": 1}), None),
+    ):
+        run.show(run.new_history(config))
+        assert run.status()["mismatch"] == mismatch
+
+
+@pytest.mark.parametrize(("by_hand", "height_m"), [("", 2), ("mount.position_m = [0, 0, 1]", 1)])
+def test_a_cfgs_height_is_saved_as_provisional_and_one_from_the_file_is_not(
+    tmp_path, by_hand, height_m
+):
+    (path := tmp_path / "room.toml").write_text("")
+    commands = ("sensorPosition 2 0 15",)
+    config = with_placement(Config(), commands)
+    setup = Setup(source="radar", config=config, silence_s=1, ti_commands=commands)
+    editor = _service_site(setup, path).editor
+    status = editor.status()
+    assert status["layout"]["mount"]["provisional"] and not status["edit"]["needs_restart"]
+    path.write_text(by_hand)
+    status["layout"]["mount"]["position_m"][0] = 0.5
+    editor.save(status["layout"], {})
+    mount = with_placement(load_config(path), commands).mount
+    assert (mount.position_m, mount.provisional) == ((0.5, 0, height_m), not by_hand)
 
 
 def test_a_taken_port_gives_way_to_a_later_one_on_loopback(serve):

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from milliflow.config import Config, load_config
-from milliflow.config.room import Room, Zone
+from milliflow.config import load_config
 from milliflow.outputs.view.editor import Editor, edit_target
 from milliflow.outputs.view.layout import Layout
-from milliflow.outputs.view.messages import Setup
 from tests.edge.outputs.browser import PHONE, drawn, press, shown
 from tests.edge.outputs.rooms import AWKWARD, person, result, until
 from tests.edge.outputs.view.runs import live_run
@@ -270,29 +268,28 @@ def test_comments_stay_with_their_zone_and_undo_restores_the_file(edit, path):
     assert path.read_text() == ROOM
 
 
-def test_a_zone_keeps_the_keys_that_the_page_does_not_edit(edit, path, monkeypatch):
-    class Bed(Zone):
-        kind: str = "floor"
-
-    class Bedroom(Room):
-        zones: dict[str, Bed] = {}  # noqa: RUF012
-
-    class WithKinds(Config):
-        room: Bedroom = Bedroom()
-
-    for name in ("milliflow.config.Config", "milliflow.outputs.view.settings_file.Config"):
-        monkeypatch.setattr(name, WithKinds)
-    monkeypatch.setattr("milliflow.outputs.view.layout.Room", Bedroom)
-    monkeypatch.setattr("tests.edge.outputs.view.runs.Setup", Setup.model_construct)
-    path.write_text(ROOM.replace("one\n", 'one\nkind = "bed"\n') + 'kind = "floor"\n')
+def test_a_zones_kind_is_set_and_only_a_typed_height_stops_being_provisional(edit, path):
+    mount = "[mount]\nposition_m = [0, 0, 2]\nprovisional = true\n"
+    path.write_text(ROOM.replace("one\n", 'one\nkind = "bed"\n') + mount)
     page = edit()
     select(page, "Sofa")
     drag(page, (-2, 3.5), (-1.5, 3.5))
     enter(page, "Name", "Cot")
     select(page, "Desk")
-    enter(page, "Place x (m) to", "3.5")
-    cot = save(page, path).room.zones["Cot"]
-    assert (cot.kind, len(cot.corners_m)) == ("bed", 5) and 'kind = "floor"' in path.read_text()
+    press(page, "Bed or sofa")
+    enter(page, "Mount Position (m) x", "0.5")
+    enter(page, "Mount Height", "1 yard")
+    assert page.locator("#provisional").is_visible()
+    press(page, "Undo")
+    saved = save(page, path)
+    assert [zone.kind for zone in saved.room.zones.values()] == ["bed", "bed"]
+    assert saved.mount.provisional and len(saved.room.zones["Cot"].corners_m) == 5
+
+    press(page, "Area")
+    enter(page, "Mount Height", "2")
+    saved = save(page, path)
+    assert page.locator("#places .value").all_inner_texts() == ["bed", "zone"]
+    assert (saved.room.zones["Desk"].kind, saved.mount.provisional) == ("area", False)
 
 
 def test_a_height_is_read_in_the_unit_that_is_typed(edit, path):

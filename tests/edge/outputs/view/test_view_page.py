@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 
 from milliflow.config import Config
+from milliflow.outputs.sentences import BLIND_REGION
+from milliflow.outputs.view.messages import SnapshotBuilder
 from milliflow.results import Event, Result
 from tests.edge.outputs.browser import PHONE, drawn, press, seek, shown
 from tests.edge.outputs.rooms import AWKWARD, BOX, person, result, until
@@ -362,3 +364,30 @@ def test_posture_falls_and_crowding_are_plain(serve, visit):
     feed(run, lines[3:])
     shown(page, "events", "Person 2 got up")
     page.locator("#alerts:empty").wait_for(state="attached")
+
+
+def test_banners_say_what_needs_attention_and_a_blind_sensor_gives_no_all_clear(serve, visit):
+    events = (
+        Event(1, "long_lie", 1.0, 1),
+        Event(2, "bed_exit", 1.0, 3),
+        Event(3, "inactive", 1.0, 1),
+    )
+    people = person(1, state="still"), person(2, x=1), person(3, x=2)
+    alarming = replace(result(*people, frame=10, events=events), fallen=(1, 2), long_lie=(1,))
+    blind = [replace(result(frame=frame), blind=BLIND_REGION) for frame in (20, 1900)]
+    builder, run = SnapshotBuilder(), live_run([], SOFA)
+    page = visit(serve(run).url)
+    feed(run, [builder.build(alarming, None, None, "The mount is wrong").encode()])
+    shown(page, "alerts", "The mount is wrong")
+    shown(page, "people", "long lie")
+    assert page.locator("#alerts p").all_inner_texts()[:4] == [
+        "Person 1 had been down for a long time at 1.0 s and has not been seen to get up. "
+        "This is a long lie.",
+        "Person 2 was already down at 1.0 s and has not been seen to get up.",
+        "Person 3 got out of bed at 1.0 s.",
+        "Person 1 had not moved for a long time at 1.0 s and has not been seen to move since.",
+    ]
+    feed(run, [builder.build(one, None, None).encode() for one in blind])
+    shown(page, "alerts", f"cannot be seen: {BLIND_REGION}. It has been so since 2.0 s, for 3 min")
+    words = page.locator("#headline").inner_text() + page.locator("#activity").inner_text()
+    assert "Blind" in words and not re.search("nobody|empty", words, re.IGNORECASE)

@@ -1,6 +1,6 @@
 // The editor's panel: the list of places, a field for every number, and saving.
 
-import { byId, element, fill, setText, swatch } from "./dom.js";
+import { byId, element, fill, onButtons, pressButtons, setText, swatch } from "./dom.js";
 import { partOf } from "./draft.js";
 import { COLOUR } from "./palette.js";
 import { PlanTool } from "./plan_tool.js";
@@ -33,6 +33,10 @@ export class Editor {
     }
     byId("hint").querySelector("button").onclick = () => this.tool.finish(true);
     byId("delete").onclick = () => draft.remove();
+    onButtons(byId("kind"), (kind) => {
+      draft.checkpoint();
+      draft.change((layout) => (partOf(layout, draft.selected).kind = kind === "bed" ? kind : undefined));
+    });
     byId("undo").onclick = () => draft.undo();
     byId("revert").onclick = () => draft.revert();
     byId("save").onclick = () => this.#save();
@@ -50,9 +54,12 @@ export class Editor {
     for (const [id, { stands }] of draft.mistakes) if (!stands()) draft.mistakes.delete(id);
     const problems = this.#problems;
     const isRefused = (id) => problems.some(({ field }) => field[0] === id);
-    const places = state.layout.places.map(({ id, kind, name }) => [id, kind, name, id === draft.selected, isRefused(id)]);
+    const places = state.layout.places.map((one) => [one.id, kindOf(one), one.name, one.id === draft.selected, isRefused(one.id)]);
     fill(byId("places"), places, (place) => this.#placeButton(place));
     byId("place").hidden = !draft.place;
+    byId("kind").hidden = draft.place?.kind !== "zones";
+    pressButtons(byId("kind"), (kind) => kind === (draft.place?.shape.kind ?? "area"));
+    byId("provisional").hidden = !state.layout.mount.provisional;
     for (const refresh of this.#refreshers) refresh();
     const choices = Object.entries(problems[0]?.choices ?? {});
     fill(byId("choices"), choices, ([keep, text]) => element("button", { onclick: () => this.#save(keep) }, text));
@@ -114,13 +121,12 @@ export class Editor {
       this.draft.selected = id;
       this.draft.redraw();
     };
-    const isZone = kind === "zones";
     const button = element(
       "button",
       { className: refused ? "line problem" : "line", onclick },
-      isZone ? swatch("area", COLOUR.zone) : swatch("hatched", COLOUR.exclusion),
+      kind === "exclusion" ? swatch("hatched", COLOUR.exclusion) : swatch("area", COLOUR.zone),
       element("span", { className: "name" }, name),
-      element("span", { className: "value" }, isZone ? "zone" : "exclusion"),
+      element("span", { className: "value" }, kind),
     );
     button.setAttribute("aria-pressed", selected);
     return element("li", {}, button);
@@ -198,16 +204,16 @@ export class Editor {
     const field = () => [group === "Place" ? draft.place?.id : group.toLowerCase(), key];
     const id = () => `${field()} ${title}`;
     if (group !== "Place") this.#titles[field()] = [this.#titles[field()], title].filter(Boolean).join(" or ");
-    let [typing, before] = [false, undefined];
+    let [typing, before] = [false, null];
     for (const input of inputs) {
       input.onfocus = () => input.select();
       input.oninput = () => {
         if (!typing) draft.checkpoint();
-        if (!typing) before = valueAt(state.layout, field());
+        if (!typing) before = state.layout;
         typing = true;
         const texts = inputs.map(({ value }) => value);
         // Text that makes no sense leaves the value from before it, and not that of its first few keys.
-        let [at, value] = [field(), before];
+        let [at, value] = [field(), valueAt(before, field())];
         try {
           value = write(texts, valueAt(state.layout, at));
           draft.mistakes.delete(id());
@@ -216,7 +222,11 @@ export class Editor {
           const stands = () => partOf(state.layout, at[0]) && `${read(valueAt(state.layout, at))}` === `${read(value)}`;
           draft.mistakes.set(id(), { refusal: message, field: at, title, texts, stands });
         }
-        draft.change((layout) => (partOf(layout, at[0], key === "name")[key] = value));
+        draft.change((layout) => {
+          partOf(layout, at[0], key === "name")[key] = value;
+          // A height that the user types is no sample's, even if it is the same number.
+          if (group === "Mount" && title === "Height") layout.mount.provisional = before.mount.provisional && draft.mistakes.has(id());
+        });
       };
       input.onblur = ({ relatedTarget }) => {
         typing &&= inputs.includes(relatedTarget);
@@ -249,5 +259,7 @@ export class Editor {
     event.preventDefault();
   }
 }
+
+const kindOf = ({ kind, shape }) => (kind === "exclusions" ? "exclusion" : shape.kind === "bed" ? "bed" : "zone");
 
 const valueAt = (layout, [id, key]) => partOf(layout, id, key === "name")?.[key];

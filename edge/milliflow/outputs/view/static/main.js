@@ -20,10 +20,10 @@ const state = {
   status: null,
   overview: null,
   moment: null,
-  // The layout on show, and its mount as a matrix. `provisional` is whether the results lag it.
+  // The layout on show, and its mount as a matrix. `lagging` is whether the results lag it.
   layout: null,
   pose: null,
-  provisional: false,
+  lagging: false,
   // Whether the results have body parts, or null until someone is seen. Without them, colour is by person.
   hasParts: null,
   byPerson: false,
@@ -89,7 +89,7 @@ function draw() {
   Object.assign(byId("editor"), { hidden: !editing, disabled: state.connected === false });
   Object.assign(byId("player"), { hidden: !isFile, disabled: stopped });
 
-  state.provisional = editable && (draft.isAhead || status.edit.progress !== null || moment?.history !== status.history);
+  state.lagging = editable && (draft.isAhead || status.edit.progress !== null || moment?.history !== status.history);
   const scene = status && buildScene(state);
   showPanel(state, scene, actions);
   editor.show(editing && state.connected);

@@ -9,6 +9,7 @@ export const COLOUR = {
   region: "#a9b4c6",
   occupancy: "#14b8b0",
   fall: "#ff4d55",
+  warning: "#f2c14e",
   present: "#37445c",
   activity: "#a3b8e2",
   event: "#ffffff",

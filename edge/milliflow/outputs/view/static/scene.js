@@ -21,7 +21,7 @@ export function buildScene(state) {
   const scene = { layout, floor, cells, points: [], people: [] };
   if (moment) {
     const place = remount(moment.room_from_sensor, state.pose);
-    const counts = (point) => !state.provisional || isWatched(layout, point);
+    const counts = (point) => !state.lagging || isWatched(layout, point);
     scene.points = buildPoints(state, place, counts);
     scene.people = moment.result.people
       .map((person) => buildPerson(state, person, place))
@@ -64,7 +64,7 @@ function buildPerson(state, person, place) {
     opacity: opacityOf(state, person.id, person.id in state.moment.falls),
     doing: doing(person, state.moment),
     fallen: person.id in state.moment.falls,
-    zones: state.provisional ? zonesAround() : person.zones,
+    zones: state.lagging ? zonesAround() : person.zones,
     facing: heading === null ? null : place([x + Math.cos(heading), y + Math.sin(heading), z]),
     head: person.joints && joint("head"),
     bones: person.joints && state.layers.skeletons ? state.skeleton.bones.map((bone) => bone.map(joint)) : [],

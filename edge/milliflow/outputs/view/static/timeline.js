@@ -6,7 +6,7 @@ import { byId, clearedContext } from "./dom.js";
 import { clamp } from "./geometry.js";
 import { COLOUR, opacityOf, slotColour } from "./palette.js";
 import { fillKey } from "./panel.js";
-import { duration, formatTime, isWallClock, timeLabel } from "./words.js";
+import { duration, formatTime, isIncident, isNotice, isWallClock, timeLabel } from "./words.js";
 
 const AXIS_PX = 20;
 const MARKS_PX = 9;
@@ -14,7 +14,7 @@ const INSET_PX = 6;
 const SNAP_PX = 6;
 const NARROWEST_S = 2;
 const TICK_STEPS_S = [0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 86400];
-const EMPTY = { spans: [], events: [], breaks: [], clock: [] };
+const EMPTY = { spans: [], events: [], breaks: [], blind: [], clock: [] };
 
 export class Timeline {
   #canvas = byId("timeline");
@@ -104,7 +104,7 @@ export class Timeline {
   }
 
   #paint(context, rows) {
-    const { spans, events, breaks } = this.#data;
+    const { spans, events, breaks, blind } = this.#data;
     const height = rows * this.rowPx;
     const extent = (item) => {
       const [left, right] = [item.start_s, item.end_s].map((s) => clamp(this.#x(s), -9, this.#canvas.clientWidth + 9));
@@ -114,7 +114,7 @@ export class Timeline {
     context.fillRect(0, 0, this.#canvas.clientWidth, height + 2);
     this.#paintAxis(context, height);
     // Falls go last, so that the briefest still shows in a long file.
-    for (const span of [...spans.filter((s) => s.kind !== "fall"), ...spans.filter((s) => s.kind === "fall")]) {
+    for (const span of [...spans].sort((a, b) => (a.kind === "fall") - (b.kind === "fall"))) {
       const [left, width] = extent(span);
       context.globalAlpha = opacityOf(this.state, span.person, span.kind === "fall");
       if (width > 0) this.#paintSpan(context, span, left, width);
@@ -129,21 +129,26 @@ export class Timeline {
       const text = [describeBreak(gap), gap.cause ? "Fault" : "Gap"].find((t) => context.measureText(t).width < width - 8);
       if (text) context.fillText(text, left + 4, height / 2 + 4);
     }
-    for (const event of [...events.filter((e) => e.type !== "fall"), ...events.filter((e) => e.type === "fall")]) {
-      const [x, y, size] = [this.#x(event.position_s), event.slot * this.rowPx + 5, event.type === "fall" ? 5 : 3];
-      context.fillStyle = event.type === "fall" ? COLOUR.fall : COLOUR.event;
+    context.fillStyle = COLOUR.warning;
+    for (const [left, width] of blind.map(extent)) context.fillRect(left, height, Math.max(width, 1), 3);
+    for (const event of [...events].sort((a, b) => urgency(a) - urgency(b))) {
+      const [x, y, size] = [this.#x(event.position_s), event.slot * this.rowPx + 5, urgency(event) ? 5 : 3];
+      context.fillStyle = [COLOUR.event, COLOUR.warning, COLOUR.fall][urgency(event)];
       context.beginPath();
       for (const [dx, dy] of [[-1, 0], [0, -1], [1, 0], [0, 1]]) context.lineTo(x + size * dx, y + size * dy);
       context.fill();
     }
     const slots = [...new Set(spans.filter(({ kind }) => kind === "activity").map(({ slot }) => slot))].sort();
     const activity = this.state.byPerson ? [slots.map(slotColour), "activity, by person"] : [COLOUR.activity, "activity"];
+    const blindS = blind.reduce((sum, { seconds }) => sum + seconds, 0);
     fillKey(byId("timeline-key"), [
       ["bar", COLOUR.present, "present"],
-      ...(slots.length ? [["bar", ...activity]] : []),
+      slots.length && ["bar", ...activity],
       ["diamond", COLOUR.event, "event"],
-      ...(events.some(({ type }) => type === "fall") ? [["bar", COLOUR.fall, "fall"]] : []),
-      ...(breaks.length ? [["bar", COLOUR.gap, "no data"]] : []),
+      events.some(isNotice) && ["diamond", COLOUR.warning, "bed exit or inactivity"],
+      spans.some(({ kind }) => kind === "fall") && ["bar", COLOUR.fall, "fall or long lie"],
+      blind.length && ["bar", COLOUR.warning, `blind to falls for ${duration(blindS)}`],
+      breaks.length && ["bar", COLOUR.gap, "no data"],
     ]);
   }
 
@@ -189,9 +194,8 @@ export class Timeline {
   #eventsAt({ offsetX, offsetY }) {
     const distance = (event) => Math.abs(this.#x(event.position_s) - offsetX);
     const onMark = (event) => Math.abs(offsetY - event.slot * this.rowPx - 5) <= SNAP_PX && distance(event) <= SNAP_PX;
-    const near = this.#data.events.filter(onMark).sort((a, b) => distance(a) - distance(b));
-    const fall = near.find(({ type }) => type === "fall");
-    return near.filter((event) => event.position_s === (fall ?? near[0]).position_s);
+    const near = this.#data.events.filter(onMark).sort((a, b) => urgency(b) - urgency(a) || distance(a) - distance(b));
+    return near.filter((event) => event.position_s === near[0].position_s);
   }
 
   #showTooltip(pointer) {
@@ -202,7 +206,8 @@ export class Timeline {
     const events = this.#eventsAt(pointer).map((event) => `${event.text} at ${timeLabel(event.time_s)}`);
     const [anchorS, timeS] = this.#data.clock.findLast(([start]) => start <= positionS) ?? [];
     const when = timeS === undefined ? "" : timeLabel(timeS + Math.min(positionS, this.#lengthS) - anchorS);
-    const plain = [when, span && `Person ${span.person}`, span?.label].filter(Boolean).join(" · ");
+    const blind = this.#data.blind.find(holds);
+    const plain = [when, span && `Person ${span.person}`, span?.label, blind && `blind to falls: ${blind.reason}`].filter(Boolean).join(" · ");
     const tooltip = byId("tooltip");
     tooltip.textContent = events.join("\n") || (gap ? describeBreak(gap) : plain);
     tooltip.hidden = !tooltip.textContent;
@@ -235,6 +240,8 @@ export class Timeline {
     this.#zoom(Math.exp(-clamp(event.deltaY, -100, 100) / 300), this.#positionAt(event.offsetX));
   }
 }
+
+const urgency = (event) => 2 * isIncident(event) + isNotice(event);
 
 function describeBreak({ cause, missing_s: missingS }) {
   if (cause) return `Sensor fault: ${cause}`;

@@ -43,10 +43,14 @@ export function parseTime(text, nowS) {
   return timeS + DAY_S * Math.round((nowS - timeS) / DAY_S);
 }
 
-export function duration(seconds) {
-  if (seconds < 300) return `${Number(seconds.toFixed(1))} s`;
+export function duration(seconds, minutesFromS = 300) {
+  if (seconds < minutesFromS) return `${Number(seconds.toFixed(1))} s`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
+
+export const isIncident = ({ type }) => type === "fall" || type === "long_lie";
+
+export const isNotice = ({ type }) => type === "bed_exit" || type === "inactive";
 
 export const headcount = (count) => (count === 1 ? "1 person" : `${count} people`);
 
@@ -57,8 +61,17 @@ export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 /** The name, unless it is absent or "unknown". */
 export const known = (name) => (name && name !== "unknown" ? spaced(name) : null);
 
+/** A banner's sentence, for an open incident or for an event that has no ending. */
+export function describeAlert({ type, time_s: timeS, long_lie: longLie }, who) {
+  const at = timeLabel(timeS);
+  if (type === "bed_exit") return `${who} got out of bed at ${at}.`;
+  if (type === "inactive") return `${who} had not moved for a long time at ${at} and has not been seen to move since.`;
+  const began = { fall: "fell", long_lie: "had been down for a long time" }[type] ?? "was already down";
+  return `${who} ${began} at ${at} and has not been seen to get up.${longLie ? " This is a long lie." : ""}`;
+}
+
 /** The most telling word for what a person is doing. */
 export function doing(person, moment) {
-  if (person.id in moment.falls) return "fallen";
+  if (person.id in moment.falls) return moment.falls[person.id].long_lie ? "long lie" : "fallen";
   return known(person.activity) ?? known(person.posture) ?? (person.state === "still" ? "still" : "moving");
 }
