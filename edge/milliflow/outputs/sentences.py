@@ -14,7 +14,7 @@ _SEEN = {
     "activity_started": "{who} started “{activity}”",
     "activity_ended": "{who} finished “{activity}”{count}",
     "fall": "{who} fell",
-    "long_lie": "{who} was down for a long time",
+    "long_lie": "{who} had been down for a long time",
     "got_up": "{who} got up",
     "bed_exit": "{who} got out of bed",
     "inactive": "{who} had not moved for a long time",

@@ -14,7 +14,8 @@ from milliflow.outputs.report import clock
 from milliflow.outputs.report.spans import Kind, Span, SpanStore
 from milliflow.room.incidents import IN_BED_S, UP_S
 
-NIGHT_HOURS = (21, 7)
+_EVENING, _MORNING = 21, 7
+"""The local hours between which every night lasts."""
 _LONGEST_BREAK_S = 3600.0
 """Outside those hours, a stay that is further than this from the others is a daytime rest."""
 
@@ -66,8 +67,7 @@ class _Day:
         self._day = day = parts[0]
         hours_s = max(day.start_s, self._runs[0].start_s), min(day.end_s, self._runs[0].end_s)
         if clock.is_dated(day.start_s):
-            evening, morning = NIGHT_HOURS
-            hours_s = clock.at_hour(day.start_s, evening), clock.at_hour(day.end_s, morning)
+            hours_s = clock.at_hour(day.start_s, _EVENING), clock.at_hour(day.end_s, _MORNING)
         self._hours = clock.Window(day.run, *hours_s, None)
 
     def night(self, name: str, bed: str) -> Night | None:

@@ -10,7 +10,7 @@ from milliflow.config import Config
 from milliflow.outputs import html
 from milliflow.outputs.report import clock, floor, tables
 from milliflow.outputs.report.markup import Content, Markup, join, tag
-from milliflow.outputs.report.nights import NIGHT_HOURS, Night, bed_names, nights
+from milliflow.outputs.report.nights import Night, bed_names, nights
 from milliflow.outputs.report.spans import END_OF_RESULTS, Kind, Span, SpanStore, Total
 from milliflow.outputs.report.summary import (
     Summary,
@@ -26,7 +26,6 @@ from milliflow.room.zones import Zones
 _MAX_INCIDENTS = 50
 _MAX_ROWS = 10
 _MAX_BARS = 40
-_DASH = "\N{EN DASH}"
 _VISIT_ENDS = {
     None: "Left",
     END_OF_RESULTS: "Still there",
@@ -86,11 +85,9 @@ def _tiles(summary: Summary) -> Markup:
     exercises = sum(bool(total.repetitions) for total in summary.activities.values())
     occupied = clock.duration(summary.occupied_s)
     people = f"{summary.most_people}{'' if summary.crowded_s is None else '+'}"
-    visits = (
-        f"at most, in {counted(summary.visits, 'visit')}" if summary.visits else summary.nobody_text
-    )
-    if visits == "not known":
-        occupied = people = _DASH
+    visits = f"at most, in {counted(summary.visits, 'visit')}"
+    if not summary.visits and (visits := summary.nobody_text) == "not known":
+        occupied = people = "\N{EN DASH}"
     falls = summary.falls_text.capitalize(), "see the note below"
     if summary.incidents:
         falls = f"{summary.incidents:,}", "listed below"
@@ -124,10 +121,8 @@ def _incidents(incidents: Sequence[Span], summary: Summary, config: Config | Non
     def row(one: Span) -> Markup:
         *words, what = describe_incident(one)
         # Results that were made before a bed was drawn take its sleeper for a long lie.
-        inside = (
-            () if one.x_m is None or one.y_m is None else zones.containing(one.x_m, one.y_m, ())
-        )
-        what += ", in what is now a bed" * zones.has_bed(inside)
+        if one.x_m is not None and one.y_m is not None:
+            what += ", in what is now a bed" * zones.has_bed(zones.containing(one.x_m, one.y_m, ()))
         return tag("li", [tag("span", text) for text in (*words, what)])
 
     content = tag("ul", map(row, incidents)) if incidents else None
@@ -139,12 +134,10 @@ def _nights(store: SpanStore, summary: Summary, config: Config | None) -> Markup
     def row(night: Night) -> tuple[str, ...]:
         seen = "Nobody"
         if night.start_s is not None and night.end_s is not None:
-            start, end = (
-                clock.time_of_day(at, seconds=False) for at in (night.start_s, night.end_s)
-            )
-            seen = f"{start} to {end}" + ", not seen to get up" * bool(night.cause)
-        times_s = night.in_bed_s, night.longest_absence_s, round(night.unknown_s, 1) or None
-        in_bed, absence, unknown = (_DASH if s is None else clock.duration(s) for s in times_s)
+            ends = (clock.time_of_day(at, seconds=False) for at in (night.start_s, night.end_s))
+            seen = " to ".join(ends) + ", not seen to get up" * bool(night.cause)
+        times_s = night.in_bed_s, night.longest_absence_s or 0, night.unknown_s
+        in_bed, absence, unknown = (clock.duration(s) if s >= 0.1 else "none" for s in times_s)
         return night.night, night.zone, in_bed, str(night.exits), absence, unknown, seen
 
     beds = bed_names(config)
@@ -152,37 +145,23 @@ def _nights(store: SpanStore, summary: Summary, config: Config | None) -> Markup
     if not latest:
         hint = tag("p.note", "To see each night, give --config with the room's bed zones.")
         return _section("Nights", hint if "bed_exit" in summary.notices and not beds else None)
-    note = "Exits include getting up in the morning. An absence ends with a return to the bed."
-    if clock.is_dated(summary.last_s):
-        note += (
-            " A night has the date of its evening, and lasts at least from {}:00 to {}:00.".format(
-                *NIGHT_HOURS
-            )
-        )
-    if len(latest) == MAX_WINDOWS:
-        note += f" These are the last {MAX_WINDOWS} rows of {tables.NIGHTS}."
+    note = "A night has its evening's date. Exits include getting up in the morning."
+    note += f" These are the last {MAX_WINDOWS} rows." * (len(latest) == MAX_WINDOWS)
     header = ("Night", "Bed", "In bed", "Exits", "Longest absence", "Not known", "Seen in bed")
-    return _section(
-        "Nights", _table(header, [row(night) for night in latest]), note, "section.nights"
-    )
+    return _section("Nights", _table(header, list(map(row, latest))), note, "section.nights")
 
 
 def _notices(store: SpanStore) -> Markup | None:
-    notices = store.latest("notice", _MAX_INCIDENTS)
     rows = [
         (clock.moment(one.start_s), describe_event({"type": one.label, "person": one.person}))
-        for one in notices
+        for one in store.latest("notice", _MAX_INCIDENTS)
     ]
-    table = _table(("When", "What"), rows) if rows else None
-    return _section(
-        "Bed exits and inactivity", table, _latest_note(len(rows), store.count("notice"))
-    )
+    note = _latest_note(len(rows), store.count("notice"))
+    return _section("Bed exits and inactivity", _table(("When", "What"), rows), note)
 
 
-def _latest_note(shown: int, total: int) -> str | None:
-    return (
-        f"The last {shown} of {total:,}. {tables.EVENTS} has them all." if total > shown else None
-    )
+def _latest_note(shown: int, total: int) -> str:
+    return f"The last {shown} of {total:,}. {tables.EVENTS} has them all." * (total > shown)
 
 
 def _activities(summary: Summary) -> Markup | None:
@@ -208,7 +187,7 @@ def _zones(store: SpanStore, summary: Summary, config: Config | None) -> Markup 
     ]
     for name in config.room.zones if config else ():
         if name not in summary.zones:
-            rows.append((name, Total(name, 0.0, 0, 0.0, None), "never entered"))
+            rows.append((name, Total(name, 0.0, 0, None), "never entered"))
     return _section("Time in each zone", _bar_chart(summary, "occupied", rows))
 
 
@@ -242,8 +221,6 @@ def _bar_chart(
 
 def _visits(store: SpanStore, summary: Summary) -> Markup | None:
     visits = store.longest("visit", _MAX_ROWS)
-    if not visits:
-        return None
     rows = [
         (
             f"Person {visit.person}",
@@ -283,12 +260,14 @@ def _sensor(store: SpanStore, summary: Summary, notes: Sequence[str]) -> Markup 
         )
         for outage in outages
     ]
-    table = _table(("What", "From", "Lasted", "Cause"), rows) if rows else None
+    table = _table(("What", "From", "Lasted", "Cause"), rows)
     return _section("Sensor", [table, [tag("p.remark", remark) for remark in remarks]], lead)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup:
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup | None:
     """Leaves out empty columns. Each cell names its column, for screens too narrow for a header."""
+    if not rows:
+        return None
     filled = [any(column) for column in zip(*rows, strict=True)]
 
     def kept(cells: Iterable[Markup]) -> Markup:

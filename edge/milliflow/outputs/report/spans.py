@@ -75,7 +75,6 @@ class Total(NamedTuple):
     label: str
     duration_s: float
     spans: int
-    longest_s: float
     repetitions: int | None
 
 
@@ -125,8 +124,8 @@ class SpanStore:
         """By label, from the most time to the least. With `visit`, of that visit alone."""
         where = "kind = :kind" if visit is None else "kind = :kind AND visit = :visit"
         rows = self._database.execute(
-            f"SELECT coalesce(label, ''), total({_DURATION}), count(*), max({_DURATION}), "
-            f"sum(repetitions) FROM spans WHERE {where} GROUP BY 1 ORDER BY 2 DESC, 1",
+            f"SELECT coalesce(label, ''), total({_DURATION}), count(*), sum(repetitions) "
+            f"FROM spans WHERE {where} GROUP BY 1 ORDER BY 2 DESC, 1",
             {"kind": kind, "visit": visit},
         )
         return {row[0]: Total(*row) for row in rows}

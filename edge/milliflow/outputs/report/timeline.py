@@ -112,7 +112,7 @@ class Timeline:
         row = tag(
             "summary.row",
             tag("span.name", window.title or f"Part {number + 1}"),
-            self._track(window, self._spans("room", window), self._falls(window)),
+            self._track(window, self._spans("room", window), self._spans("incident", window)),
             tag("span.sum", clock.duration(occupied_s)),
         )
         return tag("details.day", row, self._lanes(window, number), open="" if unfold else None)
@@ -140,7 +140,9 @@ class Timeline:
         )
 
     def _room_lanes(self, window: Window) -> Iterator[Markup | None]:
-        yield self._lane("Room", window, self._spans("room", window), self._falls(window), top=True)
+        yield self._lane(
+            "Room", window, self._spans("room", window), self._spans("incident", window)
+        )
         if self._summary.most_people > 1:
             yield self._lane("People", window, self._spans("count", window))
         yield self._lane("Blind to falls", window, self._spans("blind", window))
@@ -170,29 +172,31 @@ class Timeline:
             return (span for span in self._spans(kind, window) if owner(span) == wanted)
 
         return [
-            self._lane(name, window, spans("motion"), _marks(window, spans("incident")), top=True),
+            self._lane(name, window, spans("motion"), spans("incident")),
             self._lane("Activity", window, spans("activity")),
             self._lane("Posture", window, spans("posture")),
         ]
 
     def _lane(
-        self,
-        name: str,
-        window: Window,
-        spans: Iterator[Span],
-        marks: Content = None,
-        *,
-        top: bool = False,
+        self, name: str, window: Window, spans: Iterator[Span], marks: Iterator[Span] | None = None
     ) -> Markup | None:
-        """None for a lane with nothing in it."""
+        """None for a lane with nothing in it. A group's top lane has its incidents as `marks`."""
         if (first := next(spans, None)) is None:
             return None
-        track = self._track(window, itertools.chain([first], spans), marks)
-        return tag("div.lane.top" if top else "div.lane", tag("span.name", name, title=name), track)
+        track = self._track(window, itertools.chain([first], spans), marks or ())
+        return tag(
+            "div.lane.top" if marks else "div.lane", tag("span.name", name, title=name), track
+        )
 
-    def _track(self, window: Window, spans: Iterable[Span], marks: Content) -> Markup:
+    def _track(self, window: Window, spans: Iterable[Span], incidents: Iterable[Span]) -> Markup:
         drawn = [self._bar(bar, window) for bar in bars(spans, window, self._columns)]
-        return tag("span.track", drawn, marks)
+        for one in itertools.islice(incidents, _MAX_FALL_MARKS):
+            if one.start_s >= window.start_s - 2 * CONFIRMING_S:  # The results may begin after it.
+                style = f"left:{window.percent(one.start_s):.3f}%"
+                drawn.append(
+                    tag("em.fall", "!", style=style, title=". ".join(describe_incident(one)))
+                )
+        return tag("span.track", drawn)
 
     def _bar(self, bar: Span, window: Window) -> Markup:
         text, tip = _caption(bar), _caption(bar) or _tip(bar)
@@ -211,9 +215,6 @@ class Timeline:
             style=style,
             title=f"{tip}, {when}",
         )
-
-    def _falls(self, window: Window) -> Content:
-        return _marks(window, self._spans("incident", window))
 
     def _spans(self, kind: Kind, window: Window) -> Iterator[Span]:
         return self._store.during(kind, window.run, window.start_s, window.end_s)
@@ -248,20 +249,6 @@ class Timeline:
                 if entries
             ],
         )
-
-
-def _marks(window: Window, incidents: Iterable[Span]) -> Content:
-    """A fall may be from just before the results begin."""
-    return [
-        tag(
-            "em.fall",
-            "!",
-            style=f"left:{window.percent(one.start_s):.3f}%",
-            title=". ".join(describe_incident(one)),
-        )
-        for one in itertools.islice(incidents, _MAX_FALL_MARKS)
-        if one.start_s >= window.start_s - 2 * CONFIRMING_S
-    ]
 
 
 def _axis(window: Window, zoom: int) -> Markup:

@@ -56,7 +56,7 @@ def test_a_night_leaves_out_naps_and_brief_stays_wherever_the_bed_was_given(repo
     night = ("bed", 315, "up", 5, "out", 15, "bed", 275, "up", 10, "bed", 55, "out", 200)
     written = report(script(at(4, 12), *day, *night), *BED)
     assert minutes(written.folder) == [("2027-01-04", 675, 4, 20, 0)]
-    assert "2027-01-04 Bed 11 h 15 min 4 20 min \N{EN DASH} 20:00 to 08:00" in written.text
+    assert "2027-01-04 Bed 11 h 15 min 4 20 min none 20:00 to 08:00" in written.text
     rows = written.rows("nights")
     assert rows == [f"2027-01-04,Bed,40500.0,4,1200.0,0.0,{at(4, 20)},{at(5, 8)},"]
     assert report(script(at(4, 12), *day, *night, zones=["Bed"]), *BED).rows("nights") == rows

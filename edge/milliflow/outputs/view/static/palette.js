@@ -26,11 +26,5 @@ export const partColour = (index) => PARTS[index];
 
 export const slotColour = (slot) => PEOPLE[slot] ?? `hsl(${(slot * 137.5) % 360} 60% 60%)`;
 
-/** The colour of a person's ring, skeleton and label. */
-export function personColour(state, id) {
-  if (id in state.moment.falls) return COLOUR.fall;
-  return state.byPerson ? slotColour(state.moment.slots[id]) : COLOUR.person;
-}
-
 /** While someone is picked out, the others fade, unless they have fallen. */
 export const opacityOf = ({ picked }, id, fallen) => (picked === null || picked === id || fallen ? 1 : 0.25);

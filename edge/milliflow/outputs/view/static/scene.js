@@ -4,7 +4,7 @@
 // They are then moved and filtered here, so that the edit shows at once.
 
 import { aheadOf, boxAround, contains, floorHeight, isWatched, outline, remount, transform } from "./geometry.js";
-import { COLOUR, opacityOf, partColour, personColour, slotColour } from "./palette.js";
+import { COLOUR, opacityOf, partColour, slotColour } from "./palette.js";
 import { doing } from "./words.js";
 
 /** An arrow is as long as its point would move in this time. */
@@ -52,7 +52,7 @@ function buildPerson(state, person, place) {
   const position = place(person.position);
   const joint = (name) => place(person.joints[name]);
   const [x, y, z] = person.position;
-  const heading = person.heading_rad ?? null;
+  const [heading, fallen] = [person.heading_rad, person.id in state.moment.falls];
   const zonesAround = () =>
     state.layout.places
       .filter(({ kind, shape }) => kind === "zones" && contains(outline(shape), position))
@@ -60,10 +60,10 @@ function buildPerson(state, person, place) {
   return {
     ...person,
     position,
-    colour: personColour(state, person.id),
-    opacity: opacityOf(state, person.id, person.id in state.moment.falls),
+    colour: fallen ? COLOUR.fall : state.byPerson ? slotColour(state.moment.slots[person.id]) : COLOUR.person,
+    opacity: opacityOf(state, person.id, fallen),
     doing: doing(person, state.moment),
-    fallen: person.id in state.moment.falls,
+    fallen,
     zones: state.lagging ? zonesAround() : person.zones,
     facing: heading === null ? null : place([x + Math.cos(heading), y + Math.sin(heading), z]),
     head: person.joints && joint("head"),
