@@ -71,8 +71,9 @@ class StoredResults:
                 try:
                     if text.strip():
                         result = Snapshot.model_validate_json(text)
-                        update = {"blind": result.blind or _NO_POINTS}
-                        yield result.model_copy(update=update) if blind else result
+                        if blind and not result.blind:
+                            result = result.model_copy(update={"blind": _NO_POINTS})
+                        yield result
                 except ValidationError as error:
                     _refuse_newer(path, error)
                     if self.unreadable == before:
