@@ -21,8 +21,6 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 GOLDEN = "golden.npz"
 SHIPPED = Path(__file__).parent / "models"
-SMALL_SLOTS = {1: (32, 64), 4: (32,)}
-"""By batch size, the point slots of the small graphs, which are optional and `fp32`."""
 
 
 def _plain(name: str) -> str:
@@ -130,7 +128,8 @@ class Bundle:
 
     def small_graphs(self, batch: int) -> dict[int, Path]:
         """Those that the bundle has for a batch size, by their slots, fewest first."""
-        names = {slots: small_graph_name(batch, slots) for slots in SMALL_SLOTS.get(batch, ())}
+        sizes = (slots for its_batch, slots in self.role.small_slots if its_batch == batch)
+        names = {slots: small_graph_name(batch, slots) for slots in sizes}
         held = self.manifest.sha256
         return {slots: self.folder / name for slots, name in names.items() if name in held}
 

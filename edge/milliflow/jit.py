@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.dispatcher import OmittedArg
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Given = ParamSpec("_Given")
@@ -75,11 +76,14 @@ class BackgroundCompiler(event.Listener):
         finally:
             _thread.compiler = None
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs) and not next(reversed(self._jobs.values())).done()
+
     def pause(self, longest_s: float) -> None:
         """Wait while there is compiling to do. It crawls if this thread always wants the GIL."""
-        last = next(reversed(self._jobs.values()), None)
-        if last is not None and not last.done():
-            wait([last], longest_s)
+        if self.is_busy:
+            wait([next(reversed(self._jobs.values()))], longest_s)
 
     def finish(self) -> None:
         """Wait for every kernel that has been asked for, so that the next start has them."""
@@ -93,7 +97,12 @@ class BackgroundCompiler(event.Listener):
 
     def code_for(self, dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
         """The compiled kernel if it is ready or cached, and else the same in Python."""
-        types = tuple(map(dispatcher.typeof_pyval, arguments))
+        types = tuple(
+            numba.types.Omitted(one.value)
+            if type(one) is OmittedArg
+            else dispatcher.typeof_pyval(one)
+            for one in arguments
+        )
         if not self._jobs:  # After that, Numba's lock may be held for seconds.
             with suppress(_NotCachedError):
                 return dispatcher.compile(types)
@@ -114,16 +123,21 @@ def _resolve(
     dispatcher: Any, compile_now: Callable[..., Any], *arguments: Any, **named: Any
 ) -> Any:
     if _thread.interpreting:  # It is compiled along with its caller.
-        return dispatcher.py_func
+        return functools.partial(_call, dispatcher.py_func)
     if _thread.compiler is None:
         return compile_now(*arguments, **named)
     return _thread.compiler.code_for(dispatcher, arguments)
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Numba passes an `OmittedArg` in place of each default."""
+    return function(*(one.value if type(one) is OmittedArg else one for one in arguments))
 
 
 def _interpret(function: Callable[..., Any], *arguments: Any) -> Any:
     _thread.interpreting = True
     try:
         with np.errstate(all="ignore"):
-            return function(*arguments)
+            return _call(function, *arguments)
     finally:
         _thread.interpreting = False

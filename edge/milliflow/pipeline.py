@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,18 +24,29 @@ from milliflow.preprocess import ego_motion
 from milliflow.preprocess.front_end import FrontEnd, InputCounts
 from milliflow.preprocess.merging import Merged
 from milliflow.preprocess.points import DOPPLER, INTENSITY
-from milliflow.results import Result, State
+from milliflow.results import BLIND_REGION, Result, State
 from milliflow.room.room import Room
 from milliflow.room.state import RoomState
 from milliflow.tracking.detector import Detector, DetectorModel
 from milliflow.tracking.kalman_tracker import KalmanTracker
-from milliflow.tracking.tracker import Tracker
+from milliflow.tracking.tracker import Scan, Tracker
 from milliflow.tracking.whole_scene import WholeScene
 
 logger = logging.getLogger(__name__)
 
 _PART_NAMES = np.array(PARTS, dtype=object)
 STAGES = ("points", "people", "features", "network")
+_BLOCK = 32
+"""The most merged frames that go through each stage together. A newly learnt floor reaches the
+networks only between blocks, also when frames come one by one, so that the results are the same."""
+
+
+class _Prepared(NamedTuple):
+    """A merged frame, and what the front end knew of the source when it was complete."""
+
+    merged: Merged
+    has_elevation: bool
+    blind: str | None
 
 
 @dataclass
@@ -73,7 +85,7 @@ class Pipeline:
         )
         self._config = config.model_copy(update={"room": room})
         if tracker is None and not manifest.whole_scene:
-            tracker = KalmanTracker(Detector(detector.engine, config.mount), self._config)
+            tracker = KalmanTracker(Detector(detector, config.mount), self._config)
         self._tracker: Tracker = tracker or WholeScene()
         self._ego_motion = ego_motion.EgoMotion(config.mount.position_m)
         self._bodies, self.room = Bodies(manifest, config.mount), Room(self._config)
@@ -86,6 +98,7 @@ class Pipeline:
         self._steady_s: float | None = None
         """The time of the room's latest frame, if the stream may go on from it."""
         self._flushed = False
+        self._in_block = 0
 
     @classmethod
     def load(cls, model: str | Path, config: Config | None = None) -> "Pipeline":
@@ -100,7 +113,7 @@ class Pipeline:
                 )
                 engines.append(stack.enter_context(closing(engine)))
             detector = DetectorModel.load(config)
-            stack.callback(detector.engine.close)
+            stack.callback(detector.close)
             pipeline = cls(bundle, engines, detector, config)
             stack.pop_all()
         return pipeline
@@ -114,20 +127,35 @@ class Pipeline:
 
     def step(self, frame: Frame) -> Result | None:
         """Take the next frame. The result, once there is one, is that of the frame before."""
-        # Frame clock, mount, region and merging. A fast stream often completes no merged frame.
-        merged_frames = self._front_end.add(frame)
-        self.on_stage("points")
-        result = None
-        for merged in merged_frames:
-            # The detector and the tracker: who is in the room, and which points are theirs.
-            current = self._track(merged)
-            previous, self._previous = self._previous, current
+        return self.step_block([frame])[0]
 
-            # Flow, parts, joints and activity, from the previous frame to this one.
-            estimates, step_s = self._infer(previous, current)
-            if previous is not None:
-                result = self._result(previous, estimates, step_s)
-        return result
+    def step_block(self, frames: Sequence[Frame]) -> list[Result | None]:
+        """What `step` would give for each frame in turn, but faster.
+
+        Until `has_accepted_rate`, a stream can be refused, and the block's results are then lost.
+        """
+        # Frame clock, mount, region and merging. A fast stream often completes no merged frame.
+        add, results = self._front_end.add, list[Result | None]([None] * len(frames))
+        left = [(n, self._prepared(one)) for n, frame in enumerate(frames) for one in add(frame)]
+        self.on_stage("points")
+        while left:
+            size = _BLOCK - self._in_block
+            block, left = left[:size], left[size:]
+
+            # The detector and the tracker: who is in the room, and which points are theirs.
+            tracked = self._track([prepared for _, prepared in block])
+            earlier, self._previous = [self._previous, *tracked], tracked[-1]
+
+            # Flow, parts, joints and activity, from each frame to the next.
+            inferred = list(map(self._infer, earlier, tracked))
+            for (n, _), previous, estimates in zip(block, earlier, inferred, strict=False):
+                if previous is not None:
+                    results[n] = self._result(previous, *estimates)
+        return results
+
+    @property
+    def has_accepted_rate(self) -> bool:
+        return self._front_end.has_accepted_rate
 
     def flush(self) -> Result | None:
         """End the stream, and give the last frame's result, which has no flow.
@@ -137,9 +165,9 @@ class Pipeline:
         last, self._previous = self._previous, None
         # A stream too short for one whole merged frame still gives a result.
         if (partial := self._front_end.end_stream(keep_partial=last is None)) is not None:
-            last = self._track(partial)
+            [last] = self._track([self._prepared(partial)])
             self._infer(None, last)
-        self._flushed = True
+        self._flushed, self._in_block = True, 0
         return None if last is None else self._result(last, *self._infer(last, None), last=True)
 
     def fault(self, time_s: float, cause: str) -> Result:
@@ -153,6 +181,7 @@ class Pipeline:
     def restore(self, state: RoomState, outage_s: float = 0.0) -> None:
         """Before a stream's first frame, go on from an earlier `room.state` of the same mount."""
         self.room, self._flushed, self._steady_s = Room(self._config, state), False, None
+        self._in_block = 0
         self.room.interrupt(outage_s)
 
     def clear_falls(self, person: int | None = None) -> None:
@@ -160,8 +189,9 @@ class Pipeline:
         self.room.clear_incidents(person)
 
     def close(self) -> None:
-        for engine in (*self.engines, self.detector.engine):
+        for engine in self.engines:
             engine.close()
+        self.detector.close()
 
     def __enter__(self) -> "Pipeline":
         return self
@@ -169,26 +199,38 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _track(self, merged: Merged) -> TrackedFrame:
+    def _prepared(self, merged: Merged) -> _Prepared:
+        return _Prepared(merged, self._front_end.has_elevation, self._front_end.blind)
+
+    def _track(self, block: Sequence[_Prepared]) -> list[TrackedFrame]:
         if self._flushed:
             self.room.forget(incidents=True)
             self._flushed, self._steady_s = False, None
-        if self._pose is not self.room.floor.pose:
-            self._pose = self.room.floor.pose
-            self._tracker.level(self._pose)
-            self.inference.level(self._pose)
-            if (mismatch := self.room.floor.mismatch) and not self._warned_of_mount:
-                logger.warning("%s", mismatch)
-            self._warned_of_mount = mismatch is not None
-        cloud, has_elevation = merged.cloud, self._front_end.has_elevation
-        self._ego_motion.update(cloud, merged.elapsed_s)
-        if merged.first.restart or self._ego_motion.is_moving:
-            self._tracker.reset()
-        tracking = self._tracker.update(cloud, merged.elapsed_s, has_elevation=has_elevation)
+        if not self._in_block and self._pose is not self.room.floor.pose:
+            self._level()
+        self._in_block = (self._in_block + len(block)) % _BLOCK
+        ego, scans, moving = self._ego_motion, [], []
+        for merged, has_elevation, _ in block:
+            ego.update(merged.cloud, merged.elapsed_s)
+            restart = merged.first.restart or ego.is_moving
+            scans.append(Scan(merged.cloud, merged.elapsed_s, has_elevation, restart))
+            moving.append((ego.is_suspected, ego.is_moving))
+        trackings, frames = self._tracker.update(scans), []
         self.on_stage("people")
-        kept = select_points(merged, tracking.people, self.inference.slots)
-        moving = self._ego_motion.is_suspected, self._ego_motion.is_moving
-        return TrackedFrame(merged, *kept, has_elevation, tracking.crowded, *moving)
+        for (merged, has_elevation, blind), (people, crowded), motion in zip(
+            block, trackings, moving, strict=True
+        ):
+            kept = select_points(merged, people, self.inference.slots)
+            frames.append(TrackedFrame(merged, *kept, has_elevation, blind, crowded, *motion))
+        return frames
+
+    def _level(self) -> None:
+        self._pose = self.room.floor.pose
+        self._tracker.level(self._pose)
+        self.inference.level(self._pose)
+        if (mismatch := self.room.floor.mismatch) and not self._warned_of_mount:
+            logger.warning("%s", mismatch)
+        self._warned_of_mount = mismatch is not None
 
     def _infer(
         self, previous: TrackedFrame | None, current: TrackedFrame | None
@@ -240,7 +282,8 @@ class Pipeline:
             )
 
         count = len(frame.cloud)
-        flow = np.full((count, 3), np.nan, np.float32)
+        flow = np.empty((count, 3), np.float32)
+        flow.fill(np.nan)
         part, person = np.empty(count, object), np.empty(count, object)
         for body in bodies:
             if (id_ := room.id_from_track.get(body.tracked.id)) is not None:
@@ -281,12 +324,10 @@ class Pipeline:
         manifest, reason = self.bundle.manifest, None
         if not manifest.network.get("posture"):
             reason = f"the model {manifest.name!r} has no posture output"
-        elif self._front_end.lacks_elevation:
-            reason = "the source has no elevation"
         elif frame.merged.first.too_slow:
             reason = f"the source's frames are over {MAX_STEP_S} s apart"
-        elif self._front_end.drops_nearly_all and not self._has_found_anybody:
-            reason = "the region drops nearly every point"
+        elif not (frame.blind == BLIND_REGION and self._has_found_anybody):
+            reason = frame.blind
         if reason not in (None, self._blind):
             self._blind = reason
             logger.warning("Falls cannot be seen: %s", reason)

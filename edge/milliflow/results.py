@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from milliflow.arrays import Floats, Ints
-from milliflow.body.skeleton import PARTS
+from milliflow.arrays import Bools, Floats, Ints
 
 State = Literal["empty", "still", "active", "fault"]
 Position = tuple[float, float, float]
@@ -29,8 +29,9 @@ Posture = Literal["standing", "sitting", "crouching", "bending", "lying", "unkno
 POSTURES: tuple[Posture, ...] = get_args(Posture)
 """A network's posture output has all but the last, in this order."""
 UNKNOWN_ACTIVITY = "unknown"
+BLIND_REGION = "the region drops nearly every point"
+"""The one reason for a result's `blind` with which people cannot be seen either."""
 
-_NUMBER_FROM_PART = {None: -1} | {name: number for number, name in enumerate(PARTS)}
 _NOT_FINITE = "a result holds NaN or infinity, which JSON does not have"
 
 
@@ -132,16 +133,12 @@ class Result:
         points, labels = np.empty((0, 3), np.float32), np.empty(0, object)
         return cls(None, time_s, None, "fault", points, points, labels, labels, (), cause=cause)
 
-    def numbered_labels(self) -> tuple[NDArray[np.int32], NDArray[np.int8]]:
-        """`person`, and `part` as an index into `milliflow.body.skeleton.PARTS`. None is -1."""
-        person = np.array([-1 if id_ is None else id_ for id_ in self.person.tolist()], np.int32)
-        return person, np.array([_NUMBER_FROM_PART[part] for part in self.part.tolist()], np.int8)
-
-    def as_json(self, *, points: bool = True) -> dict[str, Any]:
+    def as_json(self, *, points: bool = True, lists: bool = True) -> dict[str, Any]:
         """The result as plain values, with lengths rounded to 0.1 mm.
 
         Without `points`, the four per-point keys are left out. A number that is NaN or infinite,
-        which JSON does not have, raises `ValueError`.
+        which JSON does not have, raises `ValueError`. Without `lists`, `points` and `flow` stay
+        arrays, with rows of NaN for null.
         """
         plain: dict[str, Any] = {
             "schema": self.schema,
@@ -151,11 +148,13 @@ class Result:
             "state": self.state,
         }
         if points:
-            absent = np.isnan(self.flow[:, 0])
-            rows = _rounded(np.concatenate([self.points, self.flow.compress(~absent, 0)]))
-            flow = iter(rows[len(self.points) :])
-            plain["points"] = rows[: len(self.points)]
-            plain["flow"] = [None if gone else next(flow) for gone in absent.tolist()]
+            absent, count = np.isnan(self.flow[:, 0]), len(self.points)
+            rows = _rounded(np.concatenate([self.points, self.flow], dtype=np.float64), absent)
+            plain["points"], plain["flow"] = rows[:count], rows[count:]
+            if lists:
+                flow = zip(absent.tolist(), rows[count:].tolist(), strict=True)
+                plain["points"] = rows[:count].tolist()
+                plain["flow"] = [None if gone else row for gone, row in flow]
             plain["part"], plain["person"] = self.part.tolist(), self.person.tolist()
         plain["people"] = [_person_json(person) for person in self.people]
         plain["events"] = [event.as_json() for event in self.events]
@@ -174,32 +173,24 @@ class Result:
         return plain
 
 
-def _rounded(values: Floats) -> Any:
-    rounded = np.rint(values.astype(np.float64) * 1e4) / 1e4 + 0.0  # + 0.0 clears -0.0
-    if np.count_nonzero(np.isfinite(rounded)) < rounded.size:
+def _rounded(rows: Floats, absent: Bools | None = None) -> Floats:
+    """`rows` is (n, 3) in double precision. Only as many as are `absent` may be NaN."""
+    missing = 0 if absent is None else 3 * np.count_nonzero(absent)
+    if np.count_nonzero(np.isfinite(rows)) < rows.size - missing:
         raise ValueError(_NOT_FINITE)
-    return rounded.tolist()
-
-
-def _place(position: Position) -> list[float]:
-    """`_rounded` of one row, for which NumPy is slow."""
-    x, y, z = position
-    if not math.isfinite(x + y + z):
-        raise ValueError(_NOT_FINITE)
-    return [round(x * 1e4) / 1e4, round(y * 1e4) / 1e4, round(z * 1e4) / 1e4]
+    return np.asarray(np.rint(rows * 1e4) / 1e4 + 0.0)  # + 0.0 clears -0.0
 
 
 def _person_json(person: Person) -> dict[str, Any]:
-    joints = None
-    if person.joints is not None:
-        joints = {name: _place(joint) for name, joint in person.joints.items()}
+    places = [person.position, *(person.joints or {}).values()]
+    position, *joints = _rounded(np.fromiter(chain(*places), float).reshape(-1, 3)).tolist()
     parts = person.part_speed_mps
     return {
         "id": person.id,
-        "position": _place(person.position),
+        "position": position,
         "activity": person.activity,
         "confidence": _brief(person.confidence),
-        "joints": joints,
+        "joints": person.joints and dict(zip(person.joints, joints, strict=True)),
         "state": person.state,
         "speed_mps": _brief(person.speed_mps),
         "part_speed_mps": parts and {name: _brief(speed) for name, speed in parts.items()},

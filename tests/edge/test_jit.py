@@ -15,8 +15,8 @@ def kernels():
     """They are new at each call, and have no source file to be cached beside."""
     names = {"kernel": kernel}
     source = (
-        "@kernel()\ndef half(value):\n    return value / 2\n"
-        "@kernel()\ndef first_half(values):\n    return half(values[0])\n"
+        "@kernel()\ndef half(value, by=2):\n    return value / by\n"
+        "@kernel()\ndef first_half(values, at=0):\n    return half(values[at])\n"
     )
     exec(source, names)
     return names["first_half"], names["half"]

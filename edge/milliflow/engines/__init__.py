@@ -1,13 +1,13 @@
 """Inference engines behind one protocol. A runtime is imported only when it is chosen."""
 
-from milliflow.bundle import Bundle
+from milliflow.bundle import Bundle, graph_name
 from milliflow.config import EngineName, Precision
 from milliflow.engines.deferred import DeferredEngine
 from milliflow.engines.engine import Engine
 from milliflow.engines.switching import SwitchingEngine
 from milliflow.jetson import detect_jetson
 
-__all__ = ["Engine", "open_engine"]
+__all__ = ["Engine", "open_block_engine", "open_engine"]
 
 
 def open_engine(
@@ -43,3 +43,11 @@ def open_engine(
         return SwitchingEngine(engines) if small else engines[0]
 
     return DeferredEngine(load) if defer else load()
+
+
+def open_block_engine(bundle: Bundle, name: str) -> Engine | None:
+    """For several frames at once, if the bundle has that graph and `name` is the CPU's engine."""
+    batch = bundle.role.block_size
+    if name != "onnxruntime" or graph_name("fp32", batch) not in bundle.manifest.sha256:
+        return None
+    return open_engine(bundle, "onnxruntime", "fp32", batch, defer=True)

@@ -13,7 +13,6 @@ from milliflow.errors import InputError
 from milliflow.inference.inputs import PersonInput
 from milliflow.inference.network import Estimate, open_network
 from milliflow.preprocess.points import COLUMNS
-from milliflow.tracking.tracker import TrackedPerson
 
 _NO_CLOUD = np.empty((0, COLUMNS), np.float32)
 
@@ -50,9 +49,14 @@ class BatchedInference:
         """The most points that the network takes of one person."""
         self.on_run: Callable[[InputsById, Mapping[int, Estimate]], None] | None = None
         """Called after each run with views of the people's inputs, and with what `run` returns."""
-        self._people: list[TrackedPerson | None] = [None] * self.max_people
-        self._previous_row_from_id: dict[int, int] = {}
-        self._used: list[int] = []
+        self._people: dict[int, PersonInput] = {}
+        self._before: dict[int, PersonInput] = {}
+        """By row: the people of the frame last set, and of the one before it."""
+        self._holds_state = bool(manifest.network.get("posture"))
+        self._silent: set[int] = set()
+        self._held: dict[int, Estimate] = {}
+        """While someone gives no points the network holds their state, so one estimate serves."""
+        self._running: list[int] = []
         self._single_row: int | None = 0
         """The row whose state is in the single engine. None while the batched engines run."""
         activity = self._networks[0].run().activity
@@ -67,33 +71,50 @@ class BatchedInference:
 
     def clear(self) -> None:
         """Forget the previous frame's people."""
-        self._people = [None] * self.max_people
+        self._people = {}
 
     def set_inputs(self, people: Sequence[PersonInput], step_s: float, *, paired: bool) -> bool:
-        """Set the inputs from the next frame's people, and say whether there is anyone to run."""
+        """Set the inputs from the next frame's people, and say whether there is anyone."""
         before, newcomers = self._people, {person.tracked.id: person for person in people}
-        now = [None if last is None else newcomers.pop(last.id, None) for last in before]
+        if not (before or people):
+            return False
+        now = {
+            row: newcomers.pop(last.tracked.id)
+            for row, last in before.items()
+            if last.tracked.id in newcomers
+        }
         for newcomer in newcomers.values():
-            now[now.index(None)] = newcomer
-        used = self._used = [row for row in range(self.max_people) if before[row] or now[row]]
-        if used:
-            self._choose_engine(used[0] if len(used) == 1 else None)
-        for row in used:
+            now[next(row for row in range(self.max_people) if row not in now)] = newcomer
+        self._people, self._before = now, before
+        self._silent = {
+            row
+            for row, last in before.items()
+            if paired and self._holds_state and _stays_silent(last, now.get(row))
+        }
+        self._held = {row: held for row, held in self._held.items() if row in self._silent}
+        occupied = sorted({*before, *now})
+        awake = [row for row in occupied if row not in self._held or self.on_run]
+        self._running = occupied if len(awake) > 1 else awake
+        if awake:
+            self._choose_engine(awake[0] if len(awake) == 1 else None)
+        for row in self._running:
             self._networks[row].bind(*self._place_of(row))
-            tracked, cloud, _ = now[row] or (None, _NO_CLOUD, None)
-            self._networks[row].set_inputs(cloud, tracked, before[row], step_s, paired=paired)
-        self._previous_row_from_id = {last.id: row for row, last in enumerate(before) if last}
-        self._people = [None if person is None else person.tracked for person in now]
-        return bool(used)
+            tracked, cloud, _ = now.get(row) or (None, _NO_CLOUD, None)
+            last = before[row].tracked if row in before else None
+            self._networks[row].set_inputs(cloud, tracked, last, step_s, paired=paired)
+        return True
 
     def run(self) -> dict[int, Estimate]:
         """By id, the estimates for the people of the frame before the one last set."""
-        engines = dict.fromkeys(self._place_of(row)[0] for row in self._used)
-        outputs = {engine: engine.run() for engine in engines}
-        estimates = {
-            person_id: self._networks[row].read(outputs[self._place_of(row)[0]])
-            for person_id, row in self._previous_row_from_id.items()
-        }
+        engines = dict.fromkeys(self._place_of(row)[0] for row in self._running)
+        outputs, estimates = {engine: engine.run() for engine in engines}, {}
+        for row, person in sorted(self._before.items()):
+            estimate = self._held.get(row) or self._networks[row].read(
+                outputs[self._place_of(row)[0]]
+            )
+            estimates[person.tracked.id] = estimate
+            if row in self._silent:
+                self._held[row] = estimate
         if self.on_run is not None:
             self.on_run(self._inputs_by_id(), estimates)
         return estimates
@@ -103,24 +124,27 @@ class BatchedInference:
 
     def _inputs_by_id(self) -> InputsById:
         found = {}
-        for row, person in enumerate(self._people):
-            if person is not None:
-                engine, index = self._place_of(row)
-                found[person.id] = {name: values[index] for name, values in engine.inputs.items()}
+        for row, person in sorted(self._people.items()):
+            engine, index = self._place_of(row)
+            found[person.tracked.id] = {name: rows[index] for name, rows in engine.inputs.items()}
         return found
 
     def _choose_engine(self, single_row: int | None) -> None:
         """Run `single_row` on the single engine or, for None, every row on a batched one."""
         if single_row == self._single_row:
             return
-        if single_row is None:
-            engine, index = self._rows[self._single_row or 0]
+        if self._single_row in self._before:
+            engine, index = self._rows[self._single_row]
             single, batched = self._single.state(), engine.state()
             for name, values in batched.items():
                 values[index] = single[name][0]
             engine.set_state(batched)
-        elif self._single_row is None:
+        if single_row in self._before:
             engine, index = self._rows[single_row]
             self._single.set_state({name: rows[[index]] for name, rows in engine.state().items()})
             engine.inputs["mask"][index] = 0  # Points left there would rule out a small graph.
         self._single_row = single_row
+
+
+def _stays_silent(before: PersonInput, now: PersonInput | None) -> bool:
+    return now is not None and not (now.tracked.new or len(before.cloud) or len(now.cloud))

@@ -33,6 +33,8 @@ class TrackedFrame:
     source_index: Ints
     people: Sequence[PersonInput]
     has_elevation: bool
+    blind: str | None
+    """As `FrontEnd.blind`."""
     crowded: bool
     radar_may_be_moving: bool
     radar_is_moving: bool

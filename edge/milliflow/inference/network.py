@@ -18,6 +18,7 @@ from milliflow.tracking.tracker import TrackedPerson
 
 _SCALE_LIMIT = 4
 _SCALE_POINTS = 1000
+_VECTORS = features.SHIFT.start, features.VELOCITY.stop  # The two are adjacent.
 
 
 class Estimate(NamedTuple):
@@ -57,9 +58,8 @@ class PersonNetwork:
         self._level(pose)
 
     def _level(self, pose: Mount) -> None:
-        turn = self._mount.room_from_level(pose).astype(np.float32)
-        self._turn = None if np.array_equal(turn, np.eye(3)) else turn
-        self._over_floor = np.array((0.0, 0.0, pose.position_m[2]))
+        self._turn = self._mount.room_from_level(pose).astype(np.float32)
+        self._turn_back, self._height_m = self._turn.T.copy(), float(pose.position_m[2])
 
     def bind(self, engine: Engine, row: int) -> None:
         """Use this row of this engine's batch."""
@@ -78,27 +78,23 @@ class PersonNetwork:
         """Set the inputs. `cloud` is the person's points, at most `slots` of them."""
         self._write_points(cloud, self._sensor if now is None else now.position)
         features.write_context(self._context, now, before, step_s, paired=paired)
-        if len(place := self._context[features.PLACE]) and before is not None:
-            offset = before.position - self._sensor
-            offset = offset if self._turn is None else offset @ self._turn
-            features.write_place(place, offset + self._over_floor, self._over_floor)
-        if self._turn is not None:  # The shift and the velocity are adjacent.
-            vectors = self._context[features.SHIFT.start : features.VELOCITY.stop].reshape(-1, 3)
-            vectors[:] = vectors @ self._turn
+        if before is not None:
+            _level_context(self._context, before.position, self._sensor, self._turn, self._height_m)
 
     def run(self) -> Estimate:
         return self.read(self._engine.run())
 
     def read(self, outputs: Mapping[str, Floats]) -> Estimate:
         flow, part, joints, activity, posture, heading, fall = [
-            outputs[name][self._row] if name in outputs else None for name in Estimate._fields
+            outputs[name][self._row].copy() if name in outputs else None
+            for name in Estimate._fields
         ]
         assert flow is not None
         if not (_finite(flow) and (activity is None or _finite(activity))):
             raise EngineError(f"{self._engine.name} gave an output that is not finite")
-        if self._turn is not None:
-            flow, joints = flow @ self._turn.T, None if joints is None else joints @ self._turn.T
-            heading = None if heading is None else self._turn[:2, :2] @ heading
+        for vectors in (flow, joints, None if heading is None else heading[None]):
+            if vectors is not None:
+                _turn_rows(vectors, 0, self._turn_back)
         paired = self._context[features.PAIRED]
         return Estimate(flow if paired else None, part, joints, activity, posture, heading, fall)
 
@@ -110,9 +106,8 @@ class PersonNetwork:
 
     def _write_points(self, cloud: Floats, origin: Floats) -> None:
         features.write_points(self._points, self._mask, cloud, origin, self._sensor)
-        if self._turn is not None:
-            for columns in (features.POSITION, features.RADIAL_VELOCITY):
-                self._points[:, columns] = self._points[:, columns] @ self._turn
+        for columns in (features.POSITION, features.RADIAL_VELOCITY):
+            _turn_rows(self._points[: len(cloud)], columns.start, self._turn)
 
 
 class PaperPersonNetwork(PersonNetwork):
@@ -140,8 +135,7 @@ class PaperPersonNetwork(PersonNetwork):
                 raise InputError(f"this paper model needs {name}, which the source lacks")
         cloud = np.nan_to_num(cloud)
         self._check_scale(cloud[:, INTENSITY])
-        if self._turn is not None:
-            cloud[:, :3] = cloud[:, :3] @ self._turn
+        _turn_rows(cloud, 0, self._turn)
         self._points[: len(cloud)] = cloud
         self._mask[:] = np.arange(self.slots) < len(cloud)
         neighbours.write_own(self._engine.inputs["own"][self._row], cloud)
@@ -159,6 +153,32 @@ class PaperPersonNetwork(PersonNetwork):
                 f"the source's intensity averages {mean:.3g}, and this paper model learnt from "
                 f"{self._intensity_mean:.3g}. Train it on this radar, or use an edge model"
             )
+
+
+@kernel()
+def _turn_rows(rows: Floats, column: int, turn: Floats) -> None:
+    """Multiply each row's vector, which starts at `column`, by `turn`. A missing z is 0."""
+    size = min(rows.shape[1] - column, 3)
+    for i in range(len(rows)):
+        x, y = rows[i, column], rows[i, column + 1]
+        z = rows[i, column + 2] if size == 3 else np.float32(0)
+        for k in range(size):
+            rows[i, column + k] = x * turn[0, k] + y * turn[1, k] + z * turn[2, k]
+
+
+@kernel()
+def _level_context(
+    context: Floats, position: Floats, sensor: Floats, turn: Floats, height_m: float
+) -> None:
+    """Turn the context's vectors to level axes, and write the person's place in those."""
+    _turn_rows(context[_VECTORS[0] : _VECTORS[1]].reshape(2, 3), 0, turn)
+    if len(context) > features.CONTEXT_FEATURES:
+        over_floor, origin = np.zeros(3), np.zeros(3)
+        over_floor[2] = origin[2] = height_m
+        for j in range(3):
+            for k in range(3):
+                origin[k] += (position[j] - sensor[j]) * turn[j, k]
+        features.write_place(context[features.CONTEXT_FEATURES :], origin, over_floor)
 
 
 @kernel()

@@ -26,12 +26,16 @@ def encode_line(values: dict[str, Any]) -> bytes:
 
 def encode_result(result: Result, *, points: bool = True) -> bytes:
     """`encode_line` of `Result.as_json`, several times faster."""
-    plain = result.as_json(points=points)  # It refuses NaN, which orjson would write as null.
+    # It refuses NaN, which orjson would write as null, except in the rows of absent flow.
+    plain = result.as_json(points=points, lists=False)
     with suppress(orjson.JSONEncodeError):  # It takes no integer over 64 bits, nor a surrogate.
-        line = orjson.dumps(plain, option=orjson.OPT_APPEND_NEWLINE)
+        if points:
+            flow = orjson.dumps(plain["flow"], option=orjson.OPT_SERIALIZE_NUMPY)
+            plain["flow"] = orjson.Fragment(flow.replace(b"[null,null,null]", b"null"))
+        line = orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
         if line.isascii():  # Otherwise text is escaped, so that a reader's locale plays no part.
             return line
-    return encode_line(plain)
+    return encode_line(result.as_json(points=points))
 
 
 class LineFile:

@@ -13,6 +13,7 @@ from typing import IO, Any, get_args
 
 import numpy as np
 
+from milliflow.body.labels import numbered_labels
 from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow.files import atomic_file
 from milliflow.frames import Reading
@@ -88,7 +89,7 @@ class ResultArrays:
     def _append_result(self, result: Result) -> None:
         self._points += len(result.points)
         self._people += len(result.people)
-        person, part = result.numbered_labels()
+        person, part = numbered_labels(result)
         self._append(
             points=result.points,
             flow=result.flow,

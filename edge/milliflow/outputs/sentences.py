@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-BLIND_REGION = "the region drops nearly every point"
-"""The one reason for a result's `blind` with which people cannot be seen either."""
-
 _SEEN = {
     "entered": "{who} entered the room",
     "left": "{who} left the room",

@@ -61,7 +61,8 @@ class FrameClock:
         self._steps: deque[int] = deque(maxlen=_WINDOW)
         self._intervals: deque[float] = deque(maxlen=_WINDOW)
         self._count = 0
-        self._accepted = False
+        self.accepted = False
+        """Whether the stream's rate has been checked. No frame is refused after that."""
         self._time_s: float | None = None
         self.end_stream()
         if rate_hz is not None:
@@ -97,7 +98,7 @@ class FrameClock:
                 self._skip_backlog(interval_s)
             step = self._step(numbers, interval_s)
             self._restarts = self._restarts + 1 if step is None else 0
-            if self._restarts >= _MIN_INTERVALS and not self._accepted:
+            if self._restarts >= _MIN_INTERVALS and not self.accepted:
                 self._refuse_restarts(interval_s)
         self._measure(time_s, step)
 
@@ -107,10 +108,10 @@ class FrameClock:
         counted = self._fit.count > _MIN_INTERVALS or (
             time_s is None and len(self._steps) >= _MIN_INTERVALS
         )
-        if counted and not self._accepted:
+        if counted and not self.accepted:
             self._check(period_s)
             # Early on, a burst hides the true period.
-            self._accepted = (
+            self.accepted = (
                 period_s > _FASTEST_RADAR_S and not self._burst
             ) or self._fit.count >= _WINDOW // 2
         if time_s is not None:
@@ -226,7 +227,7 @@ class FrameClock:
         )
 
     def _check(self, period_s: float) -> None:
-        if period_s > SLOWEST_S * _SLACK and not self._accepted:
+        if period_s > SLOWEST_S * _SLACK and not self.accepted:
             raise InputError(
                 f"the stream's frames are {period_s:.3g} s apart, and tracking needs one at least "
                 f"every {SLOWEST_S} s. Raise the radar's frame rate or, if the times are "

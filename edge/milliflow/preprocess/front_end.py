@@ -9,6 +9,7 @@ from milliflow.preprocess.clock import FrameClock, FrameTiming
 from milliflow.preprocess.elevation import ElevationCheck
 from milliflow.preprocess.merging import Merged, Merger
 from milliflow.preprocess.points import PointFilter, in_range
+from milliflow.results import BLIND_REGION
 
 _WHOLE_RANGE = Region(range_m=(Region().range_m[0], 1e9))
 
@@ -53,15 +54,17 @@ class FrontEnd:
         """How many points were beyond the antennas' leakage, in frames of which none was kept."""
 
     @property
-    def lacks_elevation(self) -> bool:
-        return self._elevation.is_flat
+    def has_accepted_rate(self) -> bool:
+        return self._clock.accepted
 
     @property
-    def drops_nearly_all(self) -> bool:
-        """Whether the region has dropped 99% of a fair number of points, antenna leakage aside."""
-        counts = self.counts
+    def blind(self) -> str | None:
+        """Why no fall could be seen in the frames so far."""
+        if self._elevation.is_flat:
+            return "the source has no elevation"
+        counts = self.counts  # The region must drop 99% of a fair number of points.
         kept = counts.points - counts.outside_points - counts.invalid_points
-        return self._beyond_leakage > 100 * max(kept, 1)
+        return BLIND_REGION if self._beyond_leakage > 100 * max(kept, 1) else None
 
     def add(self, frame: Frame) -> list[Merged]:
         """Take the next frame, and give the merged frames that it completes."""

@@ -20,7 +20,17 @@ from milliflow.schema import validate
 
 logger = logging.getLogger(__name__)
 
-STORED_SETTINGS = ("model", "detector", "precision", "rate_hz", "mount", "region", "room", "radar")
+STORED_SETTINGS = (
+    "model",
+    "detector",
+    "precision",
+    "rate_hz",
+    "mount",
+    "region",
+    "room",
+    "alerts",
+    "radar",
+)
 """The settings that shape results. A recording stores them, and its replay uses them."""
 
 
@@ -41,6 +51,8 @@ def settings(path: Path, info: FileInfo, given: Config, calibration: Path | None
     stored = _overlay(stored, {"radar": {"calibration": calibration}})
     overrides = given.model_dump(exclude_unset=True)
     values = _overlay(stored, overrides)
+    if "position_m" in (mount := overrides.get("mount", {})):
+        values["mount"]["provisional"] = mount.get("provisional", False)
     if "room" in overrides:  # Zones are replaced whole: merging by name could never delete one.
         values["room"] |= overrides["room"]
     merged = validate(Config, values, f"the settings in {path}")

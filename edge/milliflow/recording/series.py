@@ -19,8 +19,9 @@ from milliflow.recording.records import RecordFile
 from milliflow.recording.topics import METADATA
 from milliflow.schema import Strict, check_format_version, validate
 
-FORMAT_VERSION = 2
-"""2 added the room's settings, the state of the frame queue and steps of the clock."""
+FORMAT_VERSION = 3
+"""2 added the room's settings, the state of the frame queue and steps of the clock.
+3 added the settings of alerts, beds and a provisional mount."""
 
 
 class FileInfo(Strict):

@@ -11,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 from mcap.writer import Writer
 
+from milliflow.body.labels import numbered_labels
 from milliflow.bundle import shipped_models
 from milliflow.config import Mount
 from milliflow.errors import InputError
@@ -115,7 +116,7 @@ class McapFile:
 
     def write_result(self, result: Result) -> None:
         columns = _named(result.points) | _named(result.flow, "flow_")
-        columns["person"], columns["part"] = result.numbered_labels()
+        columns["person"], columns["part"] = numbered_labels(result)
         stamp_ns = round(min(max(result.time_s, 0), _LATEST_S) * 1e9)
         self._add(topics.RESULT_POINTS, cdr.cloud(stamp_ns, topics.ROOM_FRAME, columns))
         if result.people or self._has_markers:

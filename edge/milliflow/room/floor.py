@@ -40,8 +40,8 @@ class Floor:
             self.pose = _posed(given, 0.0, given.tilt_rad * (given.tilt_rad > _UNLEVELLED_RAD))
         if not profile:
             return
-        self._rows = np.array(sorted(profile.values(), key=lambda row: row[1])).T
-        seconds, ahead_m, z_m = self._rows
+        self._rows = sorted(profile.values(), key=lambda row: row[1])
+        seconds, ahead_m, z_m = np.array(self._rows).T
         self._slope, intercept_m = _line(ahead_m, z_m, seconds)
         turn_rad = math.atan(self._slope)
         height_m = WALKER_HEIGHT_M + (given.position_m[2] - intercept_m) * math.cos(turn_rad)
@@ -93,9 +93,12 @@ class Floor:
 
     def _height_at(self, ahead_m: float) -> float:
         """The mean over the distances nearby, each carried here along the floor's slope."""
-        seconds, distances_m, heights_m = self._rows
-        weights = seconds / (TRUNK_M**4 + (distances_m - ahead_m) ** 4)
-        return float(weights @ (heights_m + self._slope * (ahead_m - distances_m)) / weights.sum())
+        total = weights = 0.0
+        for seconds, at_m, height_m in self._rows:
+            weight = seconds / (TRUNK_M**4 + (at_m - ahead_m) ** 4)
+            total += weight * (height_m + self._slope * (ahead_m - at_m))
+            weights += weight
+        return total / weights
 
 
 def describe(mount: Mount) -> str:

@@ -83,6 +83,10 @@ class CellGrid:
         self._intensities = np.empty(_INTENSITIES, np.float32)
         self._stream = np.zeros(_FRAME_COUNTS + len(TIME_CONSTANTS_S))
 
+    def advance(self, elapsed_s: float) -> None:
+        """Take a frame with no points."""
+        _advance(max(elapsed_s, 1e-3), self._sums, self._times, self._listed, self._stream)
+
     def update(
         self, cloud: Floats, elapsed_s: float, inputs: CellInputs, *, has_elevation: bool
     ) -> tuple[Ints, Ints]:

@@ -1,15 +1,17 @@
 """The default tracker: the detector's detections, assigned to Kalman filters."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from milliflow.arrays import Floats
+from milliflow.arrays import Bools
 from milliflow.config import Config, Mount
 from milliflow.preprocess.polygons import Exclusions
 from milliflow.tracking.assignment import assign
-from milliflow.tracking.detector import Detector
+from milliflow.tracking.detector import Detections, Detector
 from milliflow.tracking.members import REACH_M, associate_points
 from milliflow.tracking.track import COASTING_S, Track
-from milliflow.tracking.tracker import TrackedPerson, Tracking
+from milliflow.tracking.tracker import Scan, TrackedPerson, Tracking
 from milliflow.tracking.votes import MAX_DETECTIONS, WEAK, Detection
 
 CONFIRM_EVIDENCE = 0.3
@@ -25,38 +27,44 @@ class KalmanTracker:
         self._detector, self._most = detector, config.room.max_people
         self._exclusions = Exclusions(config.room.exclusions) if config.room.exclusions else None
         self._last_id = 0
-        self.reset()
+        self._confirmed: list[Track] = []
+        self._tentative: list[Track] = []
 
     def level(self, pose: Mount) -> None:
         self._detector.level(pose)
 
-    def reset(self) -> None:
-        self._detector.reset()
-        self._confirmed: list[Track] = []
-        self._tentative: list[Track] = []
+    def update(self, scans: Sequence[Scan]) -> list[Tracking]:
+        allowed: Sequence[Bools | None] = [None] * len(scans)
+        if self._exclusions:
+            allowed = [~self._exclusions.contains(scan.cloud) for scan in scans]
+            pairs = zip(scans, allowed, strict=True)
+            scans = [scan._replace(cloud=scan.cloud[kept]) for scan, kept in pairs]
+        return list(map(self._track, scans, self._detector.detect(scans), allowed))
 
-    def update(self, cloud: Floats, elapsed_s: float, *, has_elevation: bool) -> Tracking:
-        allowed = ~self._exclusions.contains(cloud) if self._exclusions else slice(None)
-        points, last_id = cloud[allowed], self._last_id
-        bodies, point_votes = self._detector.detect(points, elapsed_s, has_elevation=has_elevation)
+    def _track(self, scan: Scan, detections: Detections, allowed: Bools | None) -> Tracking:
+        """`allowed` says which of the whole cloud's points `scan` has, if not all."""
+        if scan.restart:
+            self._confirmed, self._tentative = [], []
         # A detection with hardly any of this frame's points is only the detector's memory.
-        bodies = [body for body in bodies if body.weight >= WEAK and body.fresh >= 0.1]
+        bodies = [body for body in detections.bodies if body.weight >= WEAK and body.fresh >= 0.1]
         if self._exclusions:  # Points that stray over a zone's edge vote for a centre inside it.
-            inside = self._exclusions.contains(
-                np.reshape([(b.x, b.y, b.z) for b in bodies], (-1, 3))
-            )
+            centres = np.reshape([(body.x, body.y, body.z) for body in bodies], (-1, 3))
+            inside = self._exclusions.contains(centres)
             bodies = [body for body, excluded in zip(bodies, inside, strict=True) if not excluded]
-        self._follow(bodies, elapsed_s)
-        crowded = self._confirm(elapsed_s)
+        last_id = self._last_id
+        self._follow(bodies, scan.elapsed_s)
+        crowded = self._confirm(scan.elapsed_s)
+        if not self._confirmed:
+            return Tracking([], crowded)
 
-        positions = np.array([(t.filter.x, t.filter.y, t.z) for t in self._confirmed]).reshape(
-            -1, 3
-        )
-        owner = np.full(len(cloud), -1)
-        owner[allowed], sums = associate_points(points, point_votes, positions)
+        positions = np.array([(t.filter.x, t.filter.y, t.z) for t in self._confirmed])
+        owner, sums = associate_points(scan.cloud, detections.point_votes, positions)
+        if allowed is not None:
+            of_allowed, owner = owner, np.full(len(allowed), -1)
+            owner[allowed] = of_allowed
         people = []
         for index, (track, row) in enumerate(zip(self._confirmed, sums.tolist(), strict=True)):
-            track.take_height(row[0], row[1], elapsed_s)
+            track.take_height(row[0], row[1], scan.elapsed_s)
             velocity = np.array((track.filter.vx, track.filter.vy, 0.0))
             seen = (positions[index], velocity, owner == index, track.evidence, track.unseen_s)
             people.append(TrackedPerson(track.id, track.id > last_id, *seen))
@@ -68,8 +76,8 @@ class KalmanTracker:
         tracks = self._confirmed + self._tentative
         for track in tracks:
             track.predict(step_s)
-        scores = np.array([[track.association_score(body) for body in bodies] for track in tracks])
-        chosen = assign(scores.reshape(len(tracks), len(bodies))).tolist()
+        scores = [[track.association_score(body) for body in bodies] for track in tracks]
+        chosen = assign(np.array(scores)).tolist() if tracks and bodies else [-1] * len(tracks)
         for track, index in zip(tracks, chosen, strict=True):
             if index >= 0:
                 track.correct(bodies[index])

@@ -1,10 +1,23 @@
 """What a tracker gives. It says what the last few seconds show, and `room` decides who is there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from milliflow.arrays import Bools, Floats
 from milliflow.config import Mount
+
+
+class Scan(NamedTuple):
+    """What a tracker is given of one frame."""
+
+    cloud: Floats
+    """(points, 5)."""
+    elapsed_s: float
+    """Since the frame before."""
+    has_elevation: bool
+    restart: bool = False
+    """Whether every track ends before it. Ids are not used again."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +48,8 @@ class Tracking(NamedTuple):
 
 
 class Tracker(Protocol):
-    def update(self, cloud: Floats, elapsed_s: float, *, has_elevation: bool) -> Tracking:
-        """Take the next cloud, (points, 5), `elapsed_s` after the last."""
+    def update(self, scans: Sequence[Scan]) -> list[Tracking]:
+        """Take the next frames. The outcome does not depend on how many come at once."""
 
     def level(self, pose: Mount) -> None:
         """Take the radar's true tilt and height, with 0 for an unknown height. The axes stay."""
-
-    def reset(self) -> None:
-        """End every track. Ids are not used again."""

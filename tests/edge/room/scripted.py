@@ -11,6 +11,7 @@ from milliflow.results import Person
 from milliflow.room.room import Room
 from milliflow.tracking.detector import Detections
 from milliflow.tracking.kalman_tracker import KalmanTracker
+from milliflow.tracking.tracker import Scan
 from milliflow.tracking.votes import Detection
 
 STEP_S = 0.1
@@ -53,16 +54,15 @@ class Stage:
         self.config = Config(**config)
         self.tracker, self.room = KalmanTracker(self, self.config), Room(self.config, state)
         self.time_s, self.events, self._seen = 0.0, [], {}
+        self._restart = False
 
-    def reset(self):
-        self._actors = []
-
-    def detect(self, cloud, *_, **__):
+    def detect(self, scans):
+        [(cloud, *_)] = scans
         found = [
             Detection(a.x, a.y, a.vx, a.vy, a.probability, 0.1, 1.0, bool(a.doppler_mps), a.z, 1.0)
             for a in self._actors
         ]
-        return Detections(found, np.c_[cloud[:, :2], np.ones(len(cloud))])
+        return [Detections(found, np.c_[cloud[:, :2], np.ones(len(cloud))])]
 
     def play(self, seconds, *actors):
         """Move the actors at their velocities, and give the ids that are present at the end."""
@@ -71,7 +71,8 @@ class Stage:
             cloud = np.concatenate(
                 [np.empty((0, 5), np.float32), *(a.points() for a in self._actors)]
             )
-            self.tracking = self.tracker.update(cloud, STEP_S, has_elevation=True)
+            [self.tracking] = self.tracker.update([Scan(cloud, STEP_S, True, self._restart)])
+            self._restart = False
             bodies = [self._body(tracked, cloud) for tracked in self.tracking.people]
             self.time_s += STEP_S
             self.last = self.room.update(self.time_s, STEP_S, bodies, None, has_elevation=True)
@@ -95,7 +96,7 @@ class Stage:
     def pause(self, seconds):
         """A break in the stream."""
         self.time_s += seconds
-        self.tracker.reset()
+        self._restart = True
         self.room.interrupt(seconds)
 
     def told(self, *types):

@@ -21,7 +21,7 @@ def counts(frames):
 
 
 def test_it_gives_its_golden_outputs():
-    bundle, engine = DetectorModel.load(Config())
+    bundle, engine, _ = DetectorModel.load(Config())
     assert check_golden(engine, bundle, "fp32") < 1e-4
 
 

@@ -58,14 +58,14 @@ def _write_graphs(
     stepper, inputs = model.stepper, model.probes
     errors = {}
     rounding = {"fp32": 0.0, "fp16": parity.half_precision_error(stepper, inputs, outputs)}
-    for batch in role.batch_sizes:
+    for batch in filter(None, (*role.batch_sizes, role.block_size)):
         traced = graphs.trace(stepper, batch)
         for precision in role.precisions:
             path = folder / bundle.graph_name(precision, batch)
             path.write_bytes(graphs.finish(traced, precision))
             errors[path.name] = parity.largest_error(path, inputs, outputs) + rounding[precision]
             parity.require_agreement(path, errors[path.name], precision)
-        for slots in bundle.SMALL_SLOTS[batch]:
+        for slots in (slots for its_batch, slots in role.small_slots if its_batch == batch):
             if model.with_slots is None or slots >= stepper.input_shapes["mask"][0]:
                 break
             path = folder / bundle.small_graph_name(batch, slots)

@@ -43,6 +43,7 @@ def trace(stepper: Stepper, batch: int) -> onnx.ModelProto:
             dynamo=False,
         )
     model = onnxscript.optimizer.optimize(onnx.load_from_string(buffer.getvalue()))
+    model = onnxscript.optimizer.optimize(_with_reshapes(model))
     _expand_layer_norms(model.graph)
     if unknown := {node.op_type for node in model.graph.node} - _OPERATORS:
         raise MilliflowError(f"the graph uses {sorted(unknown)}, which TensorRT may not compile")
@@ -88,6 +89,30 @@ def finish(traced: onnx.ModelProto, precision: Precision) -> bytes:
     _shorten_names(graph)
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
+
+
+def _with_reshapes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Make a `Reshape` of each operator that only adds or moves axes of size 1, so that runs merge.
+
+    On a CPU these graphs are bound by their number of operators, more than by arithmetic.
+    """
+    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    graph = model.graph
+    shapes = {
+        value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
+        for value in (*graph.input, *graph.value_info, *graph.output)
+    }
+    for node in graph.node:
+        if node.op_type == "Transpose":
+            moved = [axis for axis in node.attribute[0].ints if shapes[node.input[0]][axis] != 1]
+            if moved != sorted(moved):
+                continue
+        elif node.op_type != "Unsqueeze":
+            continue
+        shape = f"{node.output[0]}.shape"
+        graph.initializer.append(numpy_helper.from_array(np.array(shapes[node.output[0]]), shape))
+        node.CopyFrom(helper.make_node("Reshape", [node.input[0], shape], node.output))
+    return model
 
 
 def _expand_layer_norms(graph: onnx.GraphProto) -> None:

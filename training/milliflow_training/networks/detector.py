@@ -52,10 +52,12 @@ class _Layout(NamedTuple):
     kernels: Tensor
     """(batch, neighbourhoods, cells, cells)."""
     place: Tensor
-    """(batch, 1, 4, cells): the columns `_POOLED`."""
-    bearing_x: Tensor
-    bearing_y: Tensor
-    """Each (batch, 1, 1, cells)."""
+    """(batch, neighbourhoods, 5, cells): the columns `_POOLED`, and then ones."""
+    origin: Tensor
+    """(batch, 1, message + 4, cells): zeros, and then the columns `_POOLED`."""
+    own_x: Tensor
+    own_y: Tensor
+    """Each (batch, 1, 2, cells): the room's x or y in a cell's own axes, away and then left."""
     mask: Tensor
     """(1, batch * cells)."""
 
@@ -87,14 +89,14 @@ class _Block(nn.Module):
         # Positions need single precision, whatever the dense layers use.
         with torch.autocast(state.device.type, enabled=False):
             gate, sent = gate.permute(2, 0, 1, 3), sent.permute(2, 0, 1, 3)
-            summed = torch.cat([sent * gate, layout.place * gate, gate], 2) @ layout.kernels
-            features, places, density = summed.split([self.message, len(_POOLED), 1], 2)
-            each = torch.reciprocal(density + 0.05)
-            dx, dy, others = ((places - density * layout.place) * each).split([1, 1, 2], 2)
+            summed = (torch.cat([sent, layout.place], 2) * gate) @ layout.kernels
+            sums, density = summed.split([self.message + len(_POOLED), 1], 2)
+            padded = density + 0.05
+            means = (sums - density * layout.origin) / padded
+            features, dx, dy, others = means.split([self.message, 1, 1, 2], 2)
             # Offsets are turned into the cell's own axes, so that the room's axes play no part.
-            away = dx * layout.bearing_x + dy * layout.bearing_y
-            left = dy * layout.bearing_x - dx * layout.bearing_y
-            pooled = torch.cat([features * each, away, left, others, torch.sqrt(density + 0.05)], 2)
+            offsets = dx * layout.own_x + dy * layout.own_y
+            pooled = torch.cat([features, offsets, others, torch.sqrt(padded)], 2)
         pooled = pooled.to(state.dtype).permute(1, 2, 0, 3).reshape(-1, batch * slots)
         present = functional.relu(state) * layout.mask.to(state.dtype)
         scene = self.scene(present.reshape(-1, batch, slots).amax(2))
@@ -138,11 +140,14 @@ class DetectorNetwork(nn.Module):
             # The floor keeps the exponential out of the slow, denormal range.
             kernels = (self.exponents @ gaps.mul_(gaps)).clamp_(min=-20).exp_()
         rows = columns.unsqueeze(1).split(1, 2)
+        pooled, (x, y) = [rows[n] for n in _POOLED], (rows[cells.BEARING_X], rows[cells.BEARING_Y])
+        place = torch.cat([*pooled, mask.new_ones(batch, 1, 1, slots)], 2)
         return _Layout(
             kernels.reshape(batch, -1, slots, slots),
-            torch.cat([rows[column] for column in _POOLED], 2),
-            rows[cells.BEARING_X],
-            rows[cells.BEARING_Y],
+            torch.cat([place] * len(_NEIGHBOURHOODS), 1),
+            torch.cat([mask.new_zeros(batch, 1, self.config.message, slots), *pooled], 2),
+            torch.cat([x, -1 * y], 2),
+            torch.cat([y, x], 2),
             mask.reshape(1, -1),
         )
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from milliflow.arrays import Floats
 from milliflow.config import Config, Mount, Region, Room
-from milliflow.engines.engine import Engine
 from milliflow.errors import InputError
 from milliflow.inference.features import MAX_STEP_S, MIN_STEP_S
 from milliflow.preprocess.clock import is_long_gap
@@ -21,7 +20,7 @@ from milliflow.preprocess.elevation import heights_vary
 from milliflow.preprocess.points import in_range
 from milliflow.tracking.detector import Detector, DetectorModel
 from milliflow.tracking.kalman_tracker import KalmanTracker
-from milliflow.tracking.tracker import TrackedPerson, Tracker
+from milliflow.tracking.tracker import Scan, TrackedPerson, Tracker
 from milliflow.tracking.whole_scene import WholeScene
 from milliflow_training.datasets.sequence import Sequence, SequenceInfo
 from milliflow_training.datasets.store import Dataset
@@ -101,23 +100,23 @@ def follow_subject(
     tracker: Tracker = (
         WholeScene()
         if whole_scene
-        else KalmanTracker(Detector(_detector_engine(), Mount()), _ONE_PERSON)
+        else KalmanTracker(Detector(_detector_model(), Mount()), _ONE_PERSON)
     )
     period_s, has_elevation = sequence.info.period_s, heights_vary(sequence.xyz)
     clouds, advances = sequence.cloud, np.diff(sequence.number, prepend=sequence.number[0] - 1)
+    scans = []
     for index, advance in enumerate(advances.tolist()):
-        if is_long_gap(advance, period_s):
-            tracker.reset()
-            advance = 1
-        cloud = clouds[sequence.points_of(index)]
-        tracking = tracker.update(cloud, advance * period_s, has_elevation=has_elevation)
-        yield cloud, next(iter(tracking.people), None)
+        restart = is_long_gap(advance, period_s)
+        elapsed_s = period_s if restart else advance * period_s
+        scans.append(Scan(clouds[sequence.points_of(index)], elapsed_s, has_elevation, restart))
+    for scan, tracking in zip(scans, tracker.update(scans), strict=True):
+        yield scan.cloud, next(iter(tracking.people), None)
 
 
 @functools.cache
-def _detector_engine() -> Engine:
+def _detector_model() -> DetectorModel:
     """One serves every sequence, since the detector's graph has no state."""
-    return DetectorModel.load(Config(engine="onnxruntime")).engine
+    return DetectorModel.load(Config(engine="onnxruntime"))
 
 
 def _choose(dataset: Dataset, data: Data) -> list[SequenceInfo]:

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from milliflow.body.repetitions import BREAK_S
 from milliflow.outputs.report.snapshots import EventSnapshot, Snapshot
 from milliflow.outputs.report.spans import ALREADY_DOWN, END_OF_RESULTS, NO_POSTURE, Kind, Span
-from milliflow.outputs.sentences import BLIND_REGION
 from milliflow.preprocess.clock import LONG_GAP_S
-from milliflow.results import UNKNOWN_ACTIVITY
+from milliflow.results import BLIND_REGION, UNKNOWN_ACTIVITY
 
 CLOCK_STEP_S = 31 * 86_400.0
 """Time that jumps further ahead than this is a clock being set, not a gap."""

@@ -19,8 +19,8 @@ from milliflow.arrays import Floats
 from milliflow.config import Config
 from milliflow.frames import Fault, Frame
 from milliflow.outputs.jsonl import encode_line
-from milliflow.outputs.sentences import BLIND_REGION, describe_event
-from milliflow.results import Event, Result
+from milliflow.outputs.sentences import describe_event
+from milliflow.results import BLIND_REGION, Event, Result
 from milliflow.schema import Strict
 
 Json = dict[str, Any]

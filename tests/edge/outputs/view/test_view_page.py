@@ -9,9 +9,8 @@ import pytest
 from PIL import Image
 
 from milliflow.config import Config
-from milliflow.outputs.sentences import BLIND_REGION
 from milliflow.outputs.view.messages import SnapshotBuilder
-from milliflow.results import Event, Result
+from milliflow.results import BLIND_REGION, Event, Result
 from tests.edge.outputs.browser import PHONE, drawn, press, seek, shown
 from tests.edge.outputs.rooms import AWKWARD, BOX, person, result, until
 from tests.edge.outputs.view.runs import feed, file_run, lines_of, live_run
