@@ -103,7 +103,7 @@ def test_only_a_mount_that_turns_the_axes_excuses_x_forward(cli, setting, status
     ("flags", "message"),
     [
         (["--model", "nonesuch"], "neither a shipped model"),
-        (["--rate", "2"], "0.3 s"),
+        (["--rate", "1"], "0.5 s"),
         (["--set", "mount.tilt=1"], "unknown key"),
         (["--config", "absent.toml"], "absent.toml"),
     ],

@@ -48,15 +48,15 @@ def test_a_short_gap_nulls_one_pair_and_keeps_the_track():
 
 
 @pytest.mark.parametrize("start", [0, 60])
-def test_a_restart_or_long_gap_forgets_everything(start):
+def test_a_restart_or_long_gap_ends_the_track_but_not_the_visit(start):
     later = stream(range(start, start + 10), seed=1)
     results, fresh = run(stream(range(30)) + later), run(later)
     assert not has_flow(results[29])
-    assert results[30 + CONFIRMED].people[0].id == 2
+    assert {person.id for result in results[29:] for person in result.people} == {1}
     other_past = run(stream(range(30), seed=2) + later)
-    for after, other in zip(results[30:], other_past[30:] if start else fresh, strict=True):
-        # After a gap the tracker starts from the place that it held, which moves the origin.
-        np.testing.assert_allclose(after.flow, other.flow, atol=0.003 if start else 1e-6)
+    for after, *others in zip(results[36:], other_past[36:], fresh[6:], strict=True):
+        for other in others:
+            np.testing.assert_allclose(after.flow, other.flow, atol=1e-6)
 
 
 @pytest.mark.parametrize(("rate_hz", "size"), [(4, 1), (13.2, 1), (20, 2), (30, 3)])
@@ -131,7 +131,7 @@ def test_points_of_nobody_have_no_labels():
 
 
 def test_no_elevation_gives_flow_only():
-    result = run([replace(f, xyz=f.xyz * (1, 1, 0) + (0, 0, 1.2)) for f in stream(range(10))])[5]
+    result = run([replace(f, xyz=f.xyz * (1, 1, 0) + (0, 0, 1.2)) for f in stream(range(30))])[25]
     person = result.people[0]
     assert (set(result.part), person.joints, person.activity) == ({None}, None, None)
     assert result.flow[:, :2].any()
@@ -139,14 +139,14 @@ def test_no_elevation_gives_flow_only():
 
 
 def test_a_mount_gives_the_results_of_a_level_sensor():
-    mount, level = Mount(position_m=(0, 0, 2), tilt_rad=0.4, mirror=True), stream(range(10))
+    mount, level = Mount(position_m=(0, 0, 1), tilt_rad=0.4, mirror=True), stream(range(20))
     turn = mount.room_from_sensor[:, :3]
     tilted = run([replace(f, xyz=f.xyz @ turn) for f in level], Config(mount=mount))
     for a, b in zip(tilted, run(level), strict=True):
-        np.testing.assert_allclose(a.points - (0, 0, 2), b.points, atol=1e-5)
+        np.testing.assert_allclose(a.points - (0, 0, 1), b.points, atol=1e-5)
     # The networks are told the mount, so their outputs agree only roughly.
     assert a.people[0].position[:2] == pytest.approx(b.people[0].position[:2], abs=0.2)
-    assert a.people[0].position[2] - 2 == pytest.approx(b.people[0].position[2], abs=0.1)
+    assert a.people[0].position[2] - 1 == pytest.approx(b.people[0].position[2], abs=0.1)
 
 
 def test_a_fault_is_not_an_empty_room_and_resets_the_track():

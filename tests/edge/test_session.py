@@ -53,7 +53,7 @@ def test_a_live_run_with_lag_slowness_and_a_fault_replays_exactly(tmp_path, cli)
     settings = {"mount.tilt_rad": 0.1, "region.x_m": [-0.3, 1], "sensor.queue_frames": 2}
     out = [tmp_path / "live.jsonl", tmp_path / "live.mcap"]
     with (
-        Board(tmp_path, period_s=0.35) as board,
+        Board(tmp_path, period_s=0.6) as board,
         Session(board.source, board.config(**settings), out) as session,
     ):
         results = iter(session)
@@ -170,7 +170,7 @@ def test_the_ti_model_is_pointed_out_on_a_vayyar_behind_a_bridge(caplog):
 
 
 def test_a_slow_file_is_still_refused(capture):
-    (capture.parent / "walk.cfg").write_text("frameCfg 0 1 16 0 500 1 0")
+    (capture.parent / "walk.cfg").write_text("frameCfg 0 1 16 0 700 1 0")
     with Session(capture) as session, pytest.raises(InputError, match="apart"):
         list(session)
 

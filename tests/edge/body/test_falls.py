@@ -202,7 +202,7 @@ def test_a_few_points_that_jitter_in_place_are_never_active(actor):
     actor.does(4, "standing")
     for n in range(40, 140):
         xyz = rng.normal((0, 2, 0.2), 0.03, (3, 3))
-        frame = Frame(n / 10, xyz, rng.choice((-0.07, 0.07), 3), np.ones(3), n)
+        frame = Frame(n / 10, xyz, np.ones(3), rng.choice((-0.07, 0.07), 3), n)
         [person] = actor.pipeline.step(frame).people
         assert n < 100 or (person.state, person.activity) == ("still", "unknown")
 

@@ -192,7 +192,7 @@ def test_the_file_opens_after_any_write(capture, tmp_path, cli, monkeypatch, cap
 def test_every_channel_has_the_metadata_that_ros_requires(capture, tmp_path, cli):
     cli("run", capture, "--out", tmp_path / "o.mcap")
     channels = make_reader(io.BytesIO((tmp_path / "o.mcap").read_bytes())).get_summary().channels
-    assert [list(one.metadata) for one in channels.values()] == [["offered_qos_profiles"]] * 5
+    assert [list(one.metadata) for one in channels.values()] == [["offered_qos_profiles"]] * 6
 
 
 def test_replay_remembers_the_room(capture, tmp_path, cli):

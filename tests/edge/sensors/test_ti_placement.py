@@ -25,14 +25,14 @@ def test_positive_angles_look_down_and_to_the_right():
 def test_the_mount_and_region_are_taken_and_logged(caplog):
     with caplog.at_level(logging.INFO, "milliflow"):
         config = placed({})
-    assert config.mount == Mount(position_m=(0, 0, 2), tilt_rad=math.radians(15))
+    assert config.mount == Mount(position_m=(0, 0, 2), tilt_rad=math.radians(15), provisional=True)
     assert config.region == Region(x_m=(-1, 2), y_m=(0.5, 6), z_m=(0, 3))
     assert "mount.position_m = [0, 0, 2]" in caplog.text
 
 
 def test_a_setting_overrides_its_own_key_even_with_the_default_value():
     config = placed({"mount.tilt_rad": 0, "region.y_m": [0, 9]})
-    assert config.mount == Mount(position_m=(0, 0, 2))
+    assert config.mount == Mount(position_m=(0, 0, 2), provisional=True)
     assert config.region == Region(x_m=(-1, 2), y_m=(0, 9), z_m=(0, 3))
 
 

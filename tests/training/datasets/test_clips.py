@@ -96,10 +96,11 @@ def test_an_unclear_index_is_refused_with_its_cause(folder, index, cause):
         infos(folder, index)
 
 
-def test_a_restart_becomes_a_long_gap(tmp_path):
-    write_clip(tmp_path / "walk/a.csv", [*range(500, 530), *range(30)], period_s=0.1)
-    (sequence,) = ClipFolder(tmp_path, Config()).sequences()
-    assert np.diff(sequence.number).tolist() == [1] * 29 + [12] + [1] * 29
+@pytest.mark.parametrize(("period_s", "step"), [(0.1, 1), (None, 12)])
+def test_a_restart_becomes_a_long_gap_unless_the_times_go_on_evenly(tmp_path, period_s, step):
+    write_clip(tmp_path / "walk/a.csv", [*range(500, 530), *range(30)], period_s)
+    (sequence,) = ClipFolder(tmp_path, Config(rate_hz=None if period_s else 10)).sequences()
+    assert np.diff(sequence.number).tolist() == [1] * 29 + [step] + [1] * 29
 
 
 def test_a_clip_with_no_time_takes_its_rate_from_the_index_or_warns(tmp_path, caplog):
