@@ -4,6 +4,7 @@ Each connection has a paho client of its own. One that reconnected by itself wou
 what it had queued, such as a stale `online`, and would not say why it could not connect.
 """
 
+import math
 import socket
 import ssl
 import time
@@ -13,6 +14,7 @@ from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from milliflow.errors import MilliflowError
@@ -23,6 +25,8 @@ KEEPALIVE_S = 10
 POLL_S = 0.05
 
 _CONNECT_S = 3.0
+_HEADER_BYTES = 10
+"""The most that a PUBLISH packet with no properties adds to its topic and payload."""
 
 
 class BrokerError(MilliflowError):
@@ -45,6 +49,8 @@ class Connection:
         self._credentials, self._cancelled = credentials, cancelled
         self._unacknowledged: dict[int, str] = {}
         self._connack: ReasonCode | None = None
+        # A broker may disconnect a client that exceeds either, and paho looks at neither.
+        self._receive_maximum = self._maximum_packet_bytes = math.inf
         client = self._client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
         client.connect_timeout = _CONNECT_S
         client.on_connect, client.on_publish = self._on_connect, self._on_publish
@@ -68,13 +74,21 @@ class Connection:
         self._unacknowledged[mid or 0] = ", ".join(topics)
         self.flush()
 
+    def wait_for_message(self, topic: str, timeout_s: float) -> None:
+        """Wait until the inbox has a message on `topic`. It is no error if none comes."""
+        deadline_s = time.monotonic() + timeout_s
+        while time.monotonic() < deadline_s and not any(one.topic == topic for one in self.inbox):
+            self.poll()
+
     def send(self, topic: str, payload: str, *, retain: bool = False) -> None:
         """Publish at least once. `flush` must follow, which bounds paho's queue."""
-        self._unacknowledged[self._client.publish(topic, payload, 1, retain).mid] = topic
+        if self._fits(topic, payload):
+            self._wait(lambda: len(self._unacknowledged) < self._receive_maximum, KEEPALIVE_S)
+            self._unacknowledged[self._client.publish(topic, payload, 1, retain).mid] = topic
 
     def send_if_idle(self, topic: str, payload: str) -> None:
         """Publish at most once, and not at all while earlier bytes are still waiting."""
-        if not self._client.want_write():
+        if not self._client.want_write() and self._fits(topic, payload):
             self._client.publish(topic, payload)
 
     def flush(self) -> None:
@@ -119,6 +133,15 @@ class Connection:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._wait(self._client.is_connected, _CONNECT_S)
 
+    def _fits(self, topic: str, payload: str) -> bool:
+        size = _HEADER_BYTES + len(topic.encode()) + len(payload.encode())
+        if size > self._maximum_packet_bytes:
+            self.refusal = self.refusal or (
+                f"the broker {self._credentials.url} takes {self._maximum_packet_bytes} bytes at "
+                f"most, and a message to {topic} has {size}. Raise its maximum packet size"
+            )
+        return size <= self._maximum_packet_bytes
+
     def _wait(self, done: Callable[[], bool], timeout_s: float) -> None:
         deadline_s = time.monotonic() + timeout_s
         while not done():
@@ -134,12 +157,18 @@ class Connection:
             )
         if self._connack == "Unsupported protocol version":
             return "does not speak MQTT 5. Upgrade it"
+        if self._connack in ("QoS not supported", "Retain not supported"):
+            return f"refused us: {self._connack}. Let it take QoS 1 and retained messages"
         if self._connack.is_failure:
             return f"refused us: {self._connack}. Check mqtt.username and mqtt.password_file"
         return "has gone. If that keeps happening, check that no other device has this mqtt.id"
 
-    def _on_connect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
+    def _on_connect(
+        self, _: Client, __: Any, ___: Any, reason: ReasonCode, limits: Properties | None
+    ) -> None:
         self._connack = reason
+        self._receive_maximum = getattr(limits, "ReceiveMaximum", math.inf)
+        self._maximum_packet_bytes = getattr(limits, "MaximumPacketSize", math.inf)
 
     def _on_subscribe(
         self, _: Client, __: Any, mid: int, reasons: list[ReasonCode], ___: Any

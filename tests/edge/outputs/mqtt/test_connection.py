@@ -18,6 +18,7 @@ from milliflow.results import Event
 from milliflow.session import Session
 from tests.deploy.radar import streaming
 from tests.edge.outputs.broker import HOST, Listener, certificate
+from tests.edge.outputs.mqtt.relay import Relay
 from tests.edge.outputs.rooms import person, result, until
 
 
@@ -113,6 +114,31 @@ def test_a_topic_that_the_broker_forbids_is_reported(broker, keep, publish, tmp_
     output.write_result(result())
     assert "homeassistant/device/milliflow_den/config: Not auth" in until(lambda: output.failure)
     until(lambda: log.texts("/state"))
+
+
+@pytest.mark.parametrize("most", [1, 10])
+def test_a_backlog_stays_within_the_brokers_receive_maximum(broker, keep, publish, most):
+    log = keep(Listener(broker.start("allow_anonymous true", f"max_inflight_messages {most}")))
+    relay = keep(Relay(broker, receive_maximum=most))
+    backlog = [Event(id_, "entered", 0.0, id_) for id_ in range(1, 40)]
+    publish(broker=relay.url).write_result(result(events=(*backlog, Event(40, "fall", 0.0, 1))))
+    until(lambda: relay.disconnections or len(log.texts("/event")) == 40)
+    assert not relay.disconnections and log.payloads("/event")[-1]["event_type"] == "fall"
+
+
+def test_a_message_that_is_too_large_for_the_broker_holds_up_no_fall(broker, keep, publish):
+    log = keep(Listener(broker.start("allow_anonymous true", "max_packet_size 2000")))
+    output = publish(points=True)
+    output.write_result(result(person(), events=(Event(1, "fall", 0.0, 1),)))
+    until(lambda: log.texts("/event"))
+    assert "Raise its maximum packet size" in until(lambda: output.failure)
+    assert log.payloads("/fall")[-1]["fall"] and not output.reconnects
+
+
+def test_a_broker_that_retains_nothing_is_named(broker, publish):
+    broker.start("allow_anonymous true", "retain_available false")
+    output = publish()
+    assert "retained messages" in until(lambda: output.failure)
 
 
 def test_a_dead_broker_costs_no_frames(broker, tmp_path):
