@@ -53,11 +53,11 @@ def entities_return_s(broker: Mosquitto, disturb: Callable[[HomeAssistant], None
 
 def recoveries(folder: Path, repeats: int) -> None:
     broker, rng = Mosquitto(folder).start(), random.Random(0)
-    restarts, births = [], []
+    restarts, births, state = [], [], folder / "room.json"
     with ExitStack() as stack:
         stack.callback(broker.stop)
         source = stack.enter_context(streaming(folder / "port"))
-        stack.enter_context(running("run", source, "--mqtt", broker.url))
+        stack.enter_context(running("run", source, "--mqtt", broker.url, "--state", state))
         entities_return_s(broker, HomeAssistant.announce)
         for _ in range(repeats):
             broker.stop()
@@ -82,7 +82,8 @@ def set_up(case: str, folder: Path, stack: ExitStack) -> tuple[Session, list[psu
     if "metrics" in case:
         settings["metrics"] = {"port": 0}
     source = stack.enter_context(streaming(folder / "port"))
-    session = stack.enter_context(Session(source, Config.model_validate(settings)))
+    config, state = Config.model_validate(settings), folder / f"{case}.json"
+    session = stack.enter_context(Session(source, config, state=state))
     if case.startswith("Broker frozen"):
         until(lambda: session.publisher.working)
         broker.process.send_signal(signal.SIGSTOP)

@@ -59,7 +59,7 @@ async def main(folder, port, automations):
 
     @core.callback
     def on_action(call):
-        report(action=f"{call.domain}.{call.service}")
+        report(action=f"{call.domain}.{call.service}", message=call.data.get("message"))
 
     hass.bus.async_listen("state_changed", on_state)
     for name in ("light.turn_on", "light.turn_off", "notify.notify"):

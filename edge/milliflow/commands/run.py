@@ -52,7 +52,8 @@ class Run(ReportOptions):
     all_frames: bool = False
     """Replay every frame, also those that a live run dropped or that a frozen board repeated."""
     state: Annotated[Path | None, tyro.conf.arg(metavar="FILE.json")] = None
-    """Keep who is present, open incidents and the learnt floor here, from one run to the next."""
+    """Keep who is present, open incidents and the learnt floor here, from one run to the next.
+    A live sensor that is published to MQTT has such a file by default."""
     view: bool = False
     """Show the room in a browser. A file stays on show, with pause and seek, until Ctrl-C."""
     edit: bool = False

@@ -13,6 +13,8 @@ class MetricsSettings(Strict):
     port: Annotated[int, Field(ge=0, le=65_535, strict=True)] | None = None
     """None serves no metrics."""
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    people: bool | None = None
+    """Whether people and their alerts are shown. None shows them only if `host` is loopback."""
 
 
 class ViewSettings(Strict):

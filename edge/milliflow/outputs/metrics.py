@@ -1,6 +1,8 @@
 """A session's health and its room, for Prometheus. Values are read at each scrape."""
 
+import ipaddress
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import TYPE_CHECKING
@@ -14,7 +16,9 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from milliflow.config import Config
 from milliflow.errors import InputError, MilliflowError
+from milliflow.outputs.latest import LatestResult, why_blind
 from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.results import POSTURES, Result
 
@@ -29,10 +33,13 @@ _BUCKETS_S = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.
 class Metrics:
     """Serves until it is closed. With `unattended`, a busy address is an error worth retrying."""
 
-    def __init__(self, session: "SessionStatus", host: str, port: int, *, unattended: bool) -> None:
-        registry = CollectorRegistry()
+    def __init__(self, session: "SessionStatus", *, unattended: bool) -> None:
+        config, registry = session.feed.config, CollectorRegistry()
+        host, port = config.metrics.host, config.metrics.port or 0
+        self._latest = LatestResult(config)
+        self._people = _People(config, self._latest)
         ProcessCollector(registry=registry)
-        registry.register(_Health(session))
+        registry.register(_Health(session, self._latest))
         self._frames = Histogram(
             "milliflow_frame_seconds",
             "Time spent on a frame, in all stages.",
@@ -56,6 +63,19 @@ class Metrics:
         shown = f"[{host}]" if ":" in host else host
         self.url = f"http://{shown}:{self._server.server_port}/metrics"
         logger.info("Metrics are at %s", self.url)
+        people = config.metrics.people
+        is_loopback = ipaddress.ip_address(str(self._server.server_address[0])).is_loopback
+        if people or (people is None and is_loopback):
+            registry.register(self._people)
+        elif people is None:
+            logger.warning(
+                "The metrics leave out people and falls, since other machines can read them. "
+                "Set metrics.people to true or false"
+            )
+
+    def write_result(self, result: Result) -> None:
+        self._people.events.update(event.type for event in result.events)
+        self._latest.put(result)
 
     def observe(self, stopwatch: Stopwatch) -> None:
         self._frames.observe(stopwatch.total_s)
@@ -68,12 +88,12 @@ class Metrics:
 
 
 class _Health(Collector):
-    def __init__(self, session: "SessionStatus") -> None:
-        self._session = session
+    def __init__(self, session: "SessionStatus", latest: LatestResult) -> None:
+        self._session, self._latest = session, latest
         self._version = version("milliflow")
 
     def collect(self) -> Iterator[Metric]:
-        session, counts = self._session, self._session.counts
+        session, counts, latest = self._session, self._session.counts, self._latest.get()
         losses = {
             "overflowed": counts.overflowed,
             "interrupted": counts.dropped,
@@ -87,10 +107,13 @@ class _Health(Collector):
         yield _counters("frames_dropped", "Frames that gave no result.", "reason", losses)
         yield _counter("frames_unrecorded", "Frames that a recording lacks.", counts.unrecorded)
         yield _counter("faults", "Sensor faults.", counts.faults)
-        yield _flag("sensor_up", "Whether the latest result was not a fault.", session.sensing)
-        yield _counter("falls", "Falls detected.", counts.falls)
-        if latest := session.latest:
-            yield from _room_metrics(latest)
+        sensing, reason = latest is not None and latest.state != "fault", why_blind(latest)
+        yield _flag("sensor_up", "Whether results are coming, and not a fault.", sensing)
+        blind = GaugeMetricFamily(
+            "milliflow_blind", "Whether falls cannot be seen.", labels=["reason"]
+        )
+        blind.add_metric([reason or ""], reason is not None)
+        yield blind
         if mqtt := session.publisher:
             reconnects["mqtt"] = mqtt.reconnects
             yield _flag("mqtt_up", "Whether the broker takes what is published.", mqtt.working)
@@ -106,23 +129,54 @@ class _Health(Collector):
             yield InfoMetricFamily("milliflow", "The model and the engine in use.", about)
 
 
-def _room_metrics(result: Result) -> Iterator[Metric]:
-    """In a fault, nothing is known of the room but its open falls."""
-    yield GaugeMetricFamily(
-        "milliflow_falls_open", "People who are still down.", len(result.fallen)
-    )
-    if result.state == "fault":
-        return
-    yield _flag("crowded", "Whether there seem to be more people than are counted.", result.crowded)
-    people = GaugeMetricFamily("milliflow_people", "People, by posture.", labels=["posture"])
-    postures = [person.posture or "unknown" for person in result.people]
-    for posture in POSTURES:
-        people.add_metric([posture], postures.count(posture))
-    yield people
+class _People(Collector):
+    """While falls cannot be seen, a count of them is absent where it would have been 0."""
+
+    def __init__(self, config: Config, latest: LatestResult) -> None:
+        self.events: Counter[str] = Counter()
+        self._config, self._latest = config, latest
+
+    def collect(self) -> Iterator[Metric]:
+        result, events, zones = self._latest.get(), self.events, self._config.room.zones
+        fallen, long_lie = (result.fallen, result.long_lie) if result else ((), ())
+        for family, name, meaning, count in (
+            (_counter, "falls", "Falls detected.", events["fall"]),
+            (_counter, "long_lies", "Long lies, with a fall or without.", events["long_lie"]),
+            (_gauge, "falls_open", "People in a fall or a long lie.", len(fallen)),
+            (_gauge, "long_lies_open", "People in a long lie.", len(long_lie)),
+        ):
+            if count or why_blind(result) is None:
+                yield family(name, meaning, count)
+        if any(zone.kind == "bed" for zone in zones.values()):
+            yield _counter("bed_exits", "Times that someone left a bed.", events["bed_exit"])
+        if self._config.alerts.inactive_s is not None:
+            yield _counter(
+                "inactive", "Times that someone kept still too long.", events["inactive"]
+            )
+        if result is not None and result.state != "fault":
+            yield from self._occupancy(result)
+
+    def _occupancy(self, result: Result) -> Iterator[Metric]:
+        yield _flag("crowded", "Whether there seem to be more people than counted.", result.crowded)
+        people = GaugeMetricFamily("milliflow_people", "People, by posture.", labels=["posture"])
+        postures = [person.posture or "unknown" for person in result.people]
+        for posture in POSTURES:
+            people.add_metric([posture], postures.count(posture))
+        yield people
+        zones = GaugeMetricFamily(
+            "milliflow_zone_people", "People, by zone.", labels=["zone", "kind"]
+        )
+        for name, zone in self._config.room.zones.items():
+            zones.add_metric([name, zone.kind], sum(name in one.zones for one in result.people))
+        yield zones
 
 
 def _flag(name: str, meaning: str, value: bool) -> Metric:
-    return GaugeMetricFamily(f"milliflow_{name}", meaning, int(value))
+    return _gauge(name, meaning, int(value))
+
+
+def _gauge(name: str, meaning: str, count: int) -> Metric:
+    return GaugeMetricFamily(f"milliflow_{name}", meaning, count)
 
 
 def _counter(name: str, meaning: str, count: int) -> Metric:

@@ -31,7 +31,6 @@ class SessionStatus(Protocol):
     feed: Feed
     publisher: "Publisher | None"
     stopwatch: Stopwatch
-    sensing: bool
     latest: Result | None
 
     @property

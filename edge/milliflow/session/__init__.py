@@ -17,10 +17,11 @@ from milliflow.outputs.stopwatch import Stopwatch
 from milliflow.pipeline import Pipeline
 from milliflow.preprocess.stalls import StallCorrector
 from milliflow.preprocess.sweeps import Framer
-from milliflow.results import Event, Result
+from milliflow.results import Result
 from milliflow.room.room import Room
 from milliflow.session.driver import Driver
 from milliflow.session.fan_out import FanOut
+from milliflow.session.reporting import default_state_file, start_metrics, start_publisher
 from milliflow.session.saved_room import SavedRoom
 from milliflow.streams import Feed
 
@@ -46,7 +47,8 @@ class Session:
     `Feed`, and `load` as for `Driver`.
     MQTT and metrics start if the settings ask for them. A file is published only if it is paced.
     A recording is replayed without the frames that its live run dropped, unless `all_frames`.
-    The room's state is read from the file `state`, and kept there.
+    The room's state is read from the file `state`, and kept there. A live source that is
+    published to MQTT has such a file by default.
 
     An output that raises is ended and the others go on. If there is no other, the error is raised.
     """
@@ -69,8 +71,6 @@ class Session:
         self.publisher: Publisher | None = None
         self.metrics: Metrics | None = None
         self.stopwatch = Stopwatch()
-        self.sensing = False
-        """Whether the latest result was anything but a fault."""
         self.latest: Result | None = None
         self.on_frame: Callable[[Frame], None] = lambda _: None
         """Called with each frame that the pipeline took, a sweep's points included."""
@@ -89,23 +89,31 @@ class Session:
             )
             self.outputs = FanOut(stack.enter_context(closing(output)) for output in planned)
             stack.callback(self.feed.close)  # A sensor stops before its recording does.
-            if state is not None:
+            if state := state or default_state_file(self.feed):
                 self.saved_room = stack.enter_context(
                     closing(SavedRoom(state, self.feed.config.mount))
                 )
             saved = self.saved_room.load() if self.saved_room else None
             self._driver = Driver(self.feed, self._compiler, self.stopwatch, saved, load)
             stack.callback(self._driver.close)
-            stack.callback(self._save_room)
-            self._start_reporting(stack, paced=paced, unattended=wait)
+            if metrics := start_metrics(self, unattended=wait):
+                self.metrics = stack.enter_context(closing(metrics))
+            mqtt = self.saved_room.mqtt if self.saved_room else None
+            self.publisher = start_publisher(
+                self, self._classes, self.clear_falls, mqtt, paced=paced
+            )
+            stack.callback(self._save_room, now=True)  # After the publisher's last delivery.
+            if self.publisher:
+                self.outputs.append(stack.enter_context(closing(self.publisher)))
             self._stack = stack.pop_all()
 
     def __iter__(self) -> Iterator[Result | None]:
         to_frame = Framer(self.feed.config)
         for reading in self.feed:
-            if self._clear_requested:
+            if self._clear_requested and self.latest:
                 yield from self._write_results(self._clear_falls())
             results = () if reading is None else self._process(reading, to_frame)
+            self._save_room()
             yield from results or (None,)
             if self._flat_out:
                 self._compiler.pause(_COMPILING_PAUSE_S)
@@ -155,33 +163,14 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start_reporting(self, stack: ExitStack, *, paced: bool, unattended: bool) -> None:
-        config = self.feed.config
-        if config.mqtt.broker and (self.feed.live or paced):
-            from milliflow.outputs.mqtt import publisher
-
-            self.publisher = publisher.Publisher(
-                config, self._classes, self._closing_events, self.clear_falls
-            )
-            self.outputs.append(stack.enter_context(closing(self.publisher)))
-        elif config.mqtt.broker:  # Replaying with a room's settings must not switch its lights.
-            logger.warning("A file is not published to MQTT, unless you pass --paced or --mqtt")
-        if config.metrics.port is not None:
-            from milliflow.outputs import metrics
-
-            address = config.metrics.host, config.metrics.port
-            self.metrics = metrics.Metrics(self, *address, unattended=unattended)
-            stack.callback(self.metrics.close)
-
-    def _save_room(self) -> None:
+    def _save_room(self, *, now: bool = False) -> None:
         if self.saved_room is not None:
-            self.saved_room.save(self.room.state)
+            save = self.saved_room.save if now else self.saved_room.update
+            room = self.room.state
+            save(room, self.publisher.state(room) if self.publisher else None)
 
     def _classes(self) -> Sequence[str]:
         return self.pipeline.bundle.manifest.classes if self.pipeline else ()
-
-    def _closing_events(self) -> Sequence[Event]:
-        return self.room.events.stop()
 
     def _process(self, reading: Reading, to_frame: Framer) -> Sequence[Result]:
         stopwatch = self.stopwatch
@@ -209,8 +198,6 @@ class Session:
     def _clear_falls(self) -> list[Result]:
         """No frame's result will come during a fault, so the fault is reported again instead."""
         self._clear_requested, latest = False, self.latest
-        if self.publisher:
-            self.publisher.clear_inherited_falls()
         self.room.clear_incidents(None)
         if not (latest and latest.fallen) or latest.cause is None or latest.frame is not None:
             return []
@@ -222,9 +209,9 @@ class Session:
                 self._warned_of_rate = True
                 rate_hz = 1 / self.pipeline.bundle.manifest.period_s
                 logger.warning("No usable time, so %.3g Hz is assumed. Set it with --rate", rate_hz)
-            self.latest, self.sensing = result, result.state != "fault"
+            self.latest = result
             self._falls += sum(event.type == "fall" for event in result.events)
             self.outputs.write_result(result)
-        if results and self.saved_room is not None:
-            self.saved_room.update(self.room.state)
+            if self.metrics:
+                self.metrics.write_result(result)
         return results

@@ -241,7 +241,7 @@ def test_a_session_clears_a_fall_during_a_fault_and_counts_it(tmp_path):
     assert [[values.get(key) for key in keys] for values in seen] == [
         [1, 1, 1, 0],
         [1, 1, None, 1],
-        [1, 0, None, 1],
+        [1, None, None, 1],  # A fault cannot rule a fall out.
     ]
     last = json.loads(out.read_text().splitlines()[-1])
     endings = [(event["type"], event["cause"]) for event in last["events"]]

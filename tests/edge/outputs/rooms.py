@@ -14,6 +14,7 @@ import pytest
 
 from milliflow.body.skeleton import JOINTS, PARTS
 from milliflow.results import Person, Result
+from milliflow.room.state import Incident, Occupant
 
 AWKWARD = ("a/b #1 +", 'it\'s "{{ 7 * 7 }}" {% x', "<img src=x onerror=window.ran=1>", "Küche")
 BOX = {"x_m": (-1, 1), "y_m": (1, 3)}
@@ -34,6 +35,14 @@ def result(*people, frame=0, events=(), points=60):
     owners = np.repeat(np.array([one.id for one in people], object), points)
     state = min((one.state for one in people), default="empty")
     return Result(frame, frame / 10, 0.1, state, xyz, flow, parts, owners, people, events=events)
+
+
+def fall_in(state):
+    """Put someone who has fallen into a room's state. Its next result has the `fall` event."""
+    state.last_id += 1
+    shown, place = person(state.last_id, "unknown", posture="lying"), (0.0, 2.0)
+    incident = Incident(place, 1.0, 0.2, time.time(), 0.9, raised=True)
+    state.occupants.append(Occupant(shown, place, place, id=shown.id, incident=incident))
 
 
 def until(probe, limit_s=30):

@@ -46,6 +46,17 @@ def test_a_restart_keeps_the_people_and_ends_the_same_fall_later(path):
     [
         ({"saved_s": time.time() - 90_000}, "over a day old"),
         ({"mount": {"tilt_rad": 0.3}}, "another mount"),
+    ],
+)
+def test_only_the_fall_is_kept_of_a_state_that_is_in_doubt(path, caplog, change, reason):
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    stage = Stage(load(path)[0])
+    assert (stage.play(1), stage.last.fallen) == ([1], (1,)) and reason in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
         ({"format_version": 2}, "format version 2"),
         ({"room": {"occupants": [{"id": 1}]}}, "damaged"),
     ],

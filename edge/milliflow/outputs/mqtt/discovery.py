@@ -1,20 +1,23 @@
 """The device as Home Assistant's MQTT discovery takes it. Users' names never enter a template."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from milliflow.config.mqtt import MqttSettings
-from milliflow.outputs.mqtt.names import Topics
-from milliflow.outputs.mqtt.payloads import EVENT_TYPES, FALL_EVENTS
+from milliflow.config import Config
+from milliflow.outputs.mqtt.names import Topics, zone_key
+from milliflow.outputs.mqtt.payloads import ALERTS, EVENT_TYPES
 from milliflow.results import POSTURES, UNKNOWN_ACTIVITY
 
 LATE_S = 10
 """An event that has waited this long for the broker triggers nothing in Home Assistant, unless it
-is about a fall."""
+is an alert."""
+PRESS = "PRESS"
+
+Components = dict[str, dict[str, Any]]
 
 _FAULT = "value_json.state == 'fault'"
 _NOBODY = "nobody"
@@ -22,18 +25,17 @@ _MISSED_HEARTBEATS = 3
 
 
 class _Retained(BaseModel):
-    components: dict[str, dict[str, Any]]
+    components: Components
 
 
-def discovery_payload(
-    settings: MqttSettings, topics: Topics, key_from_zone: Mapping[str, str], classes: Sequence[str]
-) -> dict[str, Any]:
+def discovery_payload(config: Config, topics: Topics, classes: Sequence[str]) -> dict[str, Any]:
+    settings = config.mqtt
     reported = {
         "state_topic": topics.state,
         "expire_after": math.ceil(_MISSED_HEARTBEATS * settings.heartbeat_s),
     }
     sensed = reported | {"availability_topic": topics.status}
-    components: dict[str, dict[str, Any]] = {
+    components: Components = {
         "presence": sensed | _binary("Presence", "occupancy", "value_json.count"),
         "motion": sensed | _binary("Motion", "motion", "value_json.state == 'active'"),
         "people": {
@@ -68,17 +70,7 @@ def discovery_payload(
         },
         "crowded": sensed | _binary("Crowded", "occupancy", "value_json.crowded"),
         **_fall_components(topics),
-        # It has no availability: each return would look like its last event happening again.
-        "event": {
-            "platform": "event",
-            "name": "Event",
-            "state_topic": topics.event,
-            "event_types": list(EVENT_TYPES),
-            "value_template": _template(
-                f"value if value_json.delay_s < {LATE_S} or value_json.event_type in {FALL_EVENTS} "
-                "else ''"
-            ),
-        },
+        **_event_components(config, topics),
         # This one stays available in a fault, to say why the others are not.
         "fault": {
             **reported,
@@ -91,11 +83,14 @@ def discovery_payload(
             "json_attributes_template": "{{ {'cause': value_json.cause} | tojson }}",
         },
     }
-    for name, key in key_from_zone.items():
+    for name, zone in config.room.zones.items():
+        key = zone_key(name)
         # The entity of a zone that was removed from the settings exists for a moment longer.
         unknown_if = f"{_FAULT} or '{key}' not in value_json.zones"
         occupied = f"value_json.zones['{key}'].count"
         components[f"zone_{key}"] = sensed | _binary(name, "occupancy", occupied, unknown_if)
+        if zone.kind == "bed":
+            components[f"zone_{key}"]["icon"] = "mdi:bed"
     device, software = f"milliflow_{topics.id}", {"sw_version": version("milliflow")}
     return {
         "device": {"identifiers": [device], "name": settings.name, "model": "milliflow"} | software,
@@ -108,18 +103,29 @@ def discovery_payload(
     }
 
 
-def _fall_components(topics: Topics) -> dict[str, dict[str, Any]]:
-    """The fall sensor is available while sensing and, whatever happens, while a fall is open."""
-    while_open = _template("'online' if value_json.fall else 'offline'")
-    return {
-        "fall": {
-            **_binary("Fall", "safety", "value_json.fall", "value_json.fall is none"),
+def _fall_components(topics: Topics) -> Components:
+    def sensor(name: str, device_class: str, key: str, *, nullable: bool) -> dict[str, Any]:
+        """It is available while sensing and, whatever happens to milliflow, while it is on."""
+        value = f"value_json.get('{key}')"  # The retained message may be an older release's.
+        while_on = _template(f"'online' if {value} else 'offline'")
+        return {
+            **_binary(name, device_class, value, f"{value} is none" if nullable else "false"),
             "state_topic": topics.fall,
+            "json_attributes_topic": topics.fall,
+            "json_attributes_template": "{{ {'blind': value_json.get('blind')} | tojson }}",
             "availability": [
                 {"topic": topics.status},
-                {"topic": topics.fall, "value_template": while_open},
+                {"topic": topics.fall, "value_template": while_on},
             ],
             "availability_mode": "any",
+        }
+
+    return {
+        "fall": sensor("Fall", "safety", "fall", nullable=True),
+        "long_lie": sensor("Long lie", "safety", "long_lie", nullable=True),
+        "fall_detection": {
+            **sensor("Fall detection", "problem", "blind", nullable=False),
+            "entity_category": "diagnostic",
         },
         "last_fall": {
             "platform": "sensor",
@@ -133,11 +139,36 @@ def _fall_components(topics: Topics) -> dict[str, dict[str, Any]]:
             "name": "Clear fall",
             "icon": "mdi:check",
             "command_topic": topics.clear,
+            "payload_press": PRESS,
         },
     }
 
 
-def components_in(retained: bytes) -> dict[str, dict[str, Any]]:
+def _event_components(config: Config, topics: Topics) -> Components:
+    """They have no availability: each return would look like the last event happening again."""
+
+    def entity(name: str, types: Sequence[str], counts_if: str) -> dict[str, Any]:
+        return {
+            "platform": "event",
+            "name": name,
+            "state_topic": topics.event,
+            "event_types": list(types),
+            "value_template": _template(f"value if {counts_if} else ''"),
+        }
+
+    def alert(name: str, kind: str, icon: str) -> dict[str, Any]:
+        return entity(name, [kind], f"value_json.event_type == '{kind}'") | {"icon": icon}
+
+    in_time = f"value_json.delay_s < {LATE_S} or value_json.event_type in {ALERTS}"
+    components = {"event": entity("Event", EVENT_TYPES, in_time)}
+    if any(zone.kind == "bed" for zone in config.room.zones.values()):
+        components["bed_exit"] = alert("Bed exit", "bed_exit", "mdi:bed-empty")
+    if config.alerts.inactive_s is not None:
+        components["inactive"] = alert("Inactive", "inactive", "mdi:timer-alert-outline")
+    return components
+
+
+def components_in(retained: bytes) -> Components:
     """The whole components of a retained discovery message, or none if it is anything else."""
     try:
         components = _Retained.model_validate_json(retained).components
@@ -146,11 +177,11 @@ def components_in(retained: bytes) -> dict[str, dict[str, Any]]:
     return {key: one for key, one in components.items() if {"platform", "unique_id"} <= one.keys()}
 
 
-def with_components(config: dict[str, Any], extra: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
-    return config | {"components": config["components"] | dict(extra)}
+def with_components(config: dict[str, Any], extra: Components) -> dict[str, Any]:
+    return config | {"components": config["components"] | extra}
 
 
-def removals(components: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def removals(components: Components) -> Components:
     """What makes Home Assistant remove these components: leaving them out is not enough."""
     return {key: {"platform": component["platform"]} for key, component in components.items()}
 

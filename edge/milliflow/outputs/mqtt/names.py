@@ -1,18 +1,16 @@
 """The device's id and topics, and its zones' keys. No free text goes into any of them."""
 
-import errno
 import hashlib
 import hmac
 import re
 import socket
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from milliflow.config.mqtt import Address, MqttSettings
-from milliflow.errors import InputError
+from milliflow.config.mqtt import MqttSettings
+from milliflow.config.room import MAX_ZONES
 
 # A Jetson's serial number outlasts flashing, and differs between boards that share an image.
 _IDENTITIES = (Path("/proc/device-tree/serial-number"), Path("/etc/machine-id"))
@@ -61,28 +59,10 @@ def machine_id() -> str:
     return hmac.new(identity, b"milliflow", "sha256").hexdigest()[:8]
 
 
+@lru_cache(MAX_ZONES)
 def zone_key(name: str) -> str:
     """A plain name is its own key. Any other gains a hash, so that keys never collide."""
     plain = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
     if plain == name:
         return name
     return f"{plain or 'zone'}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-
-
-@contextmanager
-def claim(address: Address, device: str) -> Iterator[None]:
-    """Refuse a second process on this machine that publishes as the same device. Linux only."""
-    if sys.platform != "linux":
-        yield
-        return
-    digest = hashlib.sha256(f"{address.host} {address.port} {device}".encode()).hexdigest()
-    with socket.socket(socket.AF_UNIX) as lock:
-        try:
-            lock.bind(f"\0milliflow-mqtt-{digest}")
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                raise InputError(
-                    f"another milliflow on this machine publishes as {device}. "
-                    "Stop it, or give each its own mqtt.id"
-                ) from None
-        yield

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from milliflow.outputs.mqtt.payloads import BREAKS, FALL_EVENTS
+from milliflow.outputs.latest import LatestResult
+from milliflow.outputs.mqtt.payloads import ALERTS, BREAKS
 from milliflow.results import Result
 
 logger = logging.getLogger(__name__)
@@ -24,8 +25,8 @@ class QueuedEvent(NamedTuple):
     """By the monotonic clock."""
 
     @property
-    def is_about_a_fall(self) -> bool:
-        return self.payload["event_type"] in FALL_EVENTS
+    def is_alert(self) -> bool:
+        return self.payload.get("event_type") in ALERTS
 
     def message(self) -> dict[str, Any]:
         """The payload, with how long it has waited."""
@@ -33,15 +34,20 @@ class QueuedEvent(NamedTuple):
 
 
 class Outbox:
-    """A result that is not followed by another within `stale_s` is replaced by a fault."""
+    """It starts with the alerts that an earlier run left `undelivered`."""
 
-    def __init__(self, stale_s: float) -> None:
+    def __init__(
+        self, latest: LatestResult, undelivered: tuple[tuple[float, dict[str, Any]], ...] = ()
+    ) -> None:
         self.dropped = 0
-        """Events that newer ones pushed out. Those about falls are the last to go."""
-        self._stale_s = stale_s
-        self._result: Result | None = None
-        self._result_s = self._settled_s = 0.0
-        self._events: deque[QueuedEvent] = deque()
+        """Events that newer ones pushed out. Alerts are the last to go."""
+        self.undelivered = undelivered[-MAX_EVENTS:]
+        """The alerts that wait, as `MqttState` keeps them."""
+        self._latest, self._settled_s = latest, 0.0
+        self._events = deque(
+            QueuedEvent(payload, time.monotonic() - max(time.time() - unix_s, 0.0))
+            for unix_s, payload in self.undelivered
+        )
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -49,33 +55,32 @@ class Outbox:
 
     def put(self, result: Result) -> None:
         with self._lock:
-            now_s, last = time.monotonic(), self._result
+            last = self._latest.get()
             broke_off = any(event.cause in BREAKS for event in result.events)
             if result.people:
-                self._settled_s = now_s
+                self._settled_s = time.monotonic()
             elif last is None or last.state == "fault" or broke_off:
-                self._settled_s = now_s + SETTLING_S
-            self._result, self._result_s = result, now_s
+                self._settled_s = time.monotonic() + SETTLING_S
+            self._latest.put(result)
 
     def queue(self, payloads: Iterable[dict[str, Any]]) -> None:
         dropped = self.dropped
         with self._lock:
-            events = self._events
-            for payload in payloads:
-                events.append(QueuedEvent(payload, time.monotonic()))
+            events, fresh = self._events, [QueuedEvent(one, time.monotonic()) for one in payloads]
+            for event in fresh:
+                events.append(event)
                 if len(events) > MAX_EVENTS:
                     self.dropped += 1
-                    del events[next((i for i, e in enumerate(events) if not e.is_about_a_fall), 0)]
+                    del events[next((i for i, e in enumerate(events) if not e.is_alert), 0)]
+            self._list_undelivered(fresh)
         if self.dropped and not dropped:
             logger.warning("MQTT: %d events are waiting, so the oldest are dropped", MAX_EVENTS)
 
     def peek(self, most: int) -> tuple[Result | None, list[QueuedEvent]]:
         """The latest result, once the room's state is known, and the oldest events."""
         with self._lock:
-            now_s, result = time.monotonic(), self._result
-            if result and result.state != "fault" and now_s - self._result_s > self._stale_s:
-                result = self._result = Result.fault(result.time_s, "results have stopped coming")
-            elif result and result.state == "empty" and now_s < self._settled_s:
+            result = self._latest.get()
+            if result and result.state == "empty" and time.monotonic() < self._settled_s:
                 result = None
             return result, list(islice(self._events, most))
 
@@ -84,3 +89,10 @@ class Outbox:
             for event in delivered:
                 if self._events and self._events[0] is event:
                     self._events.popleft()
+            self._list_undelivered(delivered)
+
+    def _list_undelivered(self, changed: Sequence[QueuedEvent]) -> None:
+        if any(event.is_alert for event in changed):
+            offset_s = time.time() - time.monotonic()
+            alerts = (event for event in self._events if event.is_alert)
+            self.undelivered = tuple((one.queued_s + offset_s, one.payload) for one in alerts)

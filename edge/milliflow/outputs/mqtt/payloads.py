@@ -1,9 +1,12 @@
 """The state and event messages. They hold no points and no positions."""
 
 from collections.abc import Mapping
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any, get_args
 
+from milliflow.config.room import Zone
+from milliflow.outputs.latest import why_blind
+from milliflow.outputs.mqtt.names import zone_key
 from milliflow.results import UNKNOWN_ACTIVITY, Event, EventType, Result
 
 SCHEMA = 1
@@ -15,10 +18,15 @@ BREAKS = ("fault", "gap", "stop")
 # somebody leaving.
 _UNSEEN = {"left": "lost", "zone_left": "zone_lost", "activity_ended": "activity_lost"}
 EVENT_TYPES = (*get_args(EventType), *_UNSEEN.values())
-FALL_EVENTS = ("fall", "got_up")
+INCIDENTS = ("fall", "long_lie")
+ALERTS = (*INCIDENTS, "got_up", "bed_exit", "inactive")
+"""The events that are worth delivering however late."""
+
+_MAX_CONFIRMING_S = 90.0
+"""A fall is confirmed within seconds, or at the next fault. More than this is a clock's step."""
 
 
-def state_payload(result: Result, key_from_zone: Mapping[str, str]) -> dict[str, Any]:
+def state_payload(result: Result, zones: Mapping[str, Zone]) -> dict[str, Any]:
     """In a fault, whatever cannot be known is null."""
     known = result.state != "fault"
     people = sorted(result.people, key=lambda person: person.id)
@@ -36,10 +44,14 @@ def state_payload(result: Result, key_from_zone: Mapping[str, str]) -> dict[str,
         }
         for person in people
     ]
-    zones = {}
-    for name, key in key_from_zone.items():
+    counts = {}
+    for name, zone in zones.items():
         count = sum(name in person.zones for person in people)
-        zones[key] = {"name": name, "count": count if known else None}
+        counts[zone_key(name)] = {
+            "name": name,
+            "kind": zone.kind,
+            "count": count if known else None,
+        }
     return {
         "schema": SCHEMA,
         "state": result.state,
@@ -49,24 +61,20 @@ def state_payload(result: Result, key_from_zone: Mapping[str, str]) -> dict[str,
         "posture": fallen_first[0].posture if people else None,
         "crowded": result.crowded if known else None,
         "people": summaries if known else None,
-        "zones": zones,
+        "zones": counts,
         "cause": result.cause,
+        "blind": why_blind(result),
     }
 
 
-def event_payload(event: Event, run: str) -> dict[str, Any]:
-    """An event that has just happened. `run` keeps its id unique across restarts."""
+def event_payload(event: Event, time_s: float) -> dict[str, Any]:
+    """An event of the frame at `time_s`, which is now. A fall happened a little before that."""
     plain = event.as_json()
-    kind = plain.pop("type")
-    for key in plain.keys() & {"id", "ends"}:
-        plain[key] = f"{run}-{plain[key]}"
+    kind, age_s = plain.pop("type"), time_s - event.time_s
+    age = timedelta(seconds=age_s if kind == "fall" and 0 < age_s < _MAX_CONFIRMING_S else 0)
     return {
         "schema": SCHEMA,
         "event_type": _UNSEEN.get(kind, kind) if event.cause in BREAKS else kind,
         **plain,
-        "time": clock_time(),
+        "time": (datetime.now(timezone.utc) - age).isoformat(timespec="milliseconds"),
     }
-
-
-def clock_time() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")

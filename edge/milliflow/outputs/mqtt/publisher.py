@@ -2,7 +2,6 @@
 
 import logging
 import math
-import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,20 +9,21 @@ from contextlib import ExitStack, closing
 
 from milliflow.config import Config
 from milliflow.frames import Reading
+from milliflow.outputs.claim import claim
+from milliflow.outputs.latest import LatestResult
 from milliflow.outputs.mqtt.connection import BrokerError, Connection
 from milliflow.outputs.mqtt.credentials import Credentials
-from milliflow.outputs.mqtt.falls import FallState
-from milliflow.outputs.mqtt.names import Topics, claim, zone_key
+from milliflow.outputs.mqtt.incidents import IncidentLog
+from milliflow.outputs.mqtt.names import Topics
 from milliflow.outputs.mqtt.outbox import Outbox
-from milliflow.outputs.mqtt.payloads import event_payload
+from milliflow.outputs.mqtt.saved import MqttState
 from milliflow.outputs.mqtt.session import OFFLINE, Device, MqttSession
 from milliflow.results import Event, Result
+from milliflow.room.state import RoomState
 
 logger = logging.getLogger(__name__)
 
 RETRY_S = 1.0
-GRACE_S = 4.0
-"""How long after the sensor's own limit on silence the latest result is still current."""
 
 _CLOSING_S = 2.0
 _STEADY_S = 5.0
@@ -35,6 +35,7 @@ class Publisher:
 
     `classes` gives the model's activities, and `endings` the events that end whatever has begun.
     `clear_falls` is called on the publisher's thread when a user asks to clear the open falls.
+    `room` is the room before the first result, and `saved` the `state` that was kept with it.
     """
 
     unwritten = 0
@@ -44,23 +45,28 @@ class Publisher:
         config: Config,
         classes: Callable[[], Sequence[str]],
         endings: Callable[[], Sequence[Event]],
-        clear_falls: Callable[[], None] | None = None,
+        clear_falls: Callable[[], None],
+        room: RoomState | None = None,
+        saved: MqttState | None = None,
     ) -> None:
         self.failure: str | None = None
         self.topics = Topics.of(config.mqtt)
         self._credentials = Credentials.of(config.mqtt)
-        zones = {name: zone_key(name) for name in config.room.zones}
-        self._run_id = secrets.token_hex(6)
-        self._falls = FallState(self._run_id)
-        clear = clear_falls or self.clear_inherited_falls
-        self._device = Device(config.mqtt, self.topics, zones, classes, self._falls, clear)
-        self._outbox = Outbox(config.sensor.silence_s + GRACE_S)
+        saved = saved or MqttState()
+        self._incidents = IncidentLog(room or RoomState(), saved)
+        self._device = Device(config, self.topics, classes, self._incidents, clear_falls)
+        self._outbox = Outbox(LatestResult(config), saved.undelivered)
         self._endings = endings
         self._connections, self._connected = 0, False
         self._logged: set[str] = set()
         self._closing, self._deadline_s = threading.Event(), math.inf
         self._stack = ExitStack()
-        self._stack.enter_context(claim(self._credentials.address, self.topics.id))
+        (host, port, _), device = self._credentials.address, self.topics.id
+        refusal = (
+            f"another milliflow on this machine publishes as {device}. "
+            "Stop it, or give each its own mqtt.id"
+        )
+        self._stack.enter_context(claim(f"mqtt {host} {port} {device}", refusal))
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
         self._thread.start()
 
@@ -76,23 +82,25 @@ class Publisher:
     def dropped(self) -> int:
         return self._outbox.dropped
 
+    def state(self, room: RoomState) -> MqttState:
+        """What the next run needs, beside the latest result's `room`, to go on from this one."""
+        incidents = self._incidents
+        return MqttState(incidents.open_in(room), incidents.last_fall, self._outbox.undelivered)
+
     def write_reading(self, reading: Reading) -> None:
         pass
 
     def write_result(self, result: Result) -> None:
-        self._falls.update(result)
+        # Events first, so that the result of a fall is never published beside "no fall".
+        self._queue(result.events, result.time_s)
         self._outbox.put(result)
-        self._queue(result.events)
-
-    def clear_inherited_falls(self) -> None:
-        """Close the falls that were open when an earlier run ended."""
-        self._outbox.queue(self._falls.clear_inherited())
 
     def close(self) -> None:
         """Deliver what is waiting, if the broker takes it within two seconds."""
         if self._closing.is_set():
             return
-        self._queue(self._endings())
+        if endings := self._endings():
+            self._queue(endings, endings[-1].time_s)
         self._deadline_s = time.monotonic() + _CLOSING_S
         self._closing.set()
         with self._stack:
@@ -102,9 +110,9 @@ class Publisher:
         if lost := self.dropped + len(self._outbox):
             logger.warning("MQTT: %d events were not delivered", lost)
 
-    def _queue(self, events: Sequence[Event]) -> None:
+    def _queue(self, events: Sequence[Event], time_s: float) -> None:
         if events:
-            self._outbox.queue([event_payload(event, self._run_id) for event in events])
+            self._outbox.queue(self._incidents.record(events, time_s))
 
     def _run(self) -> None:
         while True:
@@ -132,6 +140,8 @@ class Publisher:
                 logging.INFO, f"publishing to {self._credentials.url} under {self.topics.root}"
             )
             session = MqttSession(connection, self._device, self._outbox)
+            if self._connections == 1:
+                session.wait_for_earlier_discovery()
             while not self._closing.is_set():
                 session.send_pending()
                 if connection.refusal:

@@ -1,20 +1,24 @@
 """What is sent over one connection, and when."""
 
 import json
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from milliflow.config.mqtt import MqttSettings
+from milliflow.config import Config
+from milliflow.outputs.latest import why_blind
 from milliflow.outputs.mqtt import discovery
 from milliflow.outputs.mqtt.connection import Connection
-from milliflow.outputs.mqtt.falls import FallState
+from milliflow.outputs.mqtt.incidents import IncidentLog
 from milliflow.outputs.mqtt.names import Topics
 from milliflow.outputs.mqtt.outbox import Outbox, QueuedEvent
 from milliflow.outputs.mqtt.payloads import state_payload
 from milliflow.results import Result
+
+logger = logging.getLogger(__name__)
 
 ONLINE, OFFLINE = "online", "offline"
 
@@ -24,6 +28,9 @@ _EAGER_S = 5.0
 Assistant subscribes to it only once it has made the entities."""
 _RECONNECT_S = 30.0
 """Home Assistant retries a broker every 10 s, so it can return this much later than we do."""
+_RETAINED_S = 1.0
+"""How long the discovery message of an earlier run is waited for. A broker may send it at any time
+after the subscription, as EMQX does, and says nothing if there is none."""
 _MAX_REPEATS = 64
 _MAX_RETIRED = 256
 
@@ -32,12 +39,11 @@ _MAX_RETIRED = 256
 class Device:
     """What stays the same from one connection to the next."""
 
-    settings: MqttSettings
+    config: Config
     topics: Topics
-    key_from_zone: dict[str, str]
     classes: Callable[[], Sequence[str]]
     """The model's activities. They can change once, when a bridge's first frame picks a model."""
-    falls: FallState
+    incidents: IncidentLog
     clear_falls: Callable[[], None]
 
 
@@ -53,37 +59,38 @@ class MqttSession:
         self._connected_s = time.monotonic()
         self._eager_until_s = self._connected_s + _EAGER_S
         self._repeat_s = 0.0
-        self._early_falls: deque[QueuedEvent] = deque(maxlen=_MAX_REPEATS)
-        """Fall events that were sent before Home Assistant can be expected to have reconnected."""
+        self._early_alerts: deque[QueuedEvent] = deque(maxlen=_MAX_REPEATS)
+        """Alerts that were sent before Home Assistant can be expected to have reconnected."""
+        self._earlier: discovery.Components = {}
+        """Those of retained messages that have been read since the latest announcement."""
+        self._retired: discovery.Components = {}
+        """Those that the broker holds under `retired`."""
+        self._warned_of_payload = False
+        for_discovery = [topics.birth, topics.retired, topics.discovery]
+        connection.subscribe(topics.clear, *for_discovery * device.config.mqtt.discovery)
 
-        # A broker sends retained messages before it answers the next request. So once the second
-        # subscription is acknowledged, all that an earlier run left is in the inbox.
-        discovering = device.settings.discovery
-        connection.subscribe(topics.fall, *[topics.discovery, topics.retired] * discovering)
-        connection.subscribe(topics.clear, *[topics.birth] * discovering)
-        retained = {one.topic: bytes(one.payload) for one in connection.inbox if one.retain}
-        device.falls.inherit(retained.get(topics.fall, b""))
-        self._earlier = discovery.components_in(retained.get(topics.discovery, b""))
-        self._retired = discovery.components_in(retained.get(topics.retired, b""))
+    def wait_for_earlier_discovery(self) -> None:
+        """It names the entities to remove, and this run's own would overwrite it."""
+        if self._device.config.mqtt.discovery:
+            self._connection.wait_for_message(self._topics.discovery, _RETAINED_S)
 
     def send_pending(self) -> None:
         """Send what is new or due, and wait until the broker has it."""
         self._read_inbox()
-        if self._device.settings.discovery and self._device.classes() != self._announced:
+        is_outdated = self._earlier or self._device.classes() != self._announced
+        if self._device.config.mqtt.discovery and is_outdated:
             self._announce(reborn=False)
         result, events = self._outbox.peek(_BATCH)
         sensing = result is not None and result.state != "fault"
-        if (falls := self._device.falls.payload()) != self._falls:
-            self._falls = falls
-            self._send(self._topics.fall, falls, retain=True)
+        self._send_falls(why_blind(result))
         # Entities become available after their state is fresh, and unavailable before it is null.
         if sensing:
             self._send_state(result)
             self._send_status(ONLINE)
         for event in events:
             self._send(self._topics.event, event.message())
-            if event.is_about_a_fall and self._just_connected():
-                self._early_falls.append(event)
+            if event.is_alert and self._just_connected():
+                self._early_alerts.append(event)
         if not sensing:
             self._send_status(OFFLINE)
             self._send_state(result)
@@ -96,6 +103,7 @@ class MqttSession:
         while len(self._outbox):
             self.send_pending()
         self._send_status(OFFLINE)
+        self._send_falls("milliflow has stopped")
         self._connection.flush()
         self._connection.disconnect()
 
@@ -107,14 +115,32 @@ class MqttSession:
         while inbox:
             message = inbox.popleft()
             if message.retain:  # A retained press would clear each fall at every reconnection.
-                continue
-            if message.topic == topics.clear:
-                self._device.clear_falls()
+                self._read_retained(message.topic, bytes(message.payload))
+            elif message.topic == topics.clear:
+                self._read_press(bytes(message.payload))
             elif message.topic == topics.birth and message.payload == ONLINE.encode():
                 self._announce(reborn=True)
-                for event in self._early_falls if self._just_connected() else ():
+                for event in self._early_alerts if self._just_connected() else ():
                     self._send(topics.event, event.message())
-                self._early_falls.clear()
+                self._early_alerts.clear()
+
+    def _read_retained(self, topic: str, payload: bytes) -> None:
+        if topic == self._topics.discovery:
+            self._earlier |= discovery.components_in(payload)
+        elif topic == self._topics.retired:
+            self._earlier |= self._retired
+            self._retired = discovery.components_in(payload)
+
+    def _read_press(self, payload: bytes) -> None:
+        """An empty message is no press: it is how a retained one is deleted."""
+        if payload.strip().upper() == discovery.PRESS.encode():
+            self._device.clear_falls()
+        elif payload and not self._warned_of_payload:
+            self._warned_of_payload = True
+            logger.warning(
+                "MQTT: a message to %s was ignored. Send %s to clear the open falls",
+                *(self._topics.clear, discovery.PRESS),
+            )
 
     def _announce(self, *, reborn: bool) -> None:
         """Send the discovery message, and remove the entities that an earlier run had.
@@ -124,7 +150,7 @@ class MqttSession:
         Then they are discovered and removed once more.
         """
         device, topics, classes = self._device, self._topics, self._device.classes()
-        config = discovery.discovery_payload(device.settings, topics, device.key_from_zone, classes)
+        config = discovery.discovery_payload(device.config, topics, classes)
         known = (self._retired | self._earlier).items()
         retired = dict([one for one in known if one[0] not in config["components"]][-_MAX_RETIRED:])
         if retired and reborn:
@@ -142,16 +168,21 @@ class MqttSession:
         self._announced, self._status, self._repeat_s = classes, None, 0.0
         self._eager_until_s = time.monotonic() + _EAGER_S
 
+    def _send_falls(self, blind: str | None) -> None:
+        if (falls := self._device.incidents.payload(blind)) != self._falls:
+            self._falls = falls
+            self._send(self._topics.fall, falls, retain=True)
+
     def _send_status(self, status: str) -> None:
         if status != self._status:
             self._status = status
             self._connection.send(self._topics.status, status, retain=True)
 
     def _send_state(self, result: Result | None) -> None:
-        now_s, settings = time.monotonic(), self._device.settings
+        now_s, settings = time.monotonic(), self._device.config.mqtt
         if result is None or (result is self._result and now_s < self._repeat_s):
             return
-        state = state_payload(result, self._device.key_from_zone)
+        state = state_payload(result, self._device.config.room.zones)
         if state != self._state or now_s >= self._repeat_s:
             self._send(self._topics.state, state)
             self._repeat_s = now_s + (1 if now_s < self._eager_until_s else settings.heartbeat_s)

@@ -11,6 +11,7 @@ from milliflow.outputs.mqtt import session as conversation
 from milliflow.results import Result
 from tests.edge.outputs.broker import HomeAssistant, Listener
 from tests.edge.outputs.mqtt.entities import SENSED, shows
+from tests.edge.outputs.mqtt.relay import Relay
 from tests.edge.outputs.rooms import AWKWARD, person, result, until
 
 
@@ -77,7 +78,7 @@ def test_entities_return_after_a_broker_restart_and_after_a_birth(
 def test_discovery_follows_the_zones_and_the_model(broker, keep, publish):
     home = keep(HomeAssistant(broker.start()))
     first = publish(["Sofa", "bed"])
-    before = until(lambda: len(home.components) == 13 and home.components.copy())
+    before = until(lambda: len(home.components) == 15 and home.components.copy())
     first.close()
     classes = []
     publish(["desk", "Sofa"], lambda: tuple(classes), name="Renamed")
@@ -107,6 +108,20 @@ def test_awkward_names_stay_text(broker, keep, publish):
         "milliflow/den/state",
         "milliflow/den/status",
     }
+
+
+@pytest.mark.parametrize("waits_s", [20, 0])
+def test_a_zone_is_removed_although_retained_messages_come_late(
+    broker, keep, publish, monkeypatch, waits_s
+):
+    """It waits for the earlier discovery message, and still uses one that comes after the wait."""
+    home, first = keep(HomeAssistant(broker.start())), publish(["Sofa", "bed"])
+    until(lambda: "zone_bed" in home.components)
+    first.close()
+    monkeypatch.setattr(conversation, "_RETAINED_S", waits_s)
+    relay = keep(Relay(broker, **{"look_up_after_s" if waits_s else "deliver_after_s": 0.3}))
+    publish(["Sofa"], broker=relay.url)
+    until(lambda: "zone_bed" not in home.components)
 
 
 def test_a_zone_removed_while_home_assistant_is_down_is_removed_at_its_birth(broker, keep, publish):

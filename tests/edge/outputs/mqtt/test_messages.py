@@ -5,7 +5,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from milliflow.outputs.mqtt import outbox, publisher
+from milliflow.config import Config
+from milliflow.outputs import latest
+from milliflow.outputs.mqtt import outbox
 from milliflow.outputs.mqtt import session as conversation
 from milliflow.results import Event, Result
 from milliflow.room.events import EventLog
@@ -15,18 +17,24 @@ from tests.edge.outputs.rooms import person, result, until
 
 
 def test_a_stalled_frame_loop_becomes_a_fault(broker, keep, publish, monkeypatch):
-    monkeypatch.setattr(publisher, "GRACE_S", 0)
+    monkeypatch.setattr(latest, "GRACE_S", 0)
     log = keep(Listener(broker.start()))
     publish().write_result(result())
     until(lambda: [state["state"] for state in log.payloads("/state")][-1:] == ["fault"])
     assert log.texts("/status")[-1] == "offline"
+    falls = log.payloads("/fall")[-1]
+    assert (falls["fall"], falls["blind"]) == (None, "results have stopped coming")
 
 
 @pytest.mark.parametrize("before", [None, Result.fault(0.0, "silent"), result(person())])
 def test_a_stream_that_has_just_begun_is_not_yet_an_empty_room(before, monkeypatch):
     clock = Mock(monotonic=Mock(return_value=100.0))
     monkeypatch.setattr(outbox, "time", clock)
-    box, gap = outbox.Outbox(stale_s=300), (Event(1, "left", 0.0, 1, cause="gap"),)
+    monkeypatch.setattr(latest, "time", clock)
+    box, gap = (
+        outbox.Outbox(latest.LatestResult(Config())),
+        (Event(1, "left", 0.0, 1, cause="gap"),),
+    )
     if before:
         box.put(before)
     box.put(result(events=gap if before and before.people else ()))
