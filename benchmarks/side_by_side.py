@@ -1,6 +1,6 @@
 """An earlier commit and this tree, taking turns on one core, on real recordings.
 
-    python -m benchmarks.side_by_side DATA [--commit 2afa1e8] [--rounds 3] [--parts files steps]
+    python -m benchmarks.side_by_side DATA [--commit f001965] [--rounds 3] [--parts files steps]
 
 Each version has its own shipped `ti` model and this environment's libraries. Times are CPU time,
 the median of the rounds, except that a first result is also timed by the clock.
@@ -33,9 +33,10 @@ ROOT = Path(__file__).parents[1]
 MARS = "mars/synced_data/wooutlier/subject3/timesplit/radar_data_test.csv"
 CAPTURE = "ti-uart/tracking"
 WALK = "field/gait/walk/003.csv"
+STILL = "field/still/sitting/003.csv"
 PLACES_M = [(x, y, 0, 0, 0) for y in (0, 2.5) for x in (0, 1.6, -1.6, 3.2)]
 
-Part = Literal["files", "steps", "start", "report", "memory"]
+Part = Literal["files", "steps", "night", "each", "start", "report", "memory"]
 
 
 class Version:
@@ -138,6 +139,44 @@ def steps(old: Version, new: Version, data: Path, scratch: Path, rounds: int) ->
     )
 
 
+def night(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> None:
+    """Someone walks about, and keeps still: with real points, and then giving none at all."""
+    walk = list(itertools.islice(milliflow.read(data / WALK), 100))
+    still = list(itertools.islice(milliflow.read(data / STILL), 9000))
+    nothing = milliflow.Frame(0, np.empty((0, 3)), np.empty(0), np.empty(0))
+    for name, frames in {
+        "sparse points": still,
+        "no points": still[:900] + [nothing] * 9000,
+    }.items():
+        path = scratch / "night.csv"
+        with path.open("wb") as file:
+            timed = (replace(f, time_s=n / 10, number=n) for n, f in enumerate(walk + frames))
+            csv.write_frames(timed, file, scratch)
+        run = ("command", "run", path, "--model=ti", f"--out={scratch / 'out.jsonl'}", "--force")
+        for part, request in {"run": run, "steps alone": ("steps_alone", path)}.items():
+            old_s, new_s = in_turns(rounds, *(partial(one.ask, *request) for one in (old, new)))
+            print(
+                f"A still person with {name}, {part}: {len(frames) / old_s:.0f} -> "
+                f"{len(frames) / new_s:.0f} frames/s ({old_s / new_s:.2f} times)"
+            )
+
+
+def each(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> None:
+    """By the clock, from launching the command, on every core."""
+
+    def seconds(jobs: int) -> float:
+        flags = ("--each", "--out", scratch / "each", "--force", "--jobs", str(jobs))
+        command = [sys.executable, "-m", "milliflow", "run", data / "field/falls", *flags]
+        began_s = time.perf_counter()
+        with psutil.Popen(command, env=new.env, stderr=subprocess.DEVNULL) as run:
+            run.cpu_affinity([])
+        assert not run.returncode
+        return time.perf_counter() - began_s
+
+    one_s, two_s = in_turns(rounds, partial(seconds, 1), partial(seconds, 2))
+    print(f"--each: {one_s:.1f} s with one job, {two_s:.1f} s with two ({one_s / two_s:.2f} times)")
+
+
 def start(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> None:
     for name, version in {"old": old, "new": new}.items():
         for state in ("empty", "full"):
@@ -146,15 +185,15 @@ def start(old: Version, new: Version, data: Path, scratch: Path, rounds: int) ->
 
 
 def report(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> None:
-    """The earlier version has no `report`."""
     hour = itertools.islice(itertools.cycle(milliflow.read(data / MARS)), 36_000)
     points, recording = scratch / "hour.csv", scratch / "hour.mcap"
     with points.open("wb") as file:
         frames = (replace(f, time_s=n / 10, number=n) for n, f in enumerate(hour))
         csv.write_frames(frames, file, scratch)
-    new.ask("command", "convert", points, recording)
-    seconds = new.ask("command", "report", recording, "--out", scratch / "report", "--model=ti")
-    print(f"Report on an hour's recording, through the model: {seconds:.1f} s")
+    old.ask("command", "convert", points, recording)
+    run = ("command", "report", recording, "--out", scratch / "report", "--model=ti", "--force")
+    old_s, new_s = (version.ask(*run) for version in (old, new))
+    print(f"Report on an hour's recording, through the model: {old_s:.1f} -> {new_s:.1f} s")
 
 
 def memory(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> None:
@@ -168,7 +207,7 @@ def memory(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -
 def main(
     data: Path,
     /,
-    commit: str = "2afa1e8",
+    commit: str = "f001965",
     rounds: int = 3,
     parts: Sequence[Part] = get_args(Part),
 ) -> None:

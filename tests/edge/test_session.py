@@ -16,6 +16,7 @@ import pytest
 from mcap.reader import make_reader
 
 import milliflow
+from milliflow import Pipeline
 from milliflow.bundle import MANIFEST, SHIPPED
 from milliflow.config import Config, load_config
 from milliflow.errors import InputError
@@ -23,10 +24,12 @@ from milliflow.frames import Fault, Frame, Sweep
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
 from milliflow.session import Session
+from milliflow.session.blocks import in_blocks
 from milliflow.streams import Feed
 from tests.edge.sensors import peers
 from tests.edge.sensors.packets import echo
 from tests.edge.sensors.peers import Board, take, until
+from tests.scenes import stream
 
 
 def finish(session, results):
@@ -229,3 +232,30 @@ def test_the_driver_in_the_docs_works(tmp_path, monkeypatch):
         frame = until(feed, lambda reading: isinstance(reading, Frame))[-1]
         feed.close()
     assert frame.xyz[0, 1] == 2
+
+
+@pytest.mark.parametrize("name", ["field/gait/walk/003.csv", "inputs/faults/eight-people.csv"])
+def test_blocks_give_the_same_lines_as_single_frames(data, tmp_path, monkeypatch, name):
+    with Session(data / name, out=[tmp_path / "single.jsonl"]) as session:
+        list(session)
+    sizes, step_block = [], Pipeline.step_block
+    monkeypatch.setattr(
+        Pipeline, "step_block", lambda self, all_: sizes.append(len(all_)) or step_block(self, all_)
+    )
+    with Session(data / name, out=[tmp_path / "blocks.jsonl"]) as session:
+        session.run()
+    assert max(sizes) > 16
+    assert (tmp_path / "blocks.jsonl").read_bytes() == (tmp_path / "single.jsonl").read_bytes()
+
+
+def test_the_frames_before_a_readers_error_are_not_lost_in_a_block():
+    def readings():
+        yield from stream(range(5))
+        yield Fault(0.5, "unplugged")
+        yield from stream(range(5, 8))
+        raise InputError("cut short")
+
+    blocks = in_blocks(readings(), lambda: True)
+    assert (len(next(blocks)), next(blocks).cause, len(next(blocks))) == (5, "unplugged", 3)
+    with pytest.raises(InputError, match="cut short"):
+        next(blocks)

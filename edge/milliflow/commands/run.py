@@ -86,8 +86,7 @@ class Run(ReportOptions):
                 _make_full_collections_rare(stack)
             with stop_on_signals(session.stop), clear_falls_on_signal(session.clear_falls), session:
                 viewer = self._attach_viewer(session, edit, stack) if view else None
-                for _ in session:
-                    pass
+                session.run()
             status = _summarise(session)
             if viewer and not (session.feed.live or session.feed.stopped):
                 _keep_showing(viewer)

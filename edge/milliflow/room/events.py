@@ -25,6 +25,8 @@ class Raised(NamedTuple):
 
 
 _NO_INCIDENTS: Mapping[int, Raised] = MappingProxyType({})
+Notice = tuple[EventType, int, str | None]
+"""The type, person and zone of an event that has no ending."""
 OpenEvent = tuple[EventType, int, str | None, int]
 """The type, person, zone and id of an event that has not ended."""
 
@@ -50,7 +52,12 @@ class EventLog:
         self._open = {_Condition(kind, who, zone): id_ for kind, who, zone, id_ in still_open}
         """The id of the event that began each, in the order in which they began."""
         self._repetitions: dict[int, int | None] = {}
-        self._incidents = _NO_INCIDENTS
+        kinds = {(one.type, one.person) for one in self._open}
+        self._incidents: Mapping[int, Raised] = {
+            who: Raised(0.0 if ("fall", who) in kinds else None, None, ("long_lie", who) in kinds)
+            for kind, who in kinds
+            if _ENDINGS[kind] == "got_up"
+        }
         self._cleared: set[int] = set()
 
     def update(
@@ -60,13 +67,13 @@ class EventLog:
         cause: str | None = None,
         *,
         incidents: Mapping[int, Raised] = _NO_INCIDENTS,
-        notices: Iterable[tuple[EventType, int]] = (),
+        notices: Iterable[Notice] = (),
         timed_out: Collection[int] = (),
     ) -> tuple[Event, ...]:
         """A frame's events. `cause` marks endings that come from a gap, a fault or a stop.
 
-        `incidents` are by person id. `notices` are events that have no ending, each with its
-        person, and `timed_out` the people who were given up without being seen to leave.
+        `incidents` are by person id. `timed_out` are those who were given up without being seen
+        to leave.
         """
         self._time_s, self._incidents = time_s, incidents
         conditions: list[_Condition] = []
@@ -104,9 +111,9 @@ class EventLog:
                 events.append(
                     Event(self._id, kind, at_s, who, zone, activity, confidence=confidence)
                 )
-        for kind, who in notices:
+        for kind, who, zone in notices:
             self._id += 1
-            events.append(Event(self._id, kind, time_s, who))
+            events.append(Event(self._id, kind, time_s, who, zone))
         return tuple(events)
 
     def state(self) -> tuple[int, list[OpenEvent]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from milliflow.body.state import Body
 from milliflow.config import Config
-from milliflow.results import EventType
+from milliflow.room.events import Notice
 from milliflow.room.presence import KNEE_M, LEAVING_S, PRESENT_EVIDENCE, is_on_floor
 from milliflow.room.state import Incident, Occupant, RoomState
 from milliflow.room.zones import Zones
@@ -29,11 +29,9 @@ class Incidents:
         self._falling: set[int] = set()
         """The tracks whose fall has been acted on. The output stays high while they are silent."""
 
-    def update(
-        self, bodies: Mapping[int, Body], time_s: float, step_s: float
-    ) -> list[tuple[EventType, int]]:
-        """Open and close incidents. Gives the events that begin nothing, each with its person."""
-        notices: list[tuple[EventType, int]] = []
+    def update(self, bodies: Mapping[int, Body], time_s: float, step_s: float) -> list[Notice]:
+        """Open and close incidents."""
+        notices: list[Notice] = []
         self._falling.intersection_update(bodies)
         for one in list(self._state.occupants):
             body = None if one.track is None else bodies.get(one.track)
@@ -42,7 +40,7 @@ class Incidents:
             if one.incident is not None:
                 self._follow(one, one.incident, body, step_s)
             if one.id:
-                notices += [(kind, one.id) for kind in self._keep_time(one, time_s, step_s)]
+                notices += self._keep_time(one, time_s, step_s)
         return notices
 
     def raise_pending(self) -> None:
@@ -156,22 +154,22 @@ class Incidents:
         )
 
     def _confirm(self, one: Occupant, incident: Incident) -> None:
-        if self._zones.has_bed(self._zones.containing(*incident.place, ())):
+        if self._zones.bed_among(self._zones.containing(*incident.place, ())):
             one.incident = None
         else:
             incident.raised = True
 
-    def _keep_time(self, one: Occupant, time_s: float, step_s: float) -> list[EventType]:
+    def _keep_time(self, one: Occupant, time_s: float, step_s: float) -> list[Notice]:
         """How long they have been in bed, out of it, lying and still."""
-        notices: list[EventType] = []
-        in_bed, lying = self._zones.has_bed(one.shown.zones), one.shown.posture == "lying"
-        if in_bed:
-            one.bed_s, one.bed_z = one.bed_s + step_s, one.highest_m
+        notices: list[Notice] = []
+        bed, lying = self._zones.bed_among(one.shown.zones), one.shown.posture == "lying"
+        if bed:
+            one.bed, one.bed_s, one.bed_z = bed, one.bed_s + step_s, one.highest_m
             one.out_of_bed_s = one.still_s = one.lying_s = 0.0
             return notices
         one.out_of_bed_s += step_s
         if one.bed_s and one.out_of_bed_s >= UP_S:
-            notices += ["bed_exit"] if one.bed_s >= IN_BED_S else []
+            notices += [("bed_exit", one.id, one.bed)] if one.bed_s >= IN_BED_S else []
             one.bed_s = 0.0
             # The network has learnt a fall out of bed less well than one from standing.
             if lying and one.incident is None and one.bed_z - one.height_m > KNEE_M / 2:
@@ -193,5 +191,5 @@ class Incidents:
         before_s, limit_s = one.still_s, self._alerts.inactive_s
         one.still_s = 0.0 if one.shown.state == "active" else before_s + step_s
         if limit_s is not None and before_s < limit_s <= one.still_s:
-            notices.append("inactive")
+            notices.append(("inactive", one.id, None))
         return notices

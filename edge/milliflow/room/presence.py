@@ -195,7 +195,7 @@ class Presence:
 
     def _in_place_of(self, unseen: Occupant) -> Occupant | None:
         """Two people cannot be on one spot, unless they share a bed."""
-        if self._zones.has_bed(unseen.shown.zones):
+        if self._zones.bed_among(unseen.shown.zones):
             return None
         resting = (
             one
@@ -206,7 +206,7 @@ class Presence:
 
     def _hold_s(self, one: Occupant) -> float:
         whole_s = self._config.room.hold_s
-        if self._zones.has_bed(one.shown.zones):
+        if self._zones.bed_among(one.shown.zones):
             whole_s = max(whole_s, BED_HOLD_S)
         elif one.id and one.shown.posture == "lying" and one.lying_s is not None:
             return math.inf  # Until it is an incident.
@@ -217,7 +217,7 @@ class Presence:
 
     def _is_leaving(self, one: Occupant) -> bool:
         """Whether they were last detected at a walk, or on their way out of the region."""
-        if self._zones.has_bed(one.shown.zones) or one.shown.posture in ("lying", "crouching"):
+        if self._zones.bed_among(one.shown.zones) or one.shown.posture in ("lying", "crouching"):
             return False
         # Someone who stops beside a fallen person often gives one detection with them.
         if any(

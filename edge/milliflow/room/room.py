@@ -7,8 +7,8 @@ from typing import NamedTuple
 from milliflow.body.posture import FLOOR_DROP_M
 from milliflow.body.state import Body
 from milliflow.config import Config
-from milliflow.results import UNKNOWN_ACTIVITY, Event, EventType, Person, Result
-from milliflow.room.events import EventLog, Raised
+from milliflow.results import UNKNOWN_ACTIVITY, Event, Person, Result
+from milliflow.room.events import EventLog, Notice, Raised
 from milliflow.room.floor import Floor
 from milliflow.room.incidents import Incidents
 from milliflow.room.presence import Presence, is_on_floor
@@ -123,7 +123,7 @@ class Room:
             if posture in ("standing", "unknown"):  # The network's guess for a new track.
                 one.shown = replace(one.shown, posture="lying", heading_rad=None)
         # Someone on the floor beside a bed is out of it, however near its edge they lie.
-        is_out = body and (body.drop_m or 0) > FLOOR_DROP_M and self._zones.has_bed(before.zones)
+        is_out = body and (body.drop_m or 0) > FLOOR_DROP_M and self._zones.bed_among(before.zones)
         zones = self._zones.containing(*one.shown.position[:2], () if is_out else before.zones)
         if (one.shown.id, one.shown.zones) != (one.id, zones):
             one.shown = replace(one.shown, id=one.id, zones=zones)
@@ -133,7 +133,7 @@ class Room:
         time_s: float,
         people: list[Occupant],
         cause: str | None,
-        notices: list[tuple[EventType, int]],
+        notices: list[Notice],
         timed_out: list[int],
     ) -> RoomOutputs:
         raised = {

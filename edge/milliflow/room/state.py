@@ -65,6 +65,8 @@ class Occupant:
     unwatched_s: float = 0.0
     """For how long the stream has been broken since it was last seen."""
     still_s: float = 0.0
+    bed: str | None = None
+    """The one that they were last in."""
     bed_s: float = 0.0
     """In a bed, until they have been out of it for a few seconds."""
     bed_z: float = 0.0

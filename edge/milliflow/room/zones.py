@@ -22,5 +22,5 @@ class Zones:
             if signed_distance(outline, x, y) >= -MARGIN_M * (name in before)
         )
 
-    def has_bed(self, names: Collection[str]) -> bool:
-        return not self._beds.isdisjoint(names)
+    def bed_among(self, names: Collection[str]) -> str | None:
+        return next((name for name in names if name in self._beds), None)

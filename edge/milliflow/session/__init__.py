@@ -1,11 +1,12 @@
 """Source, pipeline and outputs together: what `milliflow run` does, without the command line."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from milliflow import pipeline
 from milliflow.config import Config
@@ -19,6 +20,7 @@ from milliflow.preprocess.stalls import StallCorrector
 from milliflow.preprocess.sweeps import Framer
 from milliflow.results import Result
 from milliflow.room.room import Room
+from milliflow.session.blocks import in_blocks, is_stored
 from milliflow.session.driver import Driver
 from milliflow.session.fan_out import FanOut
 from milliflow.session.reporting import default_state_file, start_metrics, start_publisher
@@ -83,6 +85,7 @@ class Session:
                 closing(Feed(source, config or Config(), wait=wait, paced=paced))
             )
             self._flat_out = not (self.feed.live or paced)
+            self._may_read_ahead = self._flat_out and is_stored(source)
             self.feed.source.skip_dropped = not all_frames
             planned = plan_outputs(
                 out, source, self.feed, force=force, append=append, classes=self._classes
@@ -108,11 +111,23 @@ class Session:
             self._stack = stack.pop_all()
 
     def __iter__(self) -> Iterator[Result | None]:
+        return self._results(self.feed)
+
+    def run(self) -> None:
+        """Go to the end. This is quicker than iterating, since it takes a file in blocks."""
+        readings = in_blocks(self.feed, self._takes_blocks) if self._may_read_ahead else self.feed
+        for _ in self._results(readings):
+            pass
+
+    def _results(self, readings: Iterable[Reading | list[Frame] | None]) -> Iterator[Result | None]:
         to_frame = Framer(self.feed.config)
-        for reading in self.feed:
+        for reading in readings:
             if self._clear_requested and self.latest:
                 yield from self._write_results(self._clear_falls())
-            results = () if reading is None else self._process(reading, to_frame)
+            if isinstance(reading, list):
+                results = self._process_block(reading)
+            else:
+                results = () if reading is None else self._process(reading, to_frame)
             self._save_room()
             yield from results or (None,)
             if self._flat_out:
@@ -188,6 +203,21 @@ class Session:
         if self.metrics and isinstance(item, Frame):
             self.metrics.observe(stopwatch)
         return results
+
+    def _takes_blocks(self) -> bool:
+        is_ready = self.pipeline is not None and self.pipeline.has_accepted_rate
+        return is_ready and not (self.metrics or self._compiler.is_busy)
+
+    def _process_block(self, frames: list[Frame]) -> Sequence[Result]:
+        """The outputs get readings and results in the same order as from `_process`."""
+        released = [cast(list[Frame], self._stalls.add(frame)) for frame in frames]
+        results, written = iter(self._driver.step_block([*chain(*released)])), list[Result]()
+        for reading, ready in zip(frames, released, strict=True):
+            self.outputs.write_reading(reading, self.feed.source.listeners or ())
+            for frame in ready:
+                self.on_frame(frame)
+            written += self._write_results([*filter(None, islice(results, len(ready)))])
+        return written
 
     def _step(self, frame: Frame) -> list[Result]:
         taken, results = self._driver.step(frame)

@@ -79,6 +79,12 @@ class Driver:
         self._too_slow = False
         return True, [result] if result else []
 
+    def step_block(self, frames: list[Frame]) -> list[Result | None]:
+        """Once the pipeline has accepted the stream's rate, and so takes every frame."""
+        assert self.pipeline is not None
+        self._check_kind(self.pipeline.bundle.manifest)
+        return self._compiler.call(self.pipeline.step_block, frames)
+
     def fault(self, fault: Fault) -> list[Result]:
         self.faults += 1
         return [*self.flush(), self.report(fault)]

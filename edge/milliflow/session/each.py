@@ -97,8 +97,7 @@ def _run(job: Job, config: Config, all_frames: bool) -> Outcome:
     try:
         with atomic_path(job.target) as draft:
             with Session(job.source, config, [draft], all_frames=all_frames, load=_load) as session:
-                for _ in session:
-                    pass
+                session.run()
             if failure := session.outputs[0].failure:
                 raise MilliflowError(f"cannot write {job.target}: {failure}")
             if not session.counts.results:

@@ -195,6 +195,7 @@ def test_falling_out_of_bed_is_a_fall_even_if_the_network_misses_it(chance):
     stage.play(1.5, lying(1, 2, fall=chance))
     stage.play(7)
     assert [one.type for one in stage.told("bed_exit", "fall")] == ["bed_exit", "fall"]
+    assert stage.told("bed_exit")[0].zone == "Bed"
 
 
 def test_inactivity_is_one_event_for_each_spell_and_is_off_by_default():
@@ -210,3 +211,11 @@ def test_inactivity_is_one_event_for_each_spell_and_is_off_by_default():
 def test_inactivity_that_could_never_be_reported_is_refused():
     with pytest.raises(ValueError, match=r"under room\.hold_s"):
         Config(alerts={"inactive_s": 3600})
+
+
+def test_a_stop_before_the_first_frame_of_a_restart_ends_no_fall():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.fall(0, 2)
+    stage.play(7)
+    assert stage.told("fall") and not Stage(stage.room.state).room.events.stop()

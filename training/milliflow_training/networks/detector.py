@@ -60,6 +60,8 @@ class _Layout(NamedTuple):
     """Each (batch, 1, 2, cells): the room's x or y in a cell's own axes, away and then left."""
     mask: Tensor
     """(1, batch * cells)."""
+    ones: Tensor
+    """(cells,)."""
 
 
 class _Dense(nn.Linear):
@@ -99,9 +101,11 @@ class _Block(nn.Module):
             pooled = torch.cat([features, offsets, others, torch.sqrt(padded)], 2)
         pooled = pooled.to(state.dtype).permute(1, 2, 0, 3).reshape(-1, batch * slots)
         present = functional.relu(state) * layout.mask.to(state.dtype)
-        scene = self.scene(present.reshape(-1, batch, slots).amax(2))
-        hidden = self.receive(torch.cat([state, pooled])).reshape(-1, batch, slots)
-        update: Tensor = self.out(functional.relu(hidden + scene[..., None]).flatten(1))
+        # Spread over the cells first. A product with one column would round differently in a
+        # batch, and a file's results would then depend on whether it was read in blocks.
+        scene = present.reshape(-1, batch, slots).amax(2, keepdim=True) * layout.ones
+        hidden = self.receive(torch.cat([state, pooled])) + self.scene(scene.flatten(1))
+        update: Tensor = self.out(functional.relu(hidden))
         return state + update
 
 
@@ -149,6 +153,7 @@ class DetectorNetwork(nn.Module):
             torch.cat([x, -1 * y], 2),
             torch.cat([y, x], 2),
             mask.reshape(1, -1),
+            mask.new_ones(slots),
         )
 
 

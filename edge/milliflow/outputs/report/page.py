@@ -122,7 +122,8 @@ def _incidents(incidents: Sequence[Span], summary: Summary, config: Config | Non
         *words, what = describe_incident(one)
         # Results that were made before a bed was drawn take its sleeper for a long lie.
         if one.x_m is not None and one.y_m is not None:
-            what += ", in what is now a bed" * zones.has_bed(zones.containing(one.x_m, one.y_m, ()))
+            if zones.bed_among(zones.containing(one.x_m, one.y_m, ())):
+                what += ", in what is now a bed"
         return tag("li", [tag("span", text) for text in (*words, what)])
 
     content = tag("ul", map(row, incidents)) if incidents else None
