@@ -146,7 +146,7 @@ def night(old: Version, new: Version, data: Path, scratch: Path, rounds: int) ->
     nothing = milliflow.Frame(0, np.empty((0, 3)), np.empty(0), np.empty(0))
     for name, frames in {
         "sparse points": still,
-        "no points": still[:900] + [nothing] * 9000,
+        "no points": still[:300] + [nothing] * 18_000,
     }.items():
         path = scratch / "night.csv"
         with path.open("wb") as file:
