@@ -18,7 +18,7 @@ sys.exit(main(sys.argv[1:]))
 
 
 def rows(output):
-    """Each truth's verdict, share, true speed, estimated speed, error and points."""
+    """Each truth's verdict, share, true speed, estimated speed and error, and the fastest part's."""
     return {line.split()[0]: line.split()[1:] for line in output.splitlines() if "%" in line}
 
 
@@ -36,6 +36,9 @@ def test_the_demo_recognises_each_motion_in_a_base_install():
     true, seen, error = map(float, table["walk"][2:5])
     assert seen == pytest.approx(true, rel=0.25)
     assert error < 0.6 * true
+    part, true, seen = table["wave"][5:]
+    assert part.endswith("arm") and float(seen) > float(true) / 3
+    assert "is left out" in done.stdout
     assert re.search(r"latency: \d+\.\d ms", done.stdout)
     assert "\x1b" not in done.stdout
 

@@ -61,6 +61,7 @@ def test_unknown_is_counted_by_whether_the_model_has_the_class(name, key):
         scores = score(made, pipeline).scores
     shares = {k: v for k, v in scores.summary()["model"].items() if k.endswith("as_unknown")}
     assert shares == {key: pytest.approx(scores.activities[name, "unknown"] / 100)}
+    assert ("activity_accuracy" in scores.summary()["model"]) == (name == "squat")
 
 
 def test_conditions_change_the_labels_with_the_points():

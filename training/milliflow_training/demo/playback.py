@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from milliflow.arrays import Floats
+from milliflow.body.skeleton import PARTS
 from milliflow.config import Config
 from milliflow.pipeline import Pipeline
 from milliflow.preprocess.sweeps import Framer
@@ -27,8 +28,9 @@ class DemoFrame:
     true_activity: str
     true_joints: Floats
     """(14, 3), in metres. NaN while the room is empty."""
-    speeds_mps: tuple[float, float, float] | None
-    """The mean true speed, estimated speed and error, over the points that have both flows."""
+    speed_sums: Floats
+    """(6, 4): for each true body part, its points that have both flows, and the sums of their true
+    speed, estimated speed and error, in metres a second."""
     radar_s: float
     model_s: float
 
@@ -52,21 +54,20 @@ def play(recording: SimulatedRecording, pipeline: Pipeline) -> Iterator[DemoFram
                 recording.activities[result.frame] or EMPTY,
                 recording.joints[result.frame],
             )
-            speeds = _speeds(result, recording)
+            speeds = _speed_sums(result, recording)
             yield DemoFrame(result, activity, joints, speeds, middle - start, end - middle)
 
 
-def _speeds(result: Result, recording: SimulatedRecording) -> tuple[float, float, float] | None:
+def _speed_sums(result: Result, recording: SimulatedRecording) -> Floats:
     assert result.frame is not None and result.dt_s is not None
+    sums = np.zeros((len(PARTS), 4))
     following = result.frame + round(result.dt_s / recording.period_s)
-    if following >= len(recording.joints):
-        return None
-    now, then = recording.joints[[result.frame]], recording.joints[[following]]
-    offsets = np.array([0, len(result.points)])
-    true = label_points(result.points, offsets, now, then, reach_m=REACH_M).flow
-    both = np.isfinite(true[:, 0] + result.flow[:, 0])
-    if not both.any():
-        return None
-    flows = np.array([true[both], result.flow[both], (result.flow - true)[both]])
-    real, estimated, error = np.linalg.norm(flows, axis=2).mean(axis=1) / result.dt_s
-    return float(real), float(estimated), float(error)
+    if following < len(recording.joints):
+        now, then = recording.joints[[result.frame]], recording.joints[[following]]
+        offsets = np.array([0, len(result.points)])
+        labels = label_points(result.points, offsets, now, then, reach_m=REACH_M)
+        both = np.isfinite(labels.flow[:, 0] + result.flow[:, 0]) & (labels.part >= 0)
+        flows = np.array([labels.flow, result.flow, result.flow - labels.flow])[:, both]
+        speeds = np.linalg.norm(flows, axis=2).T / result.dt_s
+        np.add.at(sums, labels.part[both], np.c_[np.ones(len(speeds)), speeds])
+    return sums

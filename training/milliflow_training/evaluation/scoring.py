@@ -2,7 +2,8 @@
 
 A labelled point that the pipeline leaves without flow counts as zero flow, and one without a part
 as a wrong part. `unknown`, or no person at all, is a wrong activity. Only points that the pipeline
-filters out or drops in subsampling are not scored, and their share is reported.
+filters out or drops in subsampling are not scored, and their share is reported. An activity that
+the model has no class for is scored only by how often it is called `unknown`.
 """
 
 from collections import defaultdict
@@ -164,7 +165,8 @@ def _add_activity(scores: Scores, info: SequenceInfo, result: Result, pipeline: 
     person = result.people[0] if result.people else None
     reported, model = str(person.activity) if person else NOBODY, scores.methods["model"]
     scores.activities[info.activity, reported] += 1
-    model.add({"activity_accuracy": reported == info.activity})
+    if info.activity in (*pipeline.bundle.manifest.classes, UNKNOWN_ACTIVITY):
+        model.add({"activity_accuracy": reported == info.activity})
     known = info.activity in pipeline.bundle.manifest.classes and info.activity != UNKNOWN_ACTIVITY
     model.add({"known_as_unknown" if known else "new_as_unknown": reported == UNKNOWN_ACTIVITY})
     if person and person.confidence is not None and reported != UNKNOWN_ACTIVITY:
