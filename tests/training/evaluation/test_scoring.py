@@ -37,10 +37,11 @@ def test_iou_by_hand():
 def test_a_person_that_the_pipeline_misses_is_not_excused():
     moving = sequence()
     frozen = replace(moving, xyz=np.tile(moving.xyz[:20], (120, 1)), doppler=moving.doppler * 0)
+    frozen = replace(frozen, info=frozen.info.model_copy(update={"activity": "squat"}))
     scores = score(frozen, Pipeline.load("ti")).scores
     model = scores.summary()["model"]
     assert (model["epe_of_zero_flow"], model["part_miou"], model["activity_accuracy"]) == (1, 0, 0)
-    assert scores.activities == {("left_raise", NOBODY): 100}
+    assert scores.activities == {("squat", NOBODY): 100}
 
 
 def test_calibration_error_by_hand():
