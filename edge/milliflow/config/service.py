@@ -19,7 +19,9 @@ class ServiceSettings(Strict):
     """Beyond this much, the oldest results are deleted."""
     record: bool = False
     """Keep the sensor's data in `recording.mcap`, as `[recording]` describes."""
+    incidents: bool = False
+    """Keep the 30 s before and after each fall or long lie, in `incident.mcap` and on."""
     folder: Path | None = None
-    """Where both are kept. None is the service's own data folder."""
+    """Where those and `room.json` are kept. None is the service's own data folder."""
     health_s: Annotated[float, Field(ge=5)] = 600.0
     """How often the log gets a line of counts."""

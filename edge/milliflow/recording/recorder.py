@@ -39,6 +39,11 @@ class Recorder:
         self._done = threading.Event()
         self._threads: list[threading.Thread] = []
 
+    @property
+    def first_file(self) -> Path | None:
+        """Where the run begins. None until something has been written."""
+        return self._files.first_file
+
     def write_reading(self, reading: Reading, backlog: Backlog = NO_BACKLOG) -> None:
         self._put(reading, backlog)
 
@@ -60,7 +65,7 @@ class Recorder:
                 self._changed.wait_for(lambda: self._waiting_bytes < MAX_WAITING_BYTES)
             if self.failure is None and self._waiting_bytes < MAX_WAITING_BYTES:
                 self._waiting.append((item, backlog))
-                self._waiting_bytes += _size_bytes(item)
+                self._waiting_bytes += size_bytes(item)
                 self._changed.notify_all()
             elif isinstance(item, Frame | Sweep):
                 if self.failure is None and not self.unwritten:
@@ -77,7 +82,7 @@ class Recorder:
             self._changed.wait_for(lambda: self._waiting or self._closing, timeout_s)
             if not self._waiting:
                 return None
-            self._waiting_bytes -= _size_bytes(self._waiting[0][0])
+            self._waiting_bytes -= size_bytes(self._waiting[0][0])
             self._changed.notify_all()
             return self._waiting.popleft()
 
@@ -126,7 +131,7 @@ class Recorder:
         self._files.sync()
 
 
-def _size_bytes(item: Reading | Result) -> int:
+def size_bytes(item: Reading | Result) -> int:
     """Roughly the memory that it holds."""
     if isinstance(item, Sweep):
         return 4000 + item.iq.nbytes

@@ -39,6 +39,7 @@ class RotatingFiles:
         self._opened_s = 0.0
         self._committed_bytes = 0
         self._path: Path | None = None
+        self.first_file: Path | None = None
         self._unsynced: deque[Path] = deque(maxlen=1000)
 
     @property
@@ -106,7 +107,7 @@ class RotatingFiles:
         self._current = McapFile(sealed, self._run, sealed.path.name, self._part), sealed
         self._opened_s, self._committed_bytes = time.monotonic(), 0
         self._store(sealed)
-        self._path = sealed.path
+        self._path, self.first_file = sealed.path, self.first_file or sealed.path
         self._unsynced.append(sealed.path.parent)
         return self._current
 
