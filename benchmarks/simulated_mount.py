@@ -1,12 +1,15 @@
-"""How well `calibrate mount` finds a simulated radar's height and tilt.
+"""How well `setup` and `calibrate mount` find a radar's height and tilt.
 
-    python -m benchmarks.simulated_mount
+    python -m benchmarks.simulated_mount [--trials 20] [--real datasets/falls]
 
-The method's constants were chosen on seeds from 1000 up, which are not scored here.
+The method was chosen on seeds from 1000 up, which are not scored here, and on the real walks.
+A real walk is all of one person's `walk` clips under one mount, joined end to end.
 """
 
 import argparse
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -14,8 +17,10 @@ from milliflow.config import Config, Mount
 from milliflow.errors import InputError
 from milliflow.preprocess.sweeps import to_frames
 from milliflow.radar import vtrig
-from milliflow_calibration.clouds import Clouds
-from milliflow_calibration.mount import fit_mount, with_wide_search
+from milliflow.room.floor import describe
+from milliflow.setup.mount import learn_mount
+from milliflow.setup.walk import Walk
+from milliflow_training.datasets.store import Dataset
 from milliflow_training.motion.tempo import Tempo
 from milliflow_training.simulator.motions import Stance, walk
 from milliflow_training.simulator.observation import POSE_HZ
@@ -24,7 +29,6 @@ from milliflow_training.simulator.recording import SimulatedRecording, build_of
 from milliflow_training.simulator.surroundings import Surroundings
 
 TARGETS = (5.0, 3.0)
-TAPE_M = 0.01
 RATE_HZ = 10
 LEG_S = 5.0
 ENDS_M = (1.0, 5.0)
@@ -78,42 +82,60 @@ class Scene:
         return list(self.recording.points(radar._replace(has_doppler=True)).frames())
 
 
-def report(name, scenes, clouds, *, imaging, told=False, taped=False):
-    rows = []
-    for scene, seen in zip(scenes, clouds, strict=True):
-        stature_m, height_m = scene.stature_m if told else None, None
-        if taped:
-            slip_m = np.random.default_rng([scene.seed, 8]).normal(0, TAPE_M)
-            height_m = scene.mount.position_m[2] + slip_m
-        try:
-            fit = fit_mount(seen, Mount(), stature_m, imaging=imaging, height_m=height_m)
-        except InputError as error:
-            print(f"{name}, seed {scene.seed}: refused: {error}")
-            continue
-        off_m = fit.mount.position_m[2] - scene.mount.position_m[2]
-        off_rad = fit.mount.tilt_rad - scene.mount.tilt_rad
-        rows.append([[off_m, off_rad], [fit.height_error_m, fit.tilt_error_rad]])
-    errors, stated = (np.abs(rows) * (100, 180 / np.pi)).swapaxes(0, 1)
+def errors_of(name, walk, mount, stature_m=None):
+    """In cm and degrees, each positive if it is too high or too steep. None for a refusal."""
+    try:
+        learnt = learn_mount(walk, stature_m)
+    except InputError as error:
+        print(f"{name}: refused: {error}")
+        return None
+    off_m = learnt.position_m[2] - mount.position_m[2]
+    return 100 * off_m, np.degrees(learnt.tilt_rad - mount.tilt_rad)
+
+
+def report(name, errors):
+    signed = np.array([one for one in errors if one is not None])
+    sizes = np.abs(signed)
     print(
-        f"{name}, in cm and degrees: {(errors <= TARGETS).sum(axis=0)} of {len(scenes)} are within "
-        f"{TARGETS}; median {np.median(errors, axis=0).round(1)}, largest "
-        f"{errors.max(axis=0).round(1)}; stated {np.median(stated, axis=0).round(1)}, and "
-        f"{(errors <= 2 * stated).sum(axis=0)} are within twice that",
+        f"{name}, in cm and degrees: {len(errors) - len(signed)} of {len(errors)} refused; "
+        f"{(sizes <= TARGETS).sum(axis=0)} are within {TARGETS}; median "
+        f"{np.median(sizes, axis=0).round(1)}, largest {sizes.max(axis=0).round(1)}, mean with its "
+        f"sign {signed.mean(axis=0).round(1)}",
         flush=True,
     )
+
+
+def real_walks(dataset):
+    """Each with a name and its mount."""
+    clips = defaultdict(list)
+    for info in dataset.sequences:
+        if info.activity == "walk" and info.mount is not None:
+            clips[info.mount, info.subject].append(info)
+    for (mount, subject), infos in clips.items():
+        frames = (frame for info in infos for frame in dataset.load(info).frames())
+        period_s = infos[0].period_s
+        joined = [replace(one, time_s=n * period_s, number=n) for n, one in enumerate(frames)]
+        yield f"{subject}, {describe(mount)}", Walk(joined, Config(), dataset.about.sensor), mount
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=20)
-    scenes = [Scene.seeded(seed) for seed in range(parser.parse_args().trials)]
-    wide, layout = with_wide_search(Config()), vtrig.paper_layout()
-    imaged = [Clouds.of(to_frames(scene.sweeps(layout), wide), Config()) for scene in scenes]
-    report("Vayyar", scenes, imaged, imaging=True)
-    report("Vayyar with --person-height", scenes, imaged, imaging=True, told=True)
-    report("Vayyar with --height", scenes, imaged, imaging=True, taped=True)
-    sparse = [Clouds.of(scene.ti_frames(), Config()) for scene in scenes]
-    report("TI with --height", scenes, sparse, imaging=False, taped=True)
+    parser.add_argument("--real", type=Path, help="a dataset with walks and their mounts")
+    flags, errors = parser.parse_args(), defaultdict(list)
+    for scene in map(Scene.seeded, range(flags.trials)):
+        sweeps = scene.sweeps(vtrig.paper_layout())
+        imaged = Walk(list(to_frames(sweeps, Config())), Config(), "vayyar")
+        for radar, seen in (("Vayyar", imaged), ("TI", Walk(scene.ti_frames(), Config(), "ti"))):
+            name = f"{radar}, seed {scene.seed}"
+            errors[radar].append(errors_of(name, seen, scene.mount))
+            told = errors_of(name, seen, scene.mount, scene.stature_m)
+            errors[f"{radar} with --person-height"].append(told)
+    for name, seen, mount in real_walks(Dataset.open(flags.real)) if flags.real else ():
+        errors["Real"].append(errors_of(name, seen, mount))
+        print(f"{name}: {np.round(errors['Real'][-1] or np.nan, 1)}")
+    for name, own in errors.items():
+        report(name, own)
 
 
 if __name__ == "__main__":

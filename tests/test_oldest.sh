@@ -10,7 +10,7 @@ environment=$PWD/.tools/oldest
 "$uv" pip compile --quiet --python "$environment" --resolution lowest-direct pyproject.toml \
     --extra lidar --output-file "$environment/pins.txt" >/dev/null
 "$uv" pip install --quiet --python "$environment" --constraint "$environment/pins.txt" \
-    --editable '.[ros,lidar,view]' hypothesis jinja2 matplotlib onnx playwright pytest pytest-timeout tomli-w
+    --editable '.[ros,lidar]' hypothesis jinja2 matplotlib onnx playwright pytest pytest-timeout tomli-w
 [ $# -gt 1 ] || set -- "$uv" tests/edge tests/reference tests/stored/test_format_2.py \
     --ignore tests/edge/engines/test_nvidia.py --ignore-glob '*/*view*'
 "$environment/bin/python" -m pytest "${@:2}"

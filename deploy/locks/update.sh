@@ -11,7 +11,7 @@ lock() {
     local target=$1 python=$2 platform=$3
     shift 3
     # Only ONNX Runtime's model-editing tools import the packages that are left out.
-    printf '%s\n' "$@" | "$uv" pip compile --quiet pyproject.toml - --extra view "${upgrade[@]}" \
+    printf '%s\n' "$@" | "$uv" pip compile --quiet pyproject.toml - "${upgrade[@]}" \
         --python-version "$python" --python-platform "$platform" --only-binary :all: \
         --no-emit-package sympy --no-emit-package mpmath \
         --no-emit-package coloredlogs --no-emit-package humanfriendly \

@@ -24,7 +24,6 @@ _MODULES_OF_EXTRA = {
     "lidar": "pyarrow pypcd4 scipy trimesh",
     "calibrate": "ai_edge_litert matplotlib PIL pyrealsense2 scipy tomli_w",
     "ros": "rosbags",
-    "view": "tomlkit",
 }
 _EXTRA_OF_COMMAND = {
     "subtle": "lidar",

@@ -16,23 +16,29 @@ import tty
 from pathlib import Path
 
 
-def packet(number, rng, points=30, lap_frames=40):
-    """One frame of the out-of-box demo. The person steps to and fro, once in 4 s.
+def packet(number, rng, points=30, lap_frames=40, people_x_m=(0,), step_m=0.4):
+    """One frame of the out-of-box demo. Each person steps to and fro, once in 4 s.
 
     Points that jitter in one place would be taken for a fan.
     """
     angle = 2 * math.pi * number / lap_frames
-    range_m, speed_mps = 2 + 0.4 * math.sin(angle), 0.2 * math.pi * math.cos(angle)
-    cloud = b"".join(
-        struct.pack(
-            "<4f",
-            rng.uniform(-0.15, 0.15),
+    range_m, speed_mps = 2 + step_m * math.sin(angle), step_m * math.pi / 2 * math.cos(angle)
+    rows = [
+        (
+            x_m + rng.uniform(-0.15, 0.15),
             range_m + rng.uniform(-0.1, 0.1),
             rng.uniform(-0.7, 0.7),
             speed_mps + rng.uniform(-0.3, 0.3),
         )
+        for x_m in people_x_m
         for _ in range(points)
-    )
+    ]
+    return cloud_packet(number, rows)
+
+
+def cloud_packet(number, rows):
+    """Each row is x, y, z and Doppler."""
+    cloud, points = b"".join(struct.pack("<4f", *row) for row in rows), len(rows)
     body = struct.pack("<2I", 1, len(cloud)) + cloud
     body += bytes(-(40 + len(body)) % 32)
     header = struct.pack("<8I", 0x03050004, 40 + len(body), 0xA1843, number, 0, points, 1, 0)
@@ -55,7 +61,7 @@ def plugged(link):
         os.close(port)
 
 
-def transmit(board, period_s, done):
+def transmit(board, period_s, done, packet=packet):
     rng, start_s = random.Random(0), time.monotonic()
     os.set_blocking(board, False)
     for number in itertools.count(1):
@@ -66,10 +72,10 @@ def transmit(board, period_s, done):
 
 
 @contextlib.contextmanager
-def streaming(link, period_s=0.1):
+def streaming(link, period_s=0.1, packet=packet):
     done = threading.Event()
     with plugged(link) as board:
-        thread = threading.Thread(target=transmit, args=(board, period_s, done))
+        thread = threading.Thread(target=transmit, args=(board, period_s, done, packet))
         thread.start()
         try:
             yield f"ti:{link}"

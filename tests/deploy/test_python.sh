@@ -11,7 +11,7 @@ if [ ! -x "$environment/bin/python" ]; then
         micromamba create --quiet --yes --prefix "$environment" -c conda-forge "python=$version" pip
 fi
 "$environment/bin/python" -m pip install --quiet --requirement "deploy/locks/$device.txt" \
-    --editable '.[ros,lidar,view]' hypothesis jinja2 matplotlib onnx playwright pytest pytest-timeout tomli-w
+    --editable '.[ros,lidar]' hypothesis jinja2 matplotlib onnx playwright pytest pytest-timeout tomli-w
 tests/edge/engines/install_nvidia.sh "$environment/bin/python"
 "$environment/bin/python" -c 'import numpy, sys; print(sys.version, "NumPy", numpy.__version__)'
 # The viewer's slow tests in a browser are left out.

@@ -1,10 +1,7 @@
 """`milliflow calibrate`."""
 
-import itertools
 import logging
 import math
-import time
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,22 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, Positional, arg
 
 from milliflow.commands.options import ConfigOptions
-from milliflow.commands.running import stop_on_signals
+from milliflow.commands.setup import WalkOptions
 from milliflow.errors import InputError
 from milliflow.files import refuse_existing
 from milliflow_training.commands.simulate import check_range
 
 if TYPE_CHECKING:
     from milliflow.config import Mount as MountSettings
-    from milliflow.frames import Reading
-    from milliflow.streams import Feed
     from milliflow_calibration.channels import MeanSweep
 
 logger = logging.getLogger(__name__)
 
 _WEAK_ROTATION_RAD = math.radians(2)
-_ESTIMATED = "The height is an estimate, and may be 25 cm off. Measure it, and give --height."
-_MAX_FRAMES = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,71 +109,37 @@ class Camera(_OutputOptions):
 
 
 @dataclass(frozen=True)
-class Mount(_OutputOptions):
-    """The radar's height and tilt, from one person walking about, as a settings file."""
+class Mount(_OutputOptions, WalkOptions):
+    """The radar's height and tilt, as `milliflow setup` finds them, in a file of their own."""
 
     source: Annotated[Positional[str], arg(metavar="SOURCE")]
     """A file, a live radar or a capture's folder. The first 20,000 frames are used."""
-    height: Annotated[float | None, arg(metavar="METRES")] = None
-    """From the floor to the middle of the antennas, by tape. Only a Vayyar radar can do without."""
-    person_height: Annotated[float | None, arg(metavar="METRES")] = None
-    """The walker's height with shoes, which helps a little without --height."""
-    seconds: float = 60.0
-    """How long to watch a live radar."""
 
     def run(self) -> None:
-        from milliflow.preprocess.sweeps import to_frames
-        from milliflow.streams import Feed
+        from milliflow.room.floor import MISMATCH_M
+        from milliflow.setup.mount import ESTIMATED_HEIGHT, TILT_ERROR_DEG, learn_mount
         from milliflow_calibration.capture.store import MANIFEST, RADAR
-        from milliflow_calibration.clouds import Clouds
-        from milliflow_calibration.mount import check_measurable, fit_mount, with_wide_search
         from milliflow_calibration.stored import write_toml
 
-        check_range("--seconds", self.seconds, 10, 600)
-        if self.height is not None:
-            check_range("--height", self.height, 0.1, 4)
-        if self.person_height is not None:
-            check_range("--person-height", self.person_height, 1, 2.3)
+        measured = self.measured()
         self._check_out()
         is_capture = (Path(self.source) / MANIFEST).is_file()
         source = Path(self.source, RADAR) if is_capture else self.source
-        # A .cfg's box would crop the walk by the very mount that is being measured.
+        # The file is to hold the user's own mount, with no turn or shift from a sample .cfg.
         settings = replace(self, set=[*self.set, "sensor.ti.placement=false"]).settings()
-        with closing(Feed(source, settings)) as feed, stop_on_signals(feed.stop):
-            config = feed.config
-            if feed.source.sensor is not None:  # A bridge tells only with its first frame.
-                check_measurable(self.height, imaging=feed.source.sensor == "vayyar")
-            clouds = Clouds.of(to_frames(self._walk(feed), with_wide_search(config)), config)
-            if feed.stopped and not feed.live:
-                raise KeyboardInterrupt
-        imaging = feed.source.sensor == "vayyar"
-        found = fit_mount(
-            clouds, config.mount, self.person_height, imaging=imaging, height_m=self.height
-        )
-        values = {"mount": found.mount.model_dump(mode="json", exclude_defaults=True)}
+        learnt = learn_mount(self.watch(source, settings)[0], measured.person_height_m)
+        mount, estimated = measured.over(learnt), self.height is None
+        values = mount.model_dump(mode="json", exclude_defaults=True) | {"tilt_rad": mount.tilt_rad}
         comment = "Give this file to --config, or copy it into your settings."
-        estimated = self.height is None
-        write_toml(self.out, f"{comment}\n# {_ESTIMATED}" if estimated else comment, values)
-        tilt, tilt_error = math.degrees(found.mount.tilt_rad), math.degrees(found.tilt_error_rad)
-        origin = f"+/- {found.height_error_m:.2f} m, estimated" if estimated else "m, as given"
-        print(f"height  {found.mount.position_m[2]:.2f} {origin}")
-        print(f"tilt    {tilt:.1f} +/- {tilt_error:.1f} degrees downwards")
-        if imaging:
-            print(f"walker  {found.stature_m:.2f} m tall")
+        write_toml(self.out, comment + f"\n# {ESTIMATED_HEIGHT}" * estimated, {"mount": values})
+        print(f"height  {mount.position_m[2]:.2f} m, {'estimated' if estimated else 'as given'}")
+        origin = f"estimated to within {TILT_ERROR_DEG}" if self.tilt is None else "as given"
+        print(f"tilt    {math.degrees(mount.tilt_rad):.1f} degrees downwards, {origin}")
         if estimated:
-            logger.warning(_ESTIMATED)
+            logger.warning(ESTIMATED_HEIGHT)
+        elif abs(learnt.position_m[2] - mount.position_m[2]) > MISMATCH_M:
+            logger.warning("The walk suggests %.1f m. Check --height", learnt.position_m[2])
         logger.info("Wrote %s. Use it with --config %s", self.out, self.out)
-
-    def _walk(self, feed: "Feed") -> "Iterator[Reading | None]":
-        from milliflow.sensors.source import timed
-
-        if not feed.live:
-            rate_hz = feed.config.rate_hz
-            readings = timed(feed, 1 / (rate_hz or 10), always=rate_hz is not None)
-            return itertools.islice(readings, _MAX_FRAMES)
-        logger.info("Walk about for %.0f s, towards the radar and away from it", self.seconds)
-        end_s = time.monotonic() + self.seconds
-        return itertools.takewhile(lambda _: time.monotonic() < end_s, feed)
 
 
 @dataclass(frozen=True)

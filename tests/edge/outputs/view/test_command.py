@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 import tracemalloc
 from contextlib import closing, contextmanager
@@ -90,13 +88,6 @@ def test_the_preview_of_a_file_is_what_a_new_run_with_the_saved_room_gives(cli, 
 def test_editing_needs_a_file_to_save_to(cli, walk):
     status, _, log = cli("run", walk, "--edit")
     assert status == 2 and "--config" in log
-
-
-def test_editing_without_the_extra_says_how_to_get_it(walk, tmp_path):
-    code = "import sys; sys.modules['tomlkit'] = None; import milliflow.__main__"
-    command = [sys.executable, "-c", code, "run", walk, "--edit", "--config", tmp_path / "a.toml"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stdout) == (2, "") and 'pip install ".[view]"' in done.stderr
 
 
 def test_a_file_beyond_the_spools_limit_is_shown_in_part_and_says_so(walk, caplog):

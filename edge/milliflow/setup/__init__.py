@@ -1,0 +1,1 @@
+"""Finding a radar's mount from a walk, and checking the installation."""
