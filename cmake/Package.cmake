@@ -5,6 +5,7 @@ set(debian "${PROJECT_SOURCE_DIR}/deploy/debian")
 
 install(PROGRAMS "${debian}/milliflow" DESTINATION /usr/bin)
 install(FILES "${debian}/config.toml" DESTINATION /etc/milliflow)
+install(DIRECTORY DESTINATION /etc/milliflow/instances)
 install(DIRECTORY deploy/systemd/ DESTINATION /usr/lib/systemd/system)
 install(DIRECTORY deploy/udev/ DESTINATION /usr/lib/udev/rules.d)
 install(FILES LICENSE DESTINATION /usr/share/doc/milliflow RENAME copyright)

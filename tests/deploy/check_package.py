@@ -95,6 +95,10 @@ class Contents(unittest.TestCase):
         self.assertTrue(os.access(UNPACKED / "usr/bin/milliflow", os.X_OK))
         self.assertTrue((UNPACKED / "usr/lib/udev/rules.d/70-milliflow.rules").is_file())
 
+    def test_holds_the_template_unit_and_a_folder_for_its_settings(self):
+        self.assertIn("milliflow@.service", [unit.name for unit in UNITS])
+        self.assertTrue((UNPACKED / "etc/milliflow/instances").is_dir())
+
 
 class Libraries(unittest.TestCase):
     def test_every_binary_suits_the_processor_the_python_and_the_glibc(self):
@@ -113,7 +117,7 @@ class Libraries(unittest.TestCase):
 @unittest.skipUnless(shutil.which("systemd-analyze"), "needs systemd-analyze")
 class Units(unittest.TestCase):
     def test_systemd_accepts_them(self):
-        self.assertEqual(len(UNITS), 2)
+        self.assertEqual(len(UNITS), 3)
         with tempfile.TemporaryDirectory() as folder:
             # The program must exist, and the package is not installed here.
             for unit in UNITS:

@@ -19,8 +19,8 @@ from milliflow_deploy import isolation
 from milliflow_deploy.bench.report import Board, Phase, Report, Setup, Variant
 from milliflow_deploy.bench.telemetry import Sample, sampling
 from milliflow_deploy.bench.timing import time_variant
-from milliflow_deploy.places import unit_state
 from milliflow_deploy.probes import tensorrt_version
+from milliflow_deploy.service.instances import is_running, services_in_use
 from milliflow_deploy.store import model_id
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ def _setup(bundle: Bundle, rate_hz: float) -> Setup:
         python=platform.python_version(),
         tensorrt=tensorrt,
         power_mode=power_mode(),
-        service_running=unit_state() == "active",
+        service_running=any(map(is_running, services_in_use())),
         model=model_id(bundle),
         rate_hz=rate_hz,
     )

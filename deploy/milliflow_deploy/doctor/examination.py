@@ -4,21 +4,22 @@ from collections.abc import Iterator
 
 from milliflow.commands.options import ConfigOptions
 from milliflow.config import Config
-from milliflow.errors import MilliflowError
+from milliflow.errors import InputError, MilliflowError
 from milliflow.jetson import detect_jetson
-from milliflow_deploy.doctor import machine, reporting, sensing
-from milliflow_deploy.doctor.finding import Finding
-from milliflow_deploy.places import places
+from milliflow.setup.finding import Finding
+from milliflow_deploy.doctor import machine, reporting, room, sensing
+from milliflow_deploy.places import Places
 from milliflow_deploy.service.plan import Plan
+from milliflow_deploy.service.status import Status
 
 _ON_CPU = Finding("skip", "the engine is ONNX Runtime")
 _NO_SETTINGS = Finding("skip", "needs the settings")
 
 
-def examine(options: ConfigOptions) -> Iterator[tuple[str, Finding]]:
+def examine(options: ConfigOptions, where: Places) -> Iterator[tuple[str, Finding]]:
     """Every check by name, in the same order on every machine. A failure does not stop the rest.
 
-    MQTT and metrics are listed only where they are set up.
+    MQTT and metrics are listed only where they are set up, and the room only while it is sensed.
     """
     jetson = detect_jetson()
     yield "board", machine.check_board(jetson)
@@ -26,7 +27,9 @@ def examine(options: ConfigOptions) -> Iterator[tuple[str, Finding]]:
 
     plan = None
     try:
-        plan = Plan.of(options.settings())
+        plan = Plan.of(options.settings(), where.name)
+        if where.name and plan.config.service.source is None:
+            raise InputError(f"{where.title} has no sensor. Set service.source in {where.config}")
         yield "config", Finding("ok", str(options.config or "the defaults"))
     except (MilliflowError, OSError) as error:
         yield "config", Finding.failure(error, "Correct the settings, then restart the service")
@@ -48,9 +51,11 @@ def examine(options: ConfigOptions) -> Iterator[tuple[str, Finding]]:
     if config.mqtt.broker:
         yield "mqtt", reporting.check_broker(config)
     if config.metrics.port is not None:
-        yield "metrics", reporting.check_metrics(config)
-    yield "disk", machine.check_disk(places().cache, config.service.folder or places().data)
-    yield "service", sensing.check_service()
+        yield "metrics", reporting.check_metrics(config, where)
+    yield "disk", machine.check_disk(where.cache, config.service.folder or where.data)
+    yield "service", sensing.check_service(where)
+    if status := Status.read(where.status):
+        yield from room.check_room(status, where)
 
 
 def _unneeded(on_gpu: bool) -> Finding:

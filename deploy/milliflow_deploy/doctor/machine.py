@@ -7,8 +7,8 @@ from pathlib import Path
 
 from milliflow.errors import MilliflowError
 from milliflow.jetson import Jetson, power_mode
+from milliflow.setup.finding import Finding
 from milliflow_deploy import isolation, probes
-from milliflow_deploy.doctor.finding import Finding
 from milliflow_deploy.places import GPU_GROUPS, USER, is_packaged
 from milliflow_deploy.releases import jetpack_of
 

@@ -6,10 +6,10 @@ import stat
 
 from milliflow.config import Config
 from milliflow.errors import MilliflowError
+from milliflow.setup.finding import Finding
 from milliflow_deploy import isolation, probes
-from milliflow_deploy.doctor.finding import Finding
-from milliflow_deploy.places import places, unit_state
-from milliflow_deploy.service.status import Status
+from milliflow_deploy.places import Places
+from milliflow_deploy.service.instances import is_running
 
 
 def check_broker(config: Config) -> Finding:
@@ -27,9 +27,9 @@ def check_broker(config: Config) -> Finding:
     return Finding("ok", f"{mqtt.broker} lets us in. Topics are under {root}")
 
 
-def check_metrics(config: Config) -> Finding:
+def check_metrics(config: Config, where: Places) -> Finding:
     host, port = config.metrics.host, config.metrics.port
-    serving = Status.read(places().status) is not None or unit_state() == "active"
+    serving = is_running(where)
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         socket.create_server(address, family=family).close()

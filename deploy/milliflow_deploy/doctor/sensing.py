@@ -7,11 +7,11 @@ from serial.tools.list_ports import comports
 
 from milliflow.bundle import Bundle
 from milliflow.errors import MilliflowError
-from milliflow.inference.features import MAX_STEP_S
 from milliflow.sensors.ti.ports import find_board
+from milliflow.setup.finding import Finding
+from milliflow.setup.rate import check_rate
 from milliflow_deploy import isolation, probes
-from milliflow_deploy.doctor.finding import Finding
-from milliflow_deploy.places import places, unit_state
+from milliflow_deploy.places import Places, unit_state
 from milliflow_deploy.service.plan import Plan
 from milliflow_deploy.service.status import Status
 from milliflow_deploy.store import model_id
@@ -39,7 +39,7 @@ def check_model(plan: Plan) -> Finding:
 
 def check_engine_cache(plan: Plan) -> Finding:
     """After `check_model`, so an engine that is absent is one that could not be kept."""
-    remedy = f"Make {places().cache} writable, with room to spare"
+    remedy = f"Make {plan.where.cache} writable, with room to spare"
     try:
         for model in plan.models:
             folder = str(Bundle.open(model).folder.absolute())
@@ -84,12 +84,12 @@ def check_ports(plan: Plan) -> Finding:
 
 def check_sensor(plan: Plan) -> Finding:
     """A second reader would take frames from a running service, so its status is read instead."""
-    source, status = plan.config.service.source, Status.read(places().status)
+    source, status = plan.config.service.source, Status.read(plan.where.status)
     if source is None:
         return _NO_SOURCE
     if status and status.source == source:
         return _check_rate(status.rate_hz, status.cause)
-    if status is None and unit_state() in ("active", "activating"):
+    if status is None and unit_state(plan.where) in ("active", "activating"):
         remedy = "Try again in a moment" if os.geteuid() == 0 else "Run this with sudo"
         return Finding("warn", "the service has it open, but its status cannot be read", remedy)
     try:
@@ -99,10 +99,12 @@ def check_sensor(plan: Plan) -> Finding:
         return Finding.failure(error, _CHECK_SENSOR)
 
 
-def check_service() -> Finding:
-    state, status = unit_state(), Status.read(places().status)
+def check_service(where: Places) -> Finding:
+    state, status = unit_state(where), Status.read(where.status)
     if status and status.failures:
-        return Finding.failure(status.failures[0], "Free some disk space")
+        return Finding.failure(
+            status.failures[0], "Free some disk space, and check that the service may write there"
+        )
     if status and status.cause:
         return Finding("warn", "running, but it has no frames", "Mend its sensor. It keeps trying")
     if status:
@@ -114,8 +116,8 @@ def check_service() -> Finding:
         return Finding("ok", "running")
     return Finding(
         "warn" if state == "activating" else "fail",
-        f"milliflow.service is {state}",
-        "See `journalctl -u milliflow`. `sudo systemctl enable --now milliflow` starts it",
+        f"{where.unit} is {state}",
+        f"See `journalctl -u {where.unit}`. `sudo systemctl enable --now {where.unit}` starts it",
     )
 
 
@@ -124,10 +126,4 @@ def _check_rate(rate_hz: float | None, cause: str | None) -> Finding:
         return Finding.failure(cause, _CHECK_SENSOR)
     if rate_hz is None:
         return Finding("warn", "the service has only just started", "Try again in a moment")
-    if rate_hz < 1 / MAX_STEP_S:
-        return Finding(
-            "fail",
-            f"{rate_hz:.1f} frames a second, and flow and falls need {1 / MAX_STEP_S:.1f}",
-            "Raise the radar's frame rate",
-        )
-    return Finding("ok", f"{rate_hz:.1f} frames a second")
+    return check_rate(rate_hz)

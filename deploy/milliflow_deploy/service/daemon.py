@@ -1,19 +1,17 @@
 """The service: a session that keeps retrying its sensor, with a watchdog and a status file."""
 
 import logging
-import os
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from milliflow.commands.running import clear_falls_on_signal, stop_on_signals
-from milliflow.config.service import ServiceSettings
 from milliflow.errors import InputError, MilliflowError
 from milliflow.outputs.view.watch_socket import WatchSocket
 from milliflow.session import Session
-from milliflow_deploy.places import places
+from milliflow_deploy.service.instances import claim_name
 from milliflow_deploy.service.monitor import Monitor
 from milliflow_deploy.service.plan import Plan
-from milliflow_deploy.service.results import ResultLog
+from milliflow_deploy.service.storage import Storage, listen_to_frames
 from milliflow_deploy.service.systemd import notify
 from milliflow_deploy.warmup import try_model, warm_up
 
@@ -30,18 +28,20 @@ def prepare(plan: Plan) -> None:
 def serve(plan: Plan) -> None:
     """Sense until SIGTERM or Ctrl-C. An `InputError` means that a restart would not help."""
     with ExitStack() as stack:
-        session = _open_session(plan, stack)
+        source = _source(plan)
+        stack.enter_context(claim_name(plan.where))
+        session = Storage(plan.config, plan.folder).open_session(source, stack)
         if session.pipeline is None:
             prepare(plan)
         else:
             error = warm_up(session.pipeline, plan.config, sweeps=plan.sweeps)
             _log_golden_error(plan.models[0], session.pipeline.engine.name, error)
-        _allow_watching(session, stack)
-        monitor = Monitor(session, places().status)
-        stack.callback(_remove_status)
+        _allow_watching(session, source, plan.where.watch_socket, stack)
+        monitor = Monitor(session, plan.where.status)
+        stack.callback(_remove, plan.where.status)
         stack.enter_context(stop_on_signals(session.stop))
         stack.enter_context(clear_falls_on_signal(session.clear_falls))
-        log.info("Sensing from %s", plan.config.service.source)
+        log.info("Sensing from %s", source)
         notify(READY=1)
         try:
             for result in session:
@@ -54,50 +54,28 @@ def serve(plan: Plan) -> None:
     log.info("Stopped: %s", monitor.summary())
 
 
-def _open_session(plan: Plan, stack: ExitStack) -> Session:
-    settings = plan.config.service
-    if settings.source is None:
+def _source(plan: Plan) -> str:
+    if plan.config.service.source is None:
         raise InputError(
-            f"no sensor is set. Give one, or set source under [service] in {places().config}"
+            f"no sensor is set. Give one, or set source under [service] in {plan.where.config}"
         )
-    recording = [_data_folder(settings) / "recording.mcap"] if settings.record else []
-    state = places().data / "room.json"
-    session = Session(settings.source, plan.config, recording, wait=True, append=True, state=state)
-    stack.enter_context(session)
-    if settings.results:
-        path = _data_folder(settings) / "results.jsonl"
-        results = ResultLog(path, settings.results_mb * 1e6, points=settings.record)
-        session.outputs.append(stack.enter_context(closing(results)))
-    return session
+    return plan.config.service.source
 
 
-def _allow_watching(session: Session, stack: ExitStack) -> None:
-    source, path = session.feed.config.service.source or "", places().watch_socket
+def _allow_watching(session: Session, source: str, path: Path, stack: ExitStack) -> None:
     try:
         watchers = stack.enter_context(closing(WatchSocket(session, source, path)))
     except OSError as error:
         log.warning("`milliflow view` will not work: cannot listen at %s: %s", path, error)
         return
     session.outputs.append(watchers)
-    session.on_frame = watchers.write_frame
-
-
-def _data_folder(settings: ServiceSettings) -> Path:
-    folder = settings.folder or places().data
-    with suppress(OSError):
-        folder.mkdir(0o750, parents=True, exist_ok=True)
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-        raise InputError(
-            f"the service cannot write to {folder}. Give its user that folder and, under systemd, "
-            "add it to the unit's ReadWritePaths"
-        )
-    return folder
+    listen_to_frames(session, watchers.write_frame)
 
 
 def _log_golden_error(model: str, engine: str, error: float) -> None:
     log.info("%s on %s matches its golden sequence to %.1g", Path(model).name, engine, error)
 
 
-def _remove_status() -> None:
+def _remove(path: Path) -> None:
     with suppress(OSError):
-        places().status.unlink()
+        path.unlink()

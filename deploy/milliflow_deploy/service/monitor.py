@@ -9,7 +9,7 @@ from pathlib import Path
 
 from milliflow.results import Result
 from milliflow.session import Session
-from milliflow_deploy.service.status import Status
+from milliflow_deploy.service.status import LearntFloor, Status
 from milliflow_deploy.service.systemd import notify
 from milliflow_deploy.store import model_id
 
@@ -31,16 +31,22 @@ class Monitor:
         self._latest: Result | None = None
         self._model: str | None = None
         self._frames: deque[tuple[float, int]] = deque(maxlen=6)
+        self._newest_frame = clock(), 0
+        """When it came, and its count. A slow rate needs that time, not the heartbeat's."""
         self._logged_headline = "starting"
         self._next_heartbeat_s = self._next_state_log_s = clock()
         self._health_s = clock() + self._settings.health_s
 
     def see(self, result: Result | None) -> None:
+        if result is not None:
+            self._log_incidents(result)
         self._latest, now_s = result or self._latest, self._clock()
+        if self._session.feed.frames != self._newest_frame[1]:
+            self._newest_frame = now_s, self._session.feed.frames
         if now_s < self._next_heartbeat_s:
             return
         self._next_heartbeat_s = now_s + _HEARTBEAT_S
-        self._frames.append((now_s, self._session.counts.frames))
+        self._frames.append(self._newest_frame)
         status = self._status()
         notify(WATCHDOG=1, STATUS=status.headline)
         status.write(self._path)
@@ -55,7 +61,23 @@ class Monitor:
         status = self._status()
         counts = [f"{name}={count}" for name, count in status.counts.items()]
         rate = [] if status.rate_hz is None else [f"rate_hz={status.rate_hz:.1f}"]
-        return "; ".join([" ".join([f"state={status.state}", *rate, *counts]), *status.failures])
+        figures = " ".join([f"state={status.state}", *rate, *counts])
+        return "; ".join([figures, *status.alerts, *status.failures])
+
+    def _log_incidents(self, result: Result) -> None:
+        """At once, and also for an incident that was open before a restart."""
+        before = self._latest
+        fallen, long_lie = (before.fallen, before.long_lie) if before else ((), ())
+        for person in result.fallen:
+            if person in result.long_lie and person not in long_lie:
+                log.warning("Incident open: person %d has been down for a long time", person)
+            elif person not in fallen:
+                log.warning("Incident open: person %d has fallen", person)
+        cleared = {event.person for event in result.events if event.cause == "cleared"}
+        for person in fallen:
+            if person not in result.fallen:
+                how = "was cleared by a user" if person in cleared else "got up"
+                log.warning("Incident closed: person %d %s", person, how)
 
     def _status(self) -> Status:
         pipeline, latest, rate_hz = self._session.pipeline, self._latest, None
@@ -63,7 +85,7 @@ class Monitor:
             self._model = model_id(pipeline.bundle)
         if len(self._frames) > 1:
             (first_s, first), (last_s, last) = self._frames[0], self._frames[-1]
-            rate_hz = (last - first) / (last_s - first_s)
+            rate_hz = (last - first) / (last_s - first_s) if last_s > first_s else 0.0
         activities = [person.activity for person in latest.people] if latest else []
         return Status(
             time_s=time.time(),
@@ -75,5 +97,23 @@ class Monitor:
             cause=latest.cause if latest else None,
             rate_hz=rate_hz,
             counts=asdict(self._session.counts),
-            failures=tuple(filter(None, (output.failure for output in self._session.outputs))),
+            failures=self._failures(),
+            fallen=latest.fallen if latest else (),
+            long_lie=latest.long_lie if latest else (),
+            blind=latest.blind if latest else None,
+            floor=self._floor(),
+        )
+
+    def _failures(self) -> tuple[str, ...]:
+        writers = (*self._session.outputs, self._session.saved_room)
+        return tuple(writer.failure for writer in writers if writer and writer.failure)
+
+    def _floor(self) -> LearntFloor | None:
+        floor = self._session.room.floor
+        if floor.learnt is None:
+            return None
+        return LearntFloor(
+            height_m=floor.learnt.position_m[2],
+            tilt_rad=floor.learnt.tilt_rad,
+            mismatch=floor.mismatch,
         )

@@ -11,6 +11,15 @@ from milliflow.schema import Strict
 _STALE_S = 5.0
 
 
+class LearntFloor(Strict):
+    """The radar's mount, as people who walk show it."""
+
+    height_m: float
+    tilt_rad: float
+    mismatch: str | None
+    """A sentence with both mounts, while this one contradicts the settings."""
+
+
 class Status(Strict):
     time_s: float
     source: str
@@ -26,12 +35,32 @@ class Status(Strict):
     """Frames a second, over the last few seconds."""
     counts: dict[str, int]
     failures: tuple[str, ...]
-    """Why results or recordings are not being kept, or the room is not being published."""
+    """Why something that should be kept or published is not."""
+    fallen: tuple[int, ...] = ()
+    long_lie: tuple[int, ...] = ()
+    blind: str | None = None
+    """These three are the latest result's."""
+    floor: LearntFloor | None = None
+    """None until somebody has walked for long enough."""
+
+    @property
+    def incidents(self) -> str | None:
+        """The open incidents, in words."""
+        if not self.fallen:
+            return None
+        who = "1 person is" if len(self.fallen) == 1 else f"{len(self.fallen)} people are"
+        return f"{who} down, with a long lie" if self.long_lie else f"{who} down"
+
+    @property
+    def alerts(self) -> list[str]:
+        """What nobody who reads the state should miss."""
+        incidents = [f"incident open: {self.incidents}"] if self.incidents else []
+        return incidents + ([f"falls cannot be seen: {self.blind}"] if self.blind else [])
 
     @property
     def headline(self) -> str:
         detail = self.cause or self.activity
-        return f"{self.state}: {detail}" if detail else self.state
+        return "; ".join([f"{self.state}: {detail}" if detail else self.state, *self.alerts])
 
     def write(self, path: Path) -> None:
         """Without a sync, and without failing: sensing matters more than this file."""

@@ -9,14 +9,20 @@ import time
 import pytest
 
 from milliflow.config import Config
+from milliflow.errors import InputError
 from milliflow.jetson import Jetson
+from milliflow.pipeline import Pipeline
+from milliflow.setup.rate import check_rate
+from milliflow.streams import to_results
 from milliflow_deploy import isolation
 from milliflow_deploy.doctor import machine, reporting, sensing
+from milliflow_deploy.service import instances
 from milliflow_deploy.service.plan import Plan
 from milliflow_deploy.service.status import Status
 from milliflow_deploy.warmup import try_model
 from tests.deploy.radar import streaming
 from tests.edge.sensors.peers import Board, list_as_usb
+from tests.scenes import stream
 
 
 @pytest.fixture
@@ -54,12 +60,14 @@ def test_the_engine_for_several_people_must_be_cached_too(standin):
 @pytest.mark.parametrize(
     ("state", "taken", "free"), [(None, "fail", "ok"), ("active", "ok", "warn")]
 )
-def test_the_metrics_port_is_taken_only_while_the_service_runs(monkeypatch, state, taken, free):
-    monkeypatch.setattr(reporting, "unit_state", lambda: state)
+def test_the_metrics_port_is_taken_only_while_the_service_runs(
+    monkeypatch, home, state, taken, free
+):
+    monkeypatch.setattr(instances, "unit_state", lambda _: state)
     with socket.create_server(("127.0.0.1", 0)) as holder:
         config = Config(metrics={"port": holder.getsockname()[1]})
-        assert reporting.check_metrics(config).verdict == taken
-    assert reporting.check_metrics(config).verdict == free
+        assert reporting.check_metrics(config, home).verdict == taken
+    assert reporting.check_metrics(config, home).verdict == free
 
 
 def test_a_missing_dla_library_names_its_package(doctor, jetson, standin):
@@ -110,13 +118,13 @@ def test_bad_settings_are_one_failure_among_the_checks(cli, settings):
 def test_a_running_service_is_asked_and_its_port_left_alone(doctor, home):
     Status(
         time_s=time.time() + 4, source="ti:/dev/null", model="ti", engine="x", state="empty",
-        activity=None, cause=None, rate_hz=2.0, counts={"results": 1}, failures=("disk full",),
+        activity=None, cause=None, rate_hz=1.5, counts={"results": 1}, failures=("disk full",),
     ).write(home.status)  # fmt: skip
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("milliflow_deploy.service.status._STALE_S", 600)
         checks, failed = doctor("ti:/dev/null")
     assert failed == {"sensor", "service"}
-    assert checks["sensor"]["detail"].startswith("2.0 frames a second")
+    assert checks["sensor"]["detail"].startswith("1.5 frames a second")
 
 
 def test_a_service_with_no_frames_is_not_called_ok(home):
@@ -124,7 +132,7 @@ def test_a_service_with_no_frames_is_not_called_ok(home):
         time_s=time.time() + 4, source="ti:x", model="ti", engine="x", state="fault",
         activity=None, cause="unplugged", rate_hz=0.0, counts={"results": 0}, failures=(),
     ).write(home.status)  # fmt: skip
-    assert sensing.check_service().verdict == "warn"
+    assert sensing.check_service(home).verdict == "warn"
 
 
 @pytest.mark.parametrize(
@@ -160,3 +168,17 @@ def test_disk_space(monkeypatch, tmp_path, free, verdict):
     usage = shutil.disk_usage(tmp_path)._replace(free=free)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert machine.check_disk(tmp_path / "not/yet").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "verdict"), [(1.8, "fail"), (1.98, "warn"), (3.0, "warn"), (3.3, "ok"), (20, "ok")]
+)
+def test_a_rate_is_judged_as_the_pipeline_treats_it(rate_hz, verdict):
+    assert check_rate(rate_hz).verdict == verdict
+    with Pipeline.load("ti") as pipeline:
+        try:
+            blind = list(to_results(stream(range(40), 1 / rate_hz), pipeline))[-1].blind
+        except InputError:
+            assert verdict == "fail"
+        else:
+            assert verdict == ("warn" if blind else "ok")

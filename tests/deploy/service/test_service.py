@@ -70,7 +70,7 @@ def result(state="empty", frame=0):
     return Result(frame, 0.0, 0.1, state, points, points, labels, labels, ())
 
 
-def test_it_outlasts_a_missing_radar_and_stores_nothing(home, systemd, tmp_path):
+def test_it_outlasts_a_missing_radar_and_stores_only_the_room(home, systemd, tmp_path):
     ModelStore(home.models).install(Bundle.open(copy_model(tmp_path / "mine")), lambda _: None)
     with serving(f"ti:{tmp_path / 'port'}") as service:
         assert systemd.recv(4096) == b"READY=1"
@@ -82,7 +82,8 @@ def test_it_outlasts_a_missing_radar_and_stores_nothing(home, systemd, tmp_path)
         log = stop(service)
     counts = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", log)}
     assert counts["frames"] == counts["results"] + counts["merged"] + counts["dropped"] > 0
-    assert not home.data.exists() and not home.status.exists()
+    assert [path.name for path in home.data.iterdir()] == ["room.json"]
+    assert not home.status.exists()
     assert not re.search(r"\d\.\d{3}", log.replace(str(tmp_path), ""))
 
 
@@ -114,6 +115,7 @@ def test_a_wrong_engine_is_never_ready(cli, systemd, tmp_path):
         (f'service.source = "{__file__}"', "needs a live sensor"),
         ('service.source = "ti:x"\nsensor.ti.cfg = "gone.cfg"', "config/milliflow/gone.cfg"),
         ('service = {source = "ti:x", record = true, folder = "config.toml"}', "cannot write to"),
+        ('service = {source = "ti:x", incidents = true, folder = "config.toml"}', "cannot write"),
     ],
 )
 def test_bad_settings_exit_2_with_one_line(cli, settings, text, message):
@@ -125,7 +127,7 @@ def test_bad_settings_exit_2_with_one_line(cli, settings, text, message):
 def test_every_setting_in_the_packaged_file_is_valid(tmp_path):
     packaged = DEPLOY / "debian/config.toml"
     service = load_config(packaged).service
-    assert service.source and not (service.record or service.results)
+    assert service.source and not (service.record or service.results or service.incidents)
     uncommented = re.sub(r"(?m)^#(?=\w)", "", packaged.read_text())
     (tmp_path / "all.toml").write_text(uncommented.replace("mqtt://", "mqtts://"))  # For ca_file.
     config = load_config(tmp_path / "all.toml")

@@ -154,8 +154,8 @@ class Machine:
         lines = self.sh(f"systemctl show {name}", check=False).stdout.splitlines()
         return dict(line.split("=", 1) for line in lines if "=" in line)
 
-    def status(self):
-        return json.loads(self.sh("cat /run/milliflow/status.json", check=False).stdout or "{}")
+    def status(self, name="milliflow"):
+        return json.loads(self.sh(f"cat /run/{name}/status.json", check=False).stdout or "{}")
 
     def journal(self, options=""):
         return self.sh(f"journalctl --sync; journalctl -t milliflow -o cat {options}").stdout

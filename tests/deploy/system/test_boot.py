@@ -26,6 +26,7 @@ port = 9464
 """
 BROKER = "listener 18830 127.0.0.1\npassword_file /srv/passwords\nuser root\n"
 DATA = "var/lib/milliflow/data"
+INSTANCES = BEDROOM, HALL = "milliflow@bed-room", "milliflow@hall"
 # It fails unless daemons are held back, and makes identities as dbus and openssh-server do.
 POSTINST = """#!/bin/sh -e
 /usr/sbin/policy-rc.d || status=$?
@@ -98,8 +99,8 @@ def machine(root):
         yield machine
 
 
-def sensing(machine):
-    return machine.status().get("state") in ("still", "active")
+def sensing(machine, name="milliflow"):
+    return machine.status(name).get("state") in ("still", "active")
 
 
 def builds(machine):
@@ -136,6 +137,7 @@ def test_only_secrets_are_kept_from_the_devices_other_users(image, folder, root)
     done = image("--config", "secret.toml", "--with-secrets")
     assert done.returncode == 0, done.stderr
     modes = {path.name: path.stat().st_mode & 0o777 for path in root.glob("etc/milliflow/*")}
+    assert modes.pop("instances") == 0o755
     assert modes == {"config.toml": 0o640, "bridge.secret": 0o640, "sdk.py": 0o644}
     for name in ("bridge.secret", "sdk.py"):  # A purge would rightly keep them.
         (root / "etc/milliflow" / name).unlink()
@@ -198,7 +200,9 @@ def test_it_recovers_from_torn_compiled_code(machine, record_property):
 def test_doctor_checks_it_from_end_to_end(machine):
     checks = json.loads(machine.sh("milliflow doctor --json").stdout)["checks"]
     # This tree's Python is the host's, which need not be JetPack 6's.
-    assert {check["verdict"] for check in checks if check["name"] != "jetpack"} == {"ok"}, checks
+    # Nobody walks far enough here to show the mount.
+    verdicts = {check["verdict"] for check in checks if check["name"] not in ("jetpack", "mount")}
+    assert verdicts == {"ok"}, checks
     assert machine.sh("find /var/cache/milliflow ! -user milliflow").stdout == ""
 
 
@@ -228,9 +232,55 @@ def test_it_publishes_and_serves_metrics_from_inside_its_sandbox(machine):
     wait_for(lambda: sensing(machine))
 
 
+def test_instances_sense_beside_the_service_and_share_its_engines(machine):
+    built, settings = builds(machine), machine.root / "etc/milliflow/instances"
+    (settings / "bed-room.toml").write_text('service = {source = "ti:/dev/a", results = true}')
+    (settings / "hall.toml").write_text('service = {source = "ti:/dev/b", folder = "/srv/hall"}')
+    drop_ins = f"/etc/systemd/system/{HALL}.service.d"
+    machine.sh(
+        "for port in a b; do systemd-run python3 /srv/radar.py /dev/$port; done;"
+        f"install -d -o milliflow /srv/hall; mkdir {drop_ins};"
+        f"(echo '[Service]'; echo ReadWritePaths=/srv/hall) > {drop_ins}/folder.conf;"
+        f"systemctl enable --now {BEDROOM}; systemctl start {HALL}"
+    )
+    for name, port in zip(INSTANCES, "ab", strict=True):
+        wait_for(lambda name=name: sensing(machine, name))
+        status = machine.status(name)
+        assert (status["source"], status["failures"]) == (f"ti:/dev/{port}", [])
+        journal = machine.sh(f"journalctl --sync; journalctl -t {name}").stdout
+        assert "Sensing from" in journal and "Building" not in journal
+    assert sensing(machine) and builds(machine) == built
+    assert (machine.root / "var/lib/milliflow/instances/bed-room/results.jsonl").exists()
+    assert (machine.root / "srv/hall/room.json").exists()
+
+    second = machine.sh("milliflow serve --name hall", check=False)
+    assert second.returncode == 2 and "already running" in second.stderr
+    checks = json.loads(machine.sh("milliflow doctor --json").stdout)["checks"]
+    services = [(one["instance"], one["verdict"]) for one in checks if one["name"] == "service"]
+    assert services == [(None, "ok"), ("bed-room", "ok"), ("hall", "ok")]
+
+    process = machine.unit(HALL)["MainPID"]
+    machine.sh(f"systemctl restart milliflow; systemctl kill -s KILL {BEDROOM}")
+    wait_for(lambda: machine.unit(BEDROOM)["NRestarts"] == "1" and sensing(machine, BEDROOM))
+    assert machine.unit(HALL)["MainPID"] == process and sensing(machine, HALL)
+
+
+def test_setup_runs_with_only_what_the_package_holds(machine):
+    machine.sh("systemd-run --unit=spare python3 /srv/radar.py /dev/c")
+    wait_for(lambda: not machine.sh("test -e /dev/c", check=False).returncode)
+    flags = "--seconds 10 --height 1.5 --tilt 0 --out /srv/spare.toml"
+    machine.sh(f"XDG_CACHE_HOME=/srv/cache milliflow setup ti:/dev/c {flags}; systemctl stop spare")
+    assert "position_m = [0.0, 0.0, 1.5]" in (machine.root / "srv/spare.toml").read_text()
+    assert "frames a second" in (machine.root / "srv/spare.html").read_text()
+
+
 def test_the_installed_model_is_the_one_served(machine):
     def served():
-        return wait_for(lambda: machine.status().get("model")).split("-")[0]
+        (model,) = {
+            wait_for(lambda name=name: machine.status(name).get("model"))
+            for name in ("milliflow", *INSTANCES)
+        }
+        return model.split("-")[0]
 
     process = machine.unit()["MainPID"]
     assert machine.sh("milliflow model install /srv/wrong", check=False).returncode == 2
@@ -244,7 +294,8 @@ def test_the_installed_model_is_the_one_served(machine):
 def test_no_points_are_stored_and_stopping_is_clean(machine):
     machine.sh("systemctl stop milliflow")
     assert machine.unit()["Result"] == "success"
-    assert [path.name for path in (machine.root / DATA).iterdir()] == ["results.jsonl"]
+    kept = {path.name for path in (machine.root / DATA).iterdir()}
+    assert kept == {"results.jsonl", "room.json"}
     lines = (machine.root / DATA / "results.jsonl").read_text().splitlines()
     results = list(map(json.loads, lines))
     assert any(result["people"] for result in results)
@@ -264,19 +315,28 @@ def test_bad_settings_fail_once(machine):
 
 def test_an_upgrade_keeps_the_settings_and_the_model_and_starts_the_service(machine, folder):
     (machine.root / "srv/pc.deb").hardlink_to(folder / "pc.deb")
+    before = {name: machine.unit(name)["MainPID"] for name in INSTANCES}
     machine.sh("dpkg --install /srv/pc.deb")
     wait_for(lambda: sensing(machine), 600)
+    for name in INSTANCES:  # One is enabled, and the other was only running.
+        wait_for(lambda name=name: sensing(machine, name), 600)
+        assert machine.unit(name)["MainPID"] != before[name]
     assert machine.status()["model"].startswith("first-")
     wait_for((machine.root / DATA / "recording.mcap").exists)
 
 
 def test_purging_keeps_only_models_and_recordings(machine):
     machine.sh("dpkg --remove milliflow")
-    assert machine.unit()["ActiveState"] == "inactive"
+    assert {machine.unit(name)["ActiveState"] for name in ("milliflow", *INSTANCES)} == {"inactive"}
+    rooms = "find /var/lib/milliflow /srv -name '*room.json*'"
+    assert len(machine.sh(rooms).stdout.split()) == 3
+    # A purge would rightly keep what the user wrote.
+    machine.sh(f"rm -r /etc/milliflow/instances/* /etc/systemd/system/{HALL}.service.d")
     assert (machine.root / DATA / "recording.mcap").read_bytes().endswith(b"\x89MCAP0\r\n")
     assert (machine.root / "etc/milliflow/config.toml").exists()
     assert "still in /var/lib/milliflow" in machine.sh("dpkg --purge milliflow").stdout
     left = machine.sh("find /etc /opt /usr /var/cache /var/lib -name '*milliflow*'").stdout
     assert left == "/var/lib/milliflow\n"
+    assert machine.sh(rooms).stdout == ""
     assert (machine.root / DATA / "recording.mcap").exists()
     assert list(machine.root.glob("var/lib/milliflow/models/first-*/manifest.json"))
