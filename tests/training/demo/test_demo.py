@@ -18,7 +18,7 @@ sys.exit(main(sys.argv[1:]))
 
 
 def rows(output):
-    """Each truth's verdict, share, true speed, estimated speed and error, and the fastest part's."""
+    """By true activity: the verdict, share, true and estimated speed, error and fastest part."""
     return {line.split()[0]: line.split()[1:] for line in output.splitlines() if "%" in line}
 
 

@@ -121,9 +121,12 @@ def _incidents(incidents: Sequence[Span], summary: Summary, config: Config | Non
     def row(one: Span) -> Markup:
         *words, what = describe_incident(one)
         # Results that were made before a bed was drawn take its sleeper for a long lie.
-        if one.x_m is not None and one.y_m is not None:
-            if zones.bed_among(zones.containing(one.x_m, one.y_m, ())):
-                what += ", in what is now a bed"
+        if (
+            one.x_m is not None
+            and one.y_m is not None
+            and zones.bed_among(zones.containing(one.x_m, one.y_m, ()))
+        ):
+            what += ", in what is now a bed"
         return tag("li", [tag("span", text) for text in (*words, what)])
 
     content = tag("ul", map(row, incidents)) if incidents else None
