@@ -41,6 +41,8 @@ class TrainingTask(ABC, Generic[_Batch]):
     max_gradient_norm: float | None = None
     patience: int | None = None
     """How many checkpoints may pass without a better validation loss."""
+    validation_noise: float = 0.0
+    """Later weights are kept unless their validation loss is this share above the lowest."""
     capturable: bool = False
     """Whether a step can be a CUDA graph: batches are `Tensors` of a few fixed shapes, and on a GPU
     `loss` neither reads a tensor's value nor depends on anything else that changes."""

@@ -83,7 +83,8 @@ class _Trainer:
             raise _diverged(step)
         entry = {"step": step, "samples": step * task.samples_per_step} | figures
         best, history = self.progress.best, (*self.progress.history, entry)
-        if best is None or loss < (best["validation_loss"] or 0):
+        lowest = min(one["validation_loss"] or 0 for one in history)
+        if best is None or loss <= lowest + abs(lowest) * task.validation_noise:
             best, self._best = entry, copy.deepcopy(task.eval_model.state_dict())
         stalled = task.patience is not None and history[::-1].index(best) >= task.patience
         finished = step == task.steps or stalled

@@ -36,6 +36,7 @@ class EdgeTask(TrainingTask[Tensors]):
     network: EdgeNetwork
     eval_model: EdgeNetwork
     average_weight, max_gradient_norm, capturable = 0.005, 1.0, True
+    validation_noise = 0.05
 
     def __init__(self, recipe: EdgeRecipe, parent: Parent | None, distributed: Distributed) -> None:
         self._recipe, self._distributed = recipe, distributed
