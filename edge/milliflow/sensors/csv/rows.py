@@ -3,6 +3,8 @@
 A block of nothing but numbers goes to pydantic's JSON parser, which is over twice as fast as
 NumPy's text parser. That reads any other regular block. A block that both refuse is read line by
 line, which allows for comments and the like, and names the line at fault.
+
+PyArrow is no faster on one thread, and would add 190 MB to the package.
 """
 
 import itertools
