@@ -41,7 +41,10 @@ class Isometry:
         self._points, self._rng = points, rng
 
     def __call__(self, moved: Tensor, threshold_m: float) -> Tensor:
-        """The mean over clusters of -log(score), or 0 where there is none."""
+        """The mean over clusters of -log(score), or 0 where there is none.
+
+        MBNSF's poster and its code differ on this loss. We follow the code.
+        """
         return -self.scores(moved, threshold_m).log().sum() / max(len(self.clusters), 1)
 
     def scores(self, moved: Tensor, threshold_m: float) -> Tensor:

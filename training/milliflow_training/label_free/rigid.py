@@ -1,4 +1,10 @@
-"""The default method: ego motion first, then one rigid motion for each thing that still moves."""
+"""The default method: ego motion first, then one rigid motion for each thing that still moves.
+
+1. Level the scene, find the ground and voxelise.
+2. Find ego motion by robust generalised ICP, from several starts.
+3. Cluster the other points into nested segments.
+4. Each segment that ego motion does not explain votes for a translation, which ICP refines.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
