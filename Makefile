@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEVICE ?= jetpack6
-# The commit of 0.1.0, from whose package an upgrade is tested.
-PREVIOUS := 2afa1e8
+# The commit of 0.2.0, from whose package an upgrade is tested.
+PREVIOUS := f001965
 
 .PHONY: demo test reference lint package test-package test-system test-arm64 test-pythons test-oldest test-gpu test-home-assistant soak lock
 

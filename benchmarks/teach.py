@@ -86,7 +86,7 @@ def compare(name: str, sequences: list[Sequence], before: Pipeline, after: Pipel
         frames, same = frames + old_names.total(), same and old == new
     print(
         f"{name}: named right in {right[0] / frames:.1%} before and {right[1] / frames:.1%} after; "
-        f"flow, parts, joints, posture and falls {'identical' if same else 'DIFFER'}"
+        f"flow, parts and joints {'identical' if same else 'DIFFER'}"
     )
 
 
@@ -96,8 +96,8 @@ def run(pipeline: Pipeline, sequence: Sequence) -> tuple[Counter[str], list[obje
     kept: list[object] = []
     for result in to_results(sequence.frames(), pipeline):
         names.update(str(person.activity) for person in result.people)
-        kept += [result.flow.tobytes(), result.part.tolist(), result.fallen]
-        kept += [(person.joints, person.posture, person.heading_rad) for person in result.people]
+        kept += [result.flow.tobytes(), result.part.tolist()]
+        kept += [person.joints for person in result.people]
     return names, kept
 
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Run the runtime's tests on the oldest version that pyproject.toml allows of each of its dependencies.
+# Test the runtime and training on the oldest version that pyproject.toml allows of each dependency.
+# PyPI's PyTorch brings CUDA with it, so this downloads several gigabytes.
 # Usage: test_oldest.sh UV [PYTEST_ARGUMENT...]
 set -euo pipefail
 uv=${1:?usage: test_oldest.sh UV}
@@ -8,9 +9,9 @@ cd "$(dirname "$0")/.."
 environment=$PWD/.tools/oldest
 "$uv" venv --quiet --clear "$environment"
 "$uv" pip compile --quiet --python "$environment" --resolution lowest-direct pyproject.toml \
-    --extra lidar --output-file "$environment/pins.txt" >/dev/null
+    --extra train --extra ros --output-file "$environment/pins.txt" >/dev/null
 "$uv" pip install --quiet --python "$environment" --constraint "$environment/pins.txt" \
-    --editable '.[ros,lidar]' hypothesis jinja2 matplotlib onnx playwright pytest pytest-timeout tomli-w
-[ $# -gt 1 ] || set -- "$uv" tests/edge tests/reference tests/stored/test_format_2.py \
+    --editable '.[train,ros]' hypothesis jinja2 pandas playwright pytest pytest-timeout tomli-w
+[ $# -gt 1 ] || set -- "$uv" tests/edge tests/reference tests/stored tests/training/{train,export} \
     --ignore tests/edge/engines/test_nvidia.py --ignore-glob '*/*view*'
 "$environment/bin/python" -m pytest "${@:2}"

@@ -22,20 +22,9 @@ from milliflow_calibration.capture.store import Capture
 from milliflow_calibration.rig.file import CameraCalibration
 from milliflow_training.datasets.store import Dataset
 from tests.scenes import stream, write_csv
+from tests.stored.compare import assert_keeps, assert_keeps_arrays
 
 STORED = Path(__file__).parent / "2"
-
-
-def assert_keeps(loaded, stored):
-    """Every stored value is there. A later release may add keys."""
-    if isinstance(stored, dict):
-        for key in stored.keys() - {"format_version"}:
-            assert_keeps(loaded[key], stored[key])
-    elif isinstance(stored, list):
-        for pair in zip(loaded, stored, strict=True):
-            assert_keeps(*pair)
-    else:
-        assert loaded == stored
 
 
 def read_json(name):
@@ -48,11 +37,7 @@ def test_a_dataset_keeps_its_manifest_and_every_array():
     assert_keeps([info.model_dump() for info in dataset.sequences], manifest["sequences"])
     assert [info.split for info in dataset.sequences] == ["train", "test"]
     for sequence in map(dataset.load, dataset.sequences):
-        with np.load(STORED / f"dataset/{sequence.info.name}.npz") as arrays:
-            for name, stored in arrays.items():
-                if name == "flow":
-                    stored = np.where(arrays["valid"][:, None], stored, np.nan)
-                np.testing.assert_array_equal(getattr(sequence, name), stored)
+        assert_keeps_arrays(sequence, STORED / "dataset")
 
 
 @pytest.mark.parametrize(("precision", "batch"), [("fp32", 1), ("fp16", 4)])

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from milliflow.bundle import WEIGHTS, Bundle
 from milliflow_training.train.checkpoint import CHECKPOINT, Checkpoint
+from milliflow_training.train.kinds import read_recipe
 from milliflow_training.train.paper import task as paper_task
 from tests.training import exercise
 
@@ -105,6 +106,13 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_classes(cli, tmp_path):
     rows, old = tuned.groups["best"]["activity_head.weight"], parent.manifest
     assert (rows[-1] - rows[old.classes.index("unknown")]).abs().max() < 0.01
     assert tuned.progress.recipe.loss.absent_classes == 0
+
+
+def test_fine_tuning_does_not_inherit_how_the_parent_was_started(tmp_path):
+    for parent in ("ti", "vayyar"):
+        recipe = read_recipe(None, start=parent, data=tmp_path)
+        assert recipe.inherit_classes
+        assert (recipe.schedule.clips, recipe.schedule.learning_rate) == (16, 0.0015)
 
 
 def test_a_recipe_can_drop_the_classes_of_its_parent(cli, tmp_path):

@@ -98,7 +98,7 @@ def read_recipe(
 
 
 def _fine_tuning(bundle: Bundle, data: Path) -> dict[str, Any]:
-    """The model's own recipe, with fewer steps and a lower learning rate."""
+    """The model's own recipe, on a short schedule that suits a CPU whatever trained the model."""
     manifest = bundle.manifest
     values: dict[str, Any] = manifest.training["recipe"] | {
         "name": f"{manifest.name[:94]}-tuned",
@@ -107,10 +107,10 @@ def _fine_tuning(bundle: Bundle, data: Path) -> dict[str, Any]:
     values.pop("period_s", None)
     if "absent_classes" in values.get("loss", {}):  # It would favour the old classes over the new.
         values["loss"] = values["loss"] | {"absent_classes": 0}
+    values.pop("inherit_classes", None)
     schedule = values["schedule"]
-    shorter = {
-        "steps": 1500,
-        "checkpoint_steps": 250,
-        "learning_rate": schedule["learning_rate"] / 2,
-    }
-    return values | {"schedule": schedule | shorter}
+    usual = kind_of(values).recipe.model_fields["schedule"].default
+    shorter = {"steps": 1500, "checkpoint_steps": 250, "learning_rate": usual.learning_rate / 2}
+    if "clips" in schedule:
+        shorter["clips"] = min(schedule["clips"], usual.clips)
+    return values | {"schedule": {key: shorter.get(key, old) for key, old in schedule.items()}}
