@@ -71,8 +71,8 @@ class Incidents:
             one.incident.confidence = max(one.incident.confidence or 0.0, body.fall)
         elif one.id and one.incident is None and not was_falling:
             one.incident = Incident(one.place, one.highest_m, one.height_m, time_s, body.fall)
-        elif not one.id and one.evidence:
-            # A fall earns presence, unless it may be the ghost of one that has just been seen.
+        elif not one.id and one.evidence and (body.drop_m is None or one.was_upright):
+            # A fall from above the knee earns presence, unless it may be another fall's ghost.
             incidents = (other.incident for other in self._state.occupants if other.incident)
             if all(incident.raised for incident in incidents):
                 one.clear_evidence = max(one.clear_evidence, PRESENT_EVIDENCE)

@@ -95,7 +95,9 @@ class Presence:
         gain = max(body.tracked.evidence, 0.0) if one.id else body.tracked.evidence
         if one.evidence < SETTLED_EVIDENCE and gain > 0:
             gain *= self._own_share(one, bodies)
-        is_low = body.drop_m is not None and WALKER_HEIGHT_M - body.drop_m < KNEE_M
+        # Elevation errors lift a robot's points above the knee, but do not spread them out.
+        lowest_m = KNEE_M * (1.5 if one.has_walked and not body.points.is_tall else 1)
+        is_low = body.drop_m is not None and WALKER_HEIGHT_M - body.drop_m < lowest_m
         walks_upright = body.points.is_tall and one.speed_mps > WALKING_MPS
         one.was_upright |= walks_upright or (body.drop_m is not None and not is_low)
         one.has_sat_down |= (

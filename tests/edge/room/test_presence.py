@@ -170,6 +170,14 @@ def test_what_travels_below_the_knee_is_nobody_once_the_floor_is_known():
     assert Stage().play(20, robot) == [1]
 
 
+def test_a_robot_is_nobody_when_its_elevation_or_the_fall_output_errs():
+    flat, stage = {"spread_m": 0.04, "posture": "unknown"}, Stage(**MOUNTED)
+    stage.play(1, Actor(-3, 3, z=0.1, **flat))
+    assert stage.play(1, Actor(-3, 3, z=0.1, fall=0.9, **flat)) == []
+    stage.play(6, Actor(-3, 3, vx=0.3, z=0.1, **flat))
+    assert stage.play(6, Actor(-1.2, 3, vx=0.3, z=0.7, **flat)) == []
+
+
 def test_a_robot_does_not_carry_off_someone_who_keeps_still():
     stage = Stage(**MOUNTED)
     stage.play(4, Actor(-3, 2, vx=0.75, z=1))

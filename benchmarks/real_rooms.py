@@ -1,0 +1,86 @@
+"""Real recordings under settings that `evaluate` does not vary.
+
+    python -m benchmarks.real_rooms datasets [--model M] [--parts sensitivity mounts things]
+
+The folder holds the imported `falls`, `gait`, `still`, `ghosts` and `things`.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Literal, get_args
+
+import tyro
+
+from milliflow import Config, Pipeline, Result
+from milliflow.config import Mount
+from milliflow.streams import to_results
+from milliflow_training.datasets.sequence import SequenceInfo
+from milliflow_training.datasets.store import Dataset
+
+Part = Literal["sensitivity", "mounts", "things"]
+
+TI_SAMPLE = Mount(position_m=(0, 0, 2), tilt_rad=math.radians(15), provisional=True)
+"""The `sensorPosition` of TI's sample `.cfg`, as milliflow adopts it."""
+FLOOR_MOVER = Mount(position_m=(0, 0, 0.5), tilt_rad=math.radians(14))
+"""The recordings name no mount. This one is fitted to the plane of the mover's own points."""
+
+
+def main(datasets: Path, /, model: str = "ti", parts: Sequence[Part] = get_args(Part)) -> None:
+    falls, things = Dataset.open(datasets / "falls"), Dataset.open(datasets / "things")
+    drops = [info for info in falls.sequences if info.activity == "fall"]
+    others = [info for info in falls.sequences if info.activity != "fall"]
+    if "sensitivity" in parts:
+        rooms = [Dataset.open(datasets / name) for name in ("gait", "still", "ghosts")]
+        for level in ("low", "normal", "high"):
+            config = Config(room={"fall_sensitivity": level})
+            found, false = (raised(runs(falls, some, model, config)) for some in (drops, others))
+            more = [c for room in rooms for c in raised(runs(room, room.sequences, model, config))]
+            print(
+                f"{level}: {len(found)} of {len(drops)} falls, {len(false)} in {len(others)} other"
+                f" clips, {len(more)} in gait, still and ghosts. Confidence of the true ones:"
+                f" {spread(found)}. Of the false: {spread(false + more)}"
+            )
+    if "mounts" in parts:
+        low = [info for info in drops if info.mount and info.mount.position_m[2] == 1]
+        for name, mount in (("no mount", Mount()), ("TI's sample mount", TI_SAMPLE)):
+            found = raised(runs(falls, low, model, Config(mount=mount)))
+            print(f"Recorded at 1 m, with {name}: {len(found)} of {len(low)} falls")
+    if "things" in parts:
+        for label, name, mount in (
+            ("aircondition", "no mount", Mount()),
+            ("toy", "no mount", Mount()),
+            ("floor_mover", "no mount", Mount()),
+            ("floor_mover", "the fitted mount", FLOOR_MOVER),
+        ):
+            infos = [info for info in things.sequences if info.activity == label]
+            clips = runs(things, infos, model, Config(mount=mount))
+            shares = [fmean(bool(result.people) for result in clip) for clip in clips]
+            each = ", ".join(f"{share:.0%}" for share in shares)
+            print(f"{label}, with {name}: somebody in {fmean(shares):.1%} of frames ({each})")
+
+
+def runs(
+    dataset: Dataset, infos: Iterable[SequenceInfo], model: str, config: Config
+) -> Iterator[list[Result]]:
+    with Pipeline.load(model, config) as pipeline:
+        for info in infos:
+            yield list(to_results(dataset.load(info).frames(), pipeline))
+
+
+def raised(clips: Iterable[list[Result]]) -> list[float]:
+    """The highest confidence of a fall in each clip that has one."""
+    each = ([e.confidence or 0 for r in c for e in r.events if e.type == "fall"] for c in clips)
+    return [max(confidences) for confidences in each if confidences]
+
+
+def spread(values: list[float]) -> str:
+    if not values:
+        return "none"
+    ordered = sorted(values)
+    return f"{ordered[0]:.2f} to {ordered[-1]:.2f}, median {ordered[len(ordered) // 2]:.2f}"
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
