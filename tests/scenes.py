@@ -29,7 +29,8 @@ def stream(numbers, period_s=0.1, *, points=30, velocity=(0, 0, 0), seed=0):
 def write_csv(path, frames):
     lines = ["frame,time,x,y,z,doppler,intensity"]
     for frame in frames:
-        for point in np.column_stack([frame.xyz, frame.doppler, frame.intensity]):
+        intensity = np.ones(len(frame.xyz)) if frame.intensity is None else frame.intensity
+        for point in np.column_stack([frame.xyz, frame.doppler, intensity]):
             values = ",".join(f"{value:.4f}" for value in point)
             lines.append(f"{frame.number},{frame.time_s:.4f},{values}")
     path.write_text("\n".join(lines) + "\n")

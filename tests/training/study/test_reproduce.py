@@ -74,4 +74,4 @@ def test_every_recipe_in_the_repository_is_valid():
     assert len([TableRecipe.read(path) for path in RECIPES.glob("tables/*.toml")]) >= 8
     for path in RECIPES.glob("*.toml"):
         start = "ti" if "\nstart = " in path.read_text() else None
-        assert read_recipe(path, start=start).name == path.stem
+        assert read_recipe(path, start=start).name == path.stem.removesuffix("-anneal")

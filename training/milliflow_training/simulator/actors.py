@@ -67,18 +67,6 @@ class Actors:
         )
 
 
-def random_body(joints: Floats, girth: float, rng: np.random.Generator) -> Body:
-    """A body for a person network. Real legs hardly sway, and some radars hardly see limbs."""
-    return Body(
-        joints,
-        girth,
-        reflectivity=rng.lognormal(0, 0.25),
-        tremor_mps=log_uniform(rng, 0.001, rng.choice((0.03, 0.03, 0.15))),
-        leg_tremor=rng.random() ** 2 / 2 if rng.random() < 0.8 else 1.0,
-        limb_reflectivity=log_uniform(rng, 0.1, 1) if rng.random() < 0.35 else 1.0,
-    )
-
-
 def placed(joints: Floats, path: Floats, heading_rad: Floats) -> Floats:
     """Turn and move `joints`, (poses, 14, 3), which face along +x over the origin."""
     floor = (joints[..., 0] + 1j * joints[..., 1]) * np.exp(1j * heading_rad)[:, None]

@@ -45,6 +45,18 @@ class Body:
     """Of the arms and legs, relative to the trunk."""
 
 
+def random_body(joints: Floats, girth: float, rng: np.random.Generator) -> Body:
+    """A body for a person network. Real legs hardly sway, and some radars hardly see limbs."""
+    return Body(
+        joints,
+        girth,
+        reflectivity=rng.lognormal(0, 0.25),
+        tremor_mps=log_uniform(rng, 0.001, rng.choice((0.03, 0.03, 0.15))),
+        leg_tremor=rng.random() ** 2 / 2 if rng.random() < 0.8 else 1.0,
+        limb_reflectivity=log_uniform(rng, 0.1, 1) if rng.random() < 0.35 else 1.0,
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Observation:
     """Frames packed end to end: frame t has the points `offsets[t]:offsets[t + 1]`."""

@@ -14,9 +14,8 @@ from milliflow_training.motion.body import Build
 from milliflow_training.motion.kinematics import resample
 from milliflow_training.motion.library import MotionLibrary
 from milliflow_training.motion.names import Motion
-from milliflow_training.simulator.actors import random_body
 from milliflow_training.simulator.motions import WALKING_AREA_M, perform
-from milliflow_training.simulator.observation import Observation, observe
+from milliflow_training.simulator.observation import Observation, observe, random_body
 from milliflow_training.simulator.radars import Radar
 from milliflow_training.simulator.replay import Repertoire
 from milliflow_training.simulator.surroundings import Surroundings

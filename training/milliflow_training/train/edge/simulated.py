@@ -15,9 +15,8 @@ from milliflow_training.labels import NO_PART
 from milliflow_training.motion.geometry import NECK, pelvis_of, trunk_centre
 from milliflow_training.motion.library import Motion, MotionLibrary
 from milliflow_training.networks.edge import POSTURE_CLASSES
-from milliflow_training.simulator.actors import random_body
 from milliflow_training.simulator.firmware import NOBODY
-from milliflow_training.simulator.observation import POSE_HZ, observe
+from milliflow_training.simulator.observation import POSE_HZ, observe, random_body
 from milliflow_training.simulator.radars import Radar, log_uniform, random_radar
 from milliflow_training.simulator.surroundings import Surroundings
 from milliflow_training.train.edge.clip import PART, Clip
