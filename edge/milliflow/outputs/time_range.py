@@ -36,7 +36,7 @@ class TimeRange:
                 last_s = item.time_s
                 if first_s is None:
                     first_s = last_s
-                    start_s, end_s = (limit.time_s(first_s) for limit in self._limits)
+                    start_s, end_s = self._span_s(first_s)
                     if start_s >= end_s:
                         raise InputError(f"--start is {_show(start_s)}, so --end must be later")
                 if feed.live and last_s >= end_s:
@@ -56,15 +56,27 @@ class TimeRange:
             f"{_show(first_s)} to {_show(last_s)}"
         )
 
+    def _span_s(self, first_s: float) -> tuple[float, float]:
+        """An end that is a time of day follows the start, and a start that is one precedes it."""
+        start, end = self._limits
+        start_s, end_s = start.time_s(first_s), end.time_s(first_s)
+        if start_s >= end_s and is_dated(first_s):
+            if start.is_time_of_day:
+                start_s = start.time_s(end_s - timedelta(days=1).total_seconds())
+            elif end.is_time_of_day:
+                end_s = end.time_s(start_s)
+        return start_s, end_s
+
 
 class _Limit:
     def __init__(self, flag: str, text: str | None, default_s: float) -> None:
         self._flag, self._text = flag, (text or "").strip()
         self._seconds = default_s
         self._date: datetime | None = None
+        self.is_time_of_day = bool(_WITH_COLONS.fullmatch(self._text))
         if seconds := _SECONDS.fullmatch(self._text):
             self._seconds = float(seconds[1])
-        elif _WITH_COLONS.fullmatch(self._text):
+        elif self.is_time_of_day:
             parts = reversed(self._text.split(":"))
             self._seconds = sum(float(part) * 60**power for power, part in enumerate(parts))
         elif text is not None:

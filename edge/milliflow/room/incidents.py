@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from milliflow.body.posture import FLOOR_DROP_M
 from milliflow.body.state import Body
 from milliflow.config import Config
 from milliflow.room.events import Notice
@@ -71,6 +72,9 @@ class Incidents:
             one.incident.confidence = max(one.incident.confidence or 0.0, body.fall)
         elif one.id and one.incident is None and not was_falling:
             one.incident = Incident(one.place, one.highest_m, one.height_m, time_s, body.fall)
+            # Toppling moves a track too, but not far, and less quickly than a run.
+            travels = one.has_walked or one.speed_mps > 4 * WALKING_MPS
+            one.incident.speed_mps = one.speed_mps * travels
         elif not one.id and one.evidence and (body.drop_m is None or one.was_upright):
             # A fall from above the knee earns presence, unless it may be another fall's ghost.
             incidents = (other.incident for other in self._state.occupants if other.incident)
@@ -85,17 +89,15 @@ class Incidents:
         step_s: float,
     ) -> None:
         incident.age_s += step_s
-        if body is None or one.unseen_s > COASTING_S:
+        if body is None or one.unseen_s > COASTING_S / 2:
             incident.watched_s = incident.up_s = 0.0
         elif not one.unseen_s:
             self._weigh_rising(one, incident, body, step_s)
-        if (
-            not incident.raised
-            and not incident.lying_s > COASTING_S
-            and self._someone_walked_on(incident)
-        ):
+        has_dropped = incident.lying_s > 0 and incident.former_z - incident.floor_z > KNEE_M
+        is_sure = has_dropped or incident.lying_s > COASTING_S
+        if not (incident.raised or is_sure) and self._someone_walked_on(incident):
             one.incident = None
-        elif incident.up_s >= UP_S and (incident.raised or incident.lying_s <= COASTING_S):
+        elif incident.up_s >= UP_S and (incident.raised or not is_sure):
             one.incident, one.lying_s = None, 0.0
         elif not incident.raised and (incident.age_s >= CONFIRMING_S or incident.up_s >= UP_S):
             self._confirm(one, incident)
@@ -111,6 +113,8 @@ class Incidents:
             incident.watched_s += step_s
             incident.floor_z += step_s / LEAVING_S * (one.height_m - incident.floor_z)
             incident.lying_s += step_s * (posture == "lying")
+            if body.drop_m is not None and body.points.is_quick:
+                incident.below_beds = body.drop_m > FLOOR_DROP_M
             return
         # With the tilt unknown, a fall along the line of sight seems deeper or shallower.
         risen_m = one.height_m - incident.floor_z
@@ -144,17 +148,19 @@ class Incidents:
         incident.watched_s = incident.up_s = 0.0
 
     def _someone_walked_on(self, incident: Incident) -> bool:
-        """Whether a track has begun near the place since, and has walked away from it."""
-        return any(
-            other.age_s < incident.age_s + COASTING_S
+        """Whether a track has begun since, where the same person could have got to, and gone on."""
+        return incident.speed_mps > WALKING_MPS and any(
+            (lost_s := incident.age_s + COASTING_S - other.age_s) > 0
             and other.has_walked
-            and other.speed_mps > WALKING_MPS
-            and math.dist(other.start, incident.place) + REACH_M < other.distance_m(incident.place)
+            and other.speed_mps > max(WALKING_MPS, incident.speed_mps / 2)
+            and (began_m := math.dist(other.start, incident.place)) < incident.speed_mps * lost_s
+            and began_m + REACH_M < other.distance_m(incident.place)
             for other in self._state.occupants
         )
 
     def _confirm(self, one: Occupant, incident: Incident) -> None:
-        if self._zones.bed_among(self._zones.containing(*incident.place, ())):
+        bed = self._zones.bed_among(self._zones.containing(*incident.place, ()))
+        if bed and not incident.below_beds:
             one.incident = None
         else:
             incident.raised = True

@@ -65,10 +65,13 @@ class Presence:
             self._drop_if_gone(one)
 
     def interrupt(self, outage_s: float) -> None:
-        """The stream has been broken. Whoever was not walking is still where they were."""
-        self._state.occupants[:] = [one for one in self.people if not self._is_leaving(one)]
+        """The stream has been broken. Whoever was not walking is still where they were.
+
+        Someone who was moving may have been falling, so they get the usual time to be found again.
+        """
+        self._state.occupants[:] = self.people
         for one in self._state.occupants:
-            one.track, one.velocity = None, (0.0, 0.0)
+            one.track = None
             one.unseen_s, one.unwatched_s = one.unseen_s + outage_s, one.unwatched_s + outage_s
 
     def renumber(self) -> None:
@@ -166,7 +169,8 @@ class Presence:
             return unseen.distance_m(new.place) < REACH_M and is_on_floor(
                 new.height_m, unseen.incident
             )
-        if body.drop_m is not None and abs(new.height_m - unseen.height_m) > KNEE_M and not earned:
+        is_unlike = body.drop_m is not None and abs(new.height_m - unseen.height_m) > KNEE_M
+        if is_unlike and not (earned or unseen.unseen_s < LEAVING_S):
             return False
         walked_m = unseen.speed_mps * min(unseen.unseen_s, LEAVING_S) + unseen.unwatched_s
         return unseen.distance_m(new.start) < REACH_M + walked_m * (earned and unseen.id > 0)

@@ -21,6 +21,10 @@ class Incident:
     fall_time_s: float | None = None
     confidence: float | None = None
     """Both are None unless a fall was seen."""
+    speed_mps: float = 0.0
+    """At which they were travelling when the fall was suspected. 0 if they were on one spot."""
+    below_beds: bool = False
+    """Whether the body moved lower than any bed, which needs the floor to be known."""
     raised: bool = False
     """False while a fall waits to be confirmed."""
     long_lie: bool = False

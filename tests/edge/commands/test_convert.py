@@ -168,6 +168,7 @@ def timed_points(path, times_s):
         (EVENING_S, "--start 0.3 --end 0.6", [3, 4, 5]),
         (EVENING_S, f"--start {EVENING_S + 1.8}", [18, 19]),
         (EVENING_S, "--start 23:59 --end 0:00", range(10)),
+        (EVENING_S, "--start 21:00 --end 0:00", range(10)),
         (EVENING_S, "--start 00:00:00.8", [18, 19]),
         (EVENING_S, "--start 2027-01-05T00:00", range(10, 20)),
     ],

@@ -61,6 +61,28 @@ def test_a_companion_who_walks_about_does_not_cancel_a_fall():
     assert stage.last.fallen == (1,)
 
 
+@pytest.mark.parametrize("apart_m", [1.2, 2.5])
+def test_someone_who_appears_and_walks_off_does_not_cancel_a_fall(apart_m):
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.play(3, Actor(0, 2))
+    stage.play(0.4, Actor(0, 2, fall=0.9))
+    stage.play(1.2)
+    stage.play(6, Actor(apart_m, 2, vx=0.8))
+    assert stage.last.fallen == (1,)
+
+
+@pytest.mark.parametrize(("z", "fallen"), [(0.2, (1,)), (0.6, ())])
+def test_a_bed_that_is_drawn_too_large_hides_no_fall_to_the_floor(z, fallen):
+    bed = {"kind": "bed", "x_m": (-0.2, 1), "y_m": (1, 3)}
+    stage = Stage(mount={"position_m": (0, 0, 1.5)}, room={"zones": {"Bed": bed}})
+    stage.play(4, Actor(-3, 2, vx=0.75, z=1))
+    stage.play(2, Actor(0, 2, z=1))
+    stage.play(2, Actor(0, 2, z=z, spread_m=0.1, posture="lying", fall=0.9))
+    stage.play(8)
+    assert stage.last.fallen == fallen
+
+
 def test_someone_who_gets_up_at_once_has_still_fallen():
     stage = Stage()
     stage.walk_in(0, 2)
