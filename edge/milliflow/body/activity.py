@@ -8,6 +8,7 @@ from milliflow.arrays import Floats
 from milliflow.bundle import ActivityCalibration
 from milliflow.jit import kernel
 from milliflow.results import UNKNOWN_ACTIVITY
+from milliflow.tracking.tracker import STRIDING_MPS
 
 LOWEST_THRESHOLD = 0.35
 STILL_ACTIVITIES = (UNKNOWN_ACTIVITY, "stand_still")
@@ -18,6 +19,7 @@ _WARM_UP_S = 0.5  # A new track's uniform prior weighs as much as this many seco
 _DECAY_S = 1.5
 _HYSTERESIS = 0.1  # How far under its threshold a named activity may fall.
 _MIN_DURATION_S = 0.5
+_RUNNING_MPS = 1.5  # Slower travel is a walk, however fast a radar makes the limbs seem.
 
 
 class SmoothedProbabilities:
@@ -56,13 +58,20 @@ class ActivityFilter:
         self._classes, self._inverse_temperature = classes, calibration.sharpness
         self._thresholds = [calibration.thresholds.get(name, LOWEST_THRESHOLD) for name in classes]
         self._smoothed = SmoothedProbabilities(max(len(classes), 1))
+        self._walk_and_run = [classes.index(name) for name in ("walk", "run") if name in classes]
         self._current: int | None = None
         self._duration_s = _MIN_DURATION_S
 
-    def update(self, probabilities: Floats | None, step_s: float) -> tuple[str, float | None]:
+    def update(
+        self, probabilities: Floats | None, step_s: float, speed_mps: float = 0.0
+    ) -> tuple[str, float | None]:
         """The activity, and its calibrated probability or, if it is unknown, the likeliest's."""
         if not self._classes:
             return UNKNOWN_ACTIVITY, None
+        at_a_walk = STRIDING_MPS < speed_mps < _RUNNING_MPS
+        if at_a_walk and probabilities is not None and len(self._walk_and_run) == 2:
+            probabilities = probabilities.copy()
+            probabilities[self._walk_and_run] = probabilities[self._walk_and_run].sum(), 0
         self._smoothed.update(probabilities, step_s)
         mean, candidate = self._smoothed.mean, self._current
         best = int(mean.argmax())

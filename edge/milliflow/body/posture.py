@@ -5,7 +5,7 @@ import math
 from milliflow.arrays import Floats
 from milliflow.body.points import PointStatistics
 from milliflow.results import POSTURES, Posture
-from milliflow.tracking.tracker import TrackedPerson
+from milliflow.tracking.tracker import STRIDING_MPS, TrackedPerson
 
 MIN_HEADING_CERTAINTY = 0.5
 FLOOR_DROP_M = 0.7
@@ -16,7 +16,6 @@ _POSTURE_SMOOTHING_S = 0.35
 _RESTING_SMOOTHING_S = 1.5  # Of the height of someone at rest, whose few points are noisy.
 _NAMING_PROBABILITY = 0.6
 _KEEPING_PROBABILITY = 0.4
-_STRIDING_MPS = 0.6  # Nobody sits down or shifts a chair this fast.
 _MOVEMENT_S = 0.6  # Quick motion for this long is a movement, whose end the network knows.
 _SETTLING_S = 2.0  # How long the network's posture still counts after the last quick motion.
 _RISE_M = 0.2
@@ -59,7 +58,7 @@ class PostureFilter:
 
         `understood` is whether the network has recognised the present motion.
         """
-        walking = math.hypot(*tracked.velocity.tolist()) > _STRIDING_MPS
+        walking = tracked.speed_mps > STRIDING_MPS
         moving = points.is_quick or walking or understood
         self._quick_s = self._quick_s + step_s if moving else max(self._quick_s - step_s, 0.0)
         self._rest_s = 0.0 if moving else self._rest_s + step_s

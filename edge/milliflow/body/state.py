@@ -70,7 +70,7 @@ class BodyState:
         if has_elevation:
             shown = count and not points.only_jitters
             activity, confidence = self._activity.update(
-                estimate.activity if shown else None, step_s
+                estimate.activity if shown else None, step_s, tracked.speed_mps
             )
         exercising = activity not in (None, *STILL_ACTIVITIES)
         fall = self._fall.update(estimate, count, step_s)

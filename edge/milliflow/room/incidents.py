@@ -93,11 +93,9 @@ class Incidents:
             incident.watched_s = incident.up_s = 0.0
         elif not one.unseen_s:
             self._weigh_rising(one, incident, body, step_s)
-        has_dropped = incident.lying_s > 0 and incident.former_z - incident.floor_z > KNEE_M
-        is_sure = has_dropped or incident.lying_s > COASTING_S
-        if not (incident.raised or is_sure) and self._someone_walked_on(incident):
-            one.incident = None
-        elif incident.up_s >= UP_S and (incident.raised or not is_sure):
+        if not (incident.raised or incident.walked_on):
+            incident.walked_on = self._someone_walked_on(incident)
+        if incident.up_s >= UP_S and (incident.raised or not _was_seen_down(incident)):
             one.incident, one.lying_s = None, 0.0
         elif not incident.raised and (incident.age_s >= CONFIRMING_S or incident.up_s >= UP_S):
             self._confirm(one, incident)
@@ -148,19 +146,26 @@ class Incidents:
         incident.watched_s = incident.up_s = 0.0
 
     def _someone_walked_on(self, incident: Incident) -> bool:
-        """Whether a track has begun since, where the same person could have got to, and gone on."""
-        return incident.speed_mps > WALKING_MPS and any(
+        """Whether a walker's track has begun since, where the same person could have got to.
+
+        If no body was seen lying at all, the suspected fall may also be that walker's ghost.
+        """
+        never_lay = incident.age_s > COASTING_S and not incident.lying_s
+        return any(
             (lost_s := incident.age_s + COASTING_S - other.age_s) > 0
             and other.has_walked
             and other.speed_mps > max(WALKING_MPS, incident.speed_mps / 2)
-            and (began_m := math.dist(other.start, incident.place)) < incident.speed_mps * lost_s
-            and began_m + REACH_M < other.distance_m(incident.place)
+            and math.dist(other.start, incident.place)
+            < max(incident.speed_mps * lost_s, 2 * REACH_M * never_lay)
+            and other.distance_m(incident.place) > REACH_M
             for other in self._state.occupants
         )
 
     def _confirm(self, one: Occupant, incident: Incident) -> None:
         bed = self._zones.bed_among(self._zones.containing(*incident.place, ()))
-        if bed and not incident.below_beds:
+        if incident.walked_on and not _was_seen_down(incident):
+            one.incident, one.evidence = None, 0.0  # They are the walker, so nobody is here.
+        elif bed and not incident.below_beds:
             one.incident = None
         else:
             incident.raised = True
@@ -199,3 +204,9 @@ class Incidents:
         if limit_s is not None and before_s < limit_s <= one.still_s:
             notices.append(("inactive", one.id, None))
         return notices
+
+
+def _was_seen_down(incident: Incident) -> bool:
+    """Whether the points bore the fall out, so that nothing can cancel it."""
+    has_dropped = incident.former_z - incident.floor_z > KNEE_M
+    return incident.lying_s > (0 if has_dropped else COASTING_S)

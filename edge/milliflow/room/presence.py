@@ -172,7 +172,10 @@ class Presence:
         is_unlike = body.drop_m is not None and abs(new.height_m - unseen.height_m) > KNEE_M
         if is_unlike and not (earned or unseen.unseen_s < LEAVING_S):
             return False
-        walked_m = unseen.speed_mps * min(unseen.unseen_s, LEAVING_S) + unseen.unwatched_s
+        # A walk across the line of sight has no Doppler, so a newcomer may have gone on unseen.
+        is_newcomer = unseen.evidence < SETTLED_EVIDENCE and not unseen.has_walked
+        speed_mps = max(unseen.speed_mps, WALKING_MPS * (is_newcomer and len(self.people) == 1))
+        walked_m = speed_mps * min(unseen.unseen_s, LEAVING_S) + unseen.unwatched_s
         return unseen.distance_m(new.start) < REACH_M + walked_m * (earned and unseen.id > 0)
 
     def _is_part_of_fallen(self, new: Occupant) -> bool:

@@ -23,6 +23,8 @@ class Incident:
     """Both are None unless a fall was seen."""
     speed_mps: float = 0.0
     """At which they were travelling when the fall was suspected. 0 if they were on one spot."""
+    walked_on: bool = False
+    """Whether someone who may be the same person has been seen to go on from there."""
     below_beds: bool = False
     """Whether the body moved lower than any bed, which needs the floor to be known."""
     raised: bool = False

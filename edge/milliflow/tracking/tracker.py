@@ -1,11 +1,15 @@
 """What a tracker gives. It says what the last few seconds show, and `room` decides who is there."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from milliflow.arrays import Bools, Floats
 from milliflow.config import Mount
+
+STRIDING_MPS = 0.6
+"""Nobody sits down or shifts a chair this fast."""
 
 
 class Scan(NamedTuple):
@@ -37,6 +41,10 @@ class TrackedPerson:
     """What this frame adds to the log odds of a person. A clear body gains 1 to 5 a second."""
     unseen_s: float = 0.0
     """Since its last detection."""
+
+    @property
+    def speed_mps(self) -> float:
+        return math.hypot(*self.velocity.tolist())
 
 
 class Tracking(NamedTuple):

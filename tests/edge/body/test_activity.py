@@ -21,6 +21,13 @@ def runs(verdicts):
     return [name for name, _ in groupby(name for name, _ in verdicts)]
 
 
+@pytest.mark.parametrize(("speed_mps", "name"), [(0, "run"), (1, "walk"), (2.5, "run")])
+def test_travel_at_a_walking_pace_is_not_a_run(speed_mps, name):
+    activity = ActivityFilter(("walk", "run"), ActivityCalibration())
+    names = [activity.update(np.float32((0.2, 0.8)), 0.1, speed_mps)[0] for _ in range(30)]
+    assert names[-1] == name
+
+
 def test_two_close_classes_do_not_flicker():
     lead = np.random.default_rng(0).uniform(0.3, 0.7, 600)
     assert len(runs(said(np.column_stack([lead, 1 - lead, 0 * lead])))) <= 4

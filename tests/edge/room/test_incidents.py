@@ -66,7 +66,7 @@ def test_someone_who_appears_and_walks_off_does_not_cancel_a_fall(apart_m):
     stage = Stage()
     stage.walk_in(0, 2)
     stage.play(3, Actor(0, 2))
-    stage.play(0.4, Actor(0, 2, fall=0.9))
+    stage.play(0.6, Actor(0, 2, fall=0.9, posture="lying"))
     stage.play(1.2)
     stage.play(6, Actor(apart_m, 2, vx=0.8))
     assert stage.last.fallen == (1,)
