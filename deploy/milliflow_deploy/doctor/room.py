@@ -1,16 +1,18 @@
 """Checks of what a running service has found out about its room."""
 
-import math
+import shlex
 from collections.abc import Iterator
 
 from milliflow.results import BLIND_REGION
 from milliflow.setup.finding import Finding
+from milliflow.setup.tilt import check_aim, describe_tilt
 from milliflow_deploy.places import Places
 from milliflow_deploy.service.status import Status
 
 
 def check_room(status: Status, where: Places) -> Iterator[tuple[str, Finding]]:
-    setup = f"Stop the service, and run `milliflow setup {status.source} --out {where.config}`"
+    words = ["milliflow", "setup", status.source, "--height", "METRES", "--out", str(where.config)]
+    setup = f"Stop the service, measure the radar's height, and run `{shlex.join(words)}`"
     yield "mount", _check_mount(status, setup)
     yield "region", _check_region(status, setup)
     yield "falls", _check_falls(status)
@@ -19,14 +21,20 @@ def check_room(status: Status, where: Places) -> Iterator[tuple[str, Finding]]:
 
 def _check_mount(status: Status, setup: str) -> Finding:
     floor = status.floor
+    for tilt_rad, origin in (
+        (status.untracked_tilt_rad, "the moving points show"),
+        (floor.tilt_rad if floor else None, "people who walk show"),
+    ):
+        if tilt_rad is not None and (aim := check_aim(tilt_rad)):
+            return Finding("fail", f"{aim.detail}, as {origin}", f"{aim.remedy}. {setup}")
     if floor is None:
         return Finding("skip", "nobody has walked about for long enough to check it")
     if floor.mismatch:
         return Finding("fail", floor.mismatch.partition(". ")[0], setup)
     return Finding(
         "ok",
-        f"people who walk show a height of about {floor.height_m:.1f} m, and a downward tilt of "
-        f"{round(math.degrees(floor.tilt_rad))} degrees",
+        f"people who walk show a height of about {floor.height_m:.1f} m, and a tilt of "
+        f"{describe_tilt(floor.tilt_rad)}",
     )
 
 

@@ -11,6 +11,7 @@ from milliflow.results import Result
 from milliflow.session import Session
 from milliflow_deploy.service.status import LearntFloor, Status
 from milliflow_deploy.service.systemd import notify
+from milliflow_deploy.service.untracked import UntrackedMotion
 from milliflow_deploy.store import model_id
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Monitor:
         self._settings = session.feed.config.service
         self._latest: Result | None = None
         self._model: str | None = None
+        self._untracked = UntrackedMotion()
         self._frames: deque[tuple[float, int]] = deque(maxlen=6)
         self._newest_frame = clock(), 0
         """When it came, and its count. A slow rate needs that time, not the heartbeat's."""
@@ -40,6 +42,7 @@ class Monitor:
     def see(self, result: Result | None) -> None:
         if result is not None:
             self._log_incidents(result)
+            self._untracked.see(result, self._session.room.floor)
         self._latest, now_s = result or self._latest, self._clock()
         if self._session.feed.frames != self._newest_frame[1]:
             self._newest_frame = now_s, self._session.feed.frames
@@ -102,6 +105,7 @@ class Monitor:
             long_lie=latest.long_lie if latest else (),
             blind=latest.blind if latest else None,
             floor=self._floor(),
+            untracked_tilt_rad=self._untracked.tilt_rad,
         )
 
     def _failures(self) -> tuple[str, ...]:

@@ -42,6 +42,8 @@ class Status(Strict):
     """These three are the latest result's."""
     floor: LearntFloor | None = None
     """None until somebody has walked for long enough."""
+    untracked_tilt_rad: float | None = None
+    """The tilt that moving points show while no walker is followed, if newer than `floor`."""
 
     @property
     def incidents(self) -> str | None:

@@ -23,6 +23,7 @@ from milliflow_deploy.workload import swaying_body
 from tests.calibration.captures import write_sweeps
 from tests.deploy.radar import packet, streaming
 from tests.edge.outputs.rooms import result, until
+from tests.edge.setup import walks
 from tests.scenes import stream, write_csv
 
 # The real command, in which whoever is on the left falls once a file exists.
@@ -165,6 +166,45 @@ def test_the_status_has_the_learnt_floor_and_doctor_fails_a_wrong_mount(home, gi
     assert (status.floor.height_m, status.floor.tilt_rad) == pytest.approx((1.5, 0), abs=0.01)
     assert (status.floor.mismatch is None) == (verdict == "ok")
     assert verdicts(status, home)["mount"] == verdict
+
+
+def test_doctor_fails_a_radar_that_looks_up_even_if_the_mount_says_so(home):
+    with monitored(home, mount={"position_m": (0, 0, 1.5), "tilt_rad": -0.44}) as (session, see):
+        for step in range(300):
+            session.room.floor.add_walker(0, 3 + 1.5 * math.sin(step / 9), 1.05, 0.1)
+        status = see(result())
+    finding = dict(room.check_room(status, home))["mount"]
+    assert status.floor.mismatch is None and finding.verdict == "fail"
+    assert "ceiling, about 25 degrees up" in finding.detail and "--height METRES" in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("tilt_deg", "points", "verdict"), [(-45, 30, "fail"), (0, 30, "ok"), (-45, 0, "skip")]
+)
+def test_doctor_fails_a_radar_that_looks_too_far_up_to_find_anybody(
+    home, tmp_path, tilt_deg, points, verdict
+):
+    frames = walks.walk(walks.mount(1.5, tilt_deg), 45, points=points, fan=not points)
+    with monitored(home, str(write_csv(tmp_path / "walk.csv", frames))) as (session, see):
+        status = see(*filter(None, session))
+    assert verdicts(status, home)["mount"] == verdict
+    if verdict == "fail":
+        assert status.floor is None
+        assert math.degrees(status.untracked_tilt_rad) == pytest.approx(tilt_deg, abs=5)
+
+
+def test_untracked_motion_overrules_an_old_floor_until_the_room_learns_again(home, tmp_path):
+    def learn():
+        for step in range(210):
+            session.room.floor.add_walker(0, 3 + 1.5 * math.sin(step / 9), -0.45, 0.1)
+
+    source = write_csv(tmp_path / "walk.csv", walks.walk(walks.mount(1.5, -45), 45))
+    with monitored(home, str(source)) as (session, see):
+        results = list(filter(None, session))
+        learn()
+        assert verdicts(see(*results), home)["mount"] == "fail"
+        learn()
+        assert verdicts(see(results[-1]), home)["mount"] == "ok"
 
 
 def test_a_room_that_cannot_be_saved_reaches_the_status_and_sensing_goes_on(home, tmp_path):
