@@ -170,6 +170,26 @@ class Board(Peer):
                 time.sleep(0.05 * self.running)  # Calibration.
 
 
+class TrackingBoard(Board):
+    """An IWR6843 that tracks people, at its worst: once stopped, it needs a replug to stream."""
+
+    def __init__(self, folder):
+        self._has_hung = False
+        super().__init__(folder)
+        tracking = "trackingCfg 1 2 800 30 46 96 50\nsensorStart"
+        (Path(folder) / "board.cfg").write_text(CFG.replace("sensorStart", tracking))
+
+    def _unplug(self):
+        self._has_hung = False
+        super()._unplug()
+
+    def _answer(self):
+        was_running = self.running
+        super()._answer()
+        self._has_hung |= was_running and not self.running
+        self.running &= not self._has_hung
+
+
 class LowPowerBoard(Board):
     """An xWRL6432: commands and data share one port, whose rate the `baudRate` command changes.
 

@@ -12,7 +12,16 @@ from milliflow.sensors.ti import board as driver
 from milliflow.sensors.ti.cfg import Cfg
 from milliflow.sensors.ti.ports import find_board, sibling_port
 from milliflow.streams import Feed
-from tests.edge.sensors.peers import Board, LowPowerBoard, Xwrl6844, list_as_usb, take, usb_port
+from tests.edge.sensors.peers import (
+    Board,
+    LowPowerBoard,
+    TrackingBoard,
+    Xwrl6844,
+    list_as_usb,
+    take,
+    until,
+    usb_port,
+)
 
 CP2105, OTHER = (0x10C4, 0xEA70), (0x0403, 0x6010)
 
@@ -109,6 +118,29 @@ def test_a_running_board_that_takes_no_commands_is_read_as_it_is(
         assert frame.xyz[0] == pytest.approx([frame.number / 1000, 2, 0])
     assert board.commands.count("sensorStart 0 0 0 0") == 1
     assert "keeps its configuration" in caplog.text
+
+
+def test_a_tracking_board_outlasts_restarts_and_is_configured_after_a_replug(tmp_path, caplog):
+    with TrackingBoard(tmp_path) as board:
+        for _ in range(2):
+            frames_from(board.source, board.config())
+        assert board.commands.count("sensorStop") == 1 and "replug" in caplog.text
+        with closing(Feed(board.source, board.config())) as feed:
+            readings = iter(feed)
+            take(readings, 1)
+            board.trouble = "unplugged"
+            until(readings, lambda reading: not isinstance(reading, Frame))
+            board.trouble = None
+            until(readings, lambda reading: isinstance(reading, Frame))
+    assert board.commands.count("sensorStart") == 2
+
+
+def test_an_out_of_box_board_takes_a_changed_cfg_while_it_runs(tmp_path):
+    with Board(tmp_path) as board:
+        frames_from(board.source, board.config())
+        (tmp_path / "board.cfg").write_text("sensorStop\nframeCfg 0 1 32 0 50 1 0\nsensorStart")
+        frames_from(board.source, board.config())
+    assert "frameCfg 0 1 32 0 50 1 0" in board.commands
 
 
 def test_an_xwrl6432_that_a_second_cfg_silences_is_reset_once(monkeypatch, tmp_path):

@@ -111,8 +111,15 @@ class TiBoard(Sensor):
 
     def _configure_unless_running(self, cfg: Cfg) -> bool:
         three_frames_s = 3 * cfg.period_s + 0.05
-        # Some firmware cannot be configured twice, so a board that has recovered is left alone.
-        if self._configured and self._is_streaming(three_frames_s):
+        if cfg.once_per_boot and self._is_streaming(three_frames_s + LISTEN_S):
+            if not self._configured:
+                logger.warning(
+                    "%s is already running, so it keeps its configuration. If %s has changed, "
+                    "replug the board", self.name, cfg.path,
+                )  # fmt: skip
+            return False
+        # A board that has recovered by itself is left alone too.
+        if self._configured and not cfg.once_per_boot and self._is_streaming(three_frames_s):
             return False
         try:
             first_bytes = self._configure(cfg)

@@ -56,6 +56,14 @@ class Cfg:
         """The other xWRL chips have only three receivers for `channelCfg` to switch on."""
         return self.low_power and (self.first_argument("channelCfg") or 0) > _THREE_RECEIVERS
 
+    @property
+    def once_per_boot(self) -> bool:
+        """Whether it is for tracking firmware on an xWR chip, such as 3D people tracking.
+
+        TI's guide requires a restart before a second configuration, and no command does that.
+        """
+        return not self.low_power and any(c.startswith("trackingCfg ") for c in self.commands)
+
     def first_argument(self, name: str) -> int | None:
         """Of the last such command, if it is a whole number."""
         found = [line.split()[1] for line in self.commands if line.startswith(f"{name} ")]
