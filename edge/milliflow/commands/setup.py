@@ -13,7 +13,7 @@ from tyro.conf import Positional, arg
 from milliflow.commands.options import ModelOptions
 from milliflow.commands.running import stop_on_signals
 from milliflow.config import Config, Mount
-from milliflow.config.room import Exclusion
+from milliflow.config.room import MAX_SENSOR_HEIGHT_M, MIN_SENSOR_HEIGHT_M, Exclusion
 from milliflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class WalkOptions(ModelOptions):
         from milliflow.setup.mount import Measured
 
         for flag, value, low, high, unit in (
-            ("--height", self.height, 0.1, 4, "metres"),
+            ("--height", self.height, 0.1, MAX_SENSOR_HEIGHT_M, "metres"),
             ("--tilt", self.tilt, -90, 90, "degrees"),
             ("--person-height", self.person_height, 1, 2.3, "metres"),
             ("--seconds", self.seconds, 10, 600, "seconds"),
@@ -105,9 +105,10 @@ class Setup(WalkOptions):
         from milliflow.setup.inspection import inspect
         from milliflow.setup.verdict import conclusion
 
-        measured, page_path = self.measured(), self.page or self.out.with_suffix(".html")
+        measured = self.measured()
         if self.out.suffix.lower() != ".toml" or self.out.is_dir():
             raise InputError(f"--out must name a .toml file, not {self.out}")
+        page_path = self.page or self.out.with_suffix(".html")
         if page_path.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--page must name an .html file, not {page_path}")
         taken = settings.exclusion_names(self.out)
@@ -115,20 +116,33 @@ class Setup(WalkOptions):
         page.check_replaceable(page_path)
         own = self.out if self.out.exists() else None
         config = replace(self, config=self.config or own).settings()
+        saved = settings.saved_mount(self.out)
+        measured = replace(measured, saved_height_m=_height_of(config.mount) or _height_of(saved))
 
         walk, live = self.watch(self.source, config)
         found = inspect(walk, measured, lambda mount: self._in_force(config, mount), taken)
         for name, finding in found.findings():
             print(finding.line(name))
-        if found.mount is not None:
+        saved = settings.saved_mount(self.out)  # Afresh, since the walk took a while.
+        writes_mount = found.may_write_mount(over_another=bool(_height_of(saved) or saved.tilt_rad))
+        if writes_mount:
             settings.save(self.out, found.mount, {})  # Before any question, which Ctrl-C may end.
-        if accepted := self._accepted(found, ask=live and sys.stdin.isatty()):
+        accepted = {}
+        # The exclusions are in the new mount's axes, so they would be misplaced without it.
+        if writes_mount or found.mount is None:
+            accepted = self._accepted(found, ask=live and sys.stdin.isatty())
+        if accepted:
             settings.save(self.out, None, accepted)
         found = found.excluding(accepted)
         page.write_page(page_path, self.source, found)
         findings = found.findings()
         print(f"\n{conclusion(findings)}")
-        written = ["the mount"] * (found.mount is not None) + list(map(repr, accepted))
+        if found.mount is not None and not writes_mount:
+            print(
+                "The mount is not saved, since a check failed. The new one would have position_m = "
+                f"{list(found.mount.position_m)} and tilt_rad = {found.mount.tilt_rad}"
+            )
+        written = ["the mount"] * writes_mount + list(map(repr, accepted))
         print(f"Wrote {' and '.join(written) or 'nothing'} to {self.out}. The page is {page_path}")
         if found.mount is None:
             raise InputError(f"no mount was found: {found.refusal}")
@@ -156,6 +170,12 @@ class Setup(WalkOptions):
             for name, box in found.movers.items()
             if _agrees(f"Exclude what moves at {where(box)}?")
         }
+
+
+def _height_of(mount: Mount) -> float | None:
+    """None unless the user has given it."""
+    height_m = mount.position_m[2]
+    return height_m if height_m >= MIN_SENSOR_HEIGHT_M and not mount.provisional else None
 
 
 def _agrees(question: str) -> bool:

@@ -29,6 +29,8 @@ DEFAULT_HOLD_S = 1800.0
 MAX_ZONES = 32
 MIN_SENSOR_HEIGHT_M = 0.3
 """A mount that is lower than this is taken not to say how high above the floor the sensor is."""
+MAX_SENSOR_HEIGHT_M = 4
+"""For a height that is typed into `setup` or the editor. More is likely to be in another unit."""
 
 Name = Annotated[str, Field(max_length=64), AfterValidator(_printable)]
 Span = Annotated[tuple[float, float], AfterValidator(_ascending)]

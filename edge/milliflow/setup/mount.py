@@ -9,7 +9,7 @@ from milliflow.config import Mount
 from milliflow.errors import InputError
 from milliflow.inference.features import WALKER_HEIGHT_M
 from milliflow.preprocess.elevation import ElevationCheck
-from milliflow.room.floor import MISMATCH_RAD
+from milliflow.room.floor import MISMATCH_M, MISMATCH_RAD
 from milliflow.setup.survey import Survey
 from milliflow.setup.walk import Walk
 
@@ -41,9 +41,17 @@ class Measured:
     height_m: float | None = None
     tilt_rad: float | None = None
     person_height_m: float | None = None
+    saved_height_m: float | None = None
+    """From the user's settings. It stays unless the walk clearly contradicts it."""
+
+    def keeps_saved_height(self, learnt: Mount) -> bool:
+        if self.height_m is not None or self.saved_height_m is None:
+            return False
+        return abs(learnt.position_m[2] - self.saved_height_m) <= MISMATCH_M
 
     def over(self, mount: Mount) -> Mount:
-        height_m = mount.position_m[2] if self.height_m is None else self.height_m
+        height_m = self.saved_height_m if self.keeps_saved_height(mount) else self.height_m
+        height_m = mount.position_m[2] if height_m is None else height_m
         return posed(mount, height_m, mount.tilt_rad if self.tilt_rad is None else self.tilt_rad)
 
 

@@ -87,7 +87,7 @@ def _distances(found: Installation) -> Content:
             f"{band.points:.0f}",
             f"{band.standing:.0%}",
         )
-        for band in found.survey.bands()
+        for band in found.bands()
     ]
     if not rows:
         return None

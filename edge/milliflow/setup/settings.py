@@ -26,6 +26,10 @@ def exclusion_names(path: Path) -> list[str]:
     return list(settings_in(read_text(path)).room.exclusions)
 
 
+def saved_mount(path: Path) -> Mount:
+    return settings_in(read_text(path)).mount
+
+
 def save(path: Path, mount: Mount | None, exclusions: Mapping[str, Exclusion]) -> None:
     text = read_text(path)  # Afresh, since the user may have edited it during the walk.
     changes: dict[tuple[str, ...], Any] = {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from milliflow.arrays import Bools, Floats
 from milliflow.config import Config, Mount
 from milliflow.config.room import MIN_SENSOR_HEIGHT_M, Exclusion
 from milliflow.room.floor import MISMATCH_M, MISMATCH_RAD, describe
@@ -14,6 +15,7 @@ from milliflow.setup.mount import ESTIMATED_HEIGHT, LEAST_WALKING_S, TILT_ERROR_
 from milliflow.setup.movers import can_find_movers
 from milliflow.setup.rate import check_rate
 from milliflow.setup.survey import Band, Survey
+from milliflow.setup.tilt import UPSIDE_DOWN, check_aim, describe_tilt
 from milliflow.setup.walk import Walk
 
 FALL_POINTS = 10
@@ -24,7 +26,6 @@ _STANDING_SHARE = 0.8
 _LEAST_BAND_S = 1.0
 _REGION_WARNS, _REGION_FAILS = 0.2, 0.9
 """Shares of the walker's points that are dropped. Some always have a wrong angle."""
-_UPSIDE_DOWN = "If the board is upside down, turn it, or set mount.roll_rad = 3.142"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,29 @@ class Installation:
         movers = {name: box for name, box in self.movers.items() if name not in names}
         return replace(self, config=self.config.model_copy(update={"room": room}), movers=movers)
 
+    def may_write_mount(self, *, over_another: bool) -> bool:
+        """A failed set-up replaces no mount, and a mount that itself fails is never written."""
+        failed = {name for name, finding in self._checks() if finding.verdict == "fail"}
+        blocking = failed if over_another else failed & {"height", "tilt"}
+        return self.mount is not None and not blocking
+
+    def bands(self) -> list[Band]:
+        """Of the walking inside the region, with only the points that the region keeps."""
+        steps = [
+            step._replace(points=step.points[self._in_region(step.points)])
+            for step in self.survey.steps
+            if self._in_region(np.array([step.place]))[0]
+        ]
+        return replace(self.survey, steps=steps).bands()
+
+    def _in_region(self, points: Floats) -> Bools:
+        """`points` is (n, 3), or (n, 2) for places on the floor."""
+        region, kept = self.config.region, np.ones(len(points), bool)
+        for values, span in zip(points.T, (region.x_m, region.y_m, region.z_m), strict=False):
+            if span is not None:
+                kept &= (values >= span[0]) & (values <= span[1])
+        return kept
+
     def _checks(self) -> Iterator[tuple[str, Finding]]:
         survey = self.survey
         yield "rate", self._check_rate()
@@ -77,7 +101,7 @@ class Installation:
         yield "moving things", self._check_movers()
 
     def _bands(self) -> list[Band]:
-        return [band for band in self.survey.bands() if band.seconds >= _LEAST_BAND_S]
+        return [band for band in self.bands() if band.seconds >= _LEAST_BAND_S]
 
     def _check_rate(self) -> Finding:
         if self.survey.rate_hz is None:
@@ -89,25 +113,27 @@ class Installation:
 
     def _check_height(self, mount: Mount) -> Finding:
         height_m = mount.position_m[2]
+        if self.learnt and self.measured.keeps_saved_height(self.learnt):
+            suggested = f"The walk suggests {self.learnt.position_m[2]:.1f} m"
+            return Finding("ok", f"{height_m:.2f} m, as in the settings. {suggested}")
         if self.measured.height_m is None:
             if height_m < MIN_SENSOR_HEIGHT_M:
                 detail = f"the walk puts the radar {height_m:.1f} m up, which is hardly likely"
-                return Finding("fail", detail, f"{_UPSIDE_DOWN}. Otherwise give --height METRES")
+                return Finding("fail", detail, f"{UPSIDE_DOWN}. Otherwise give --height METRES")
             return Finding("warn", f"about {height_m:.1f} m, from the walk", ESTIMATED_HEIGHT)
         detail = f"{height_m:.2f} m, as measured"
         if self.learnt is None:
             return Finding("ok", detail)
         detail += f". The walk suggests {self.learnt.position_m[2]:.1f} m"
         if abs(self.learnt.position_m[2] - height_m) > MISMATCH_M:
-            return Finding("warn", detail, f"Check that --height is in metres. {_UPSIDE_DOWN}")
+            return Finding("warn", detail, f"Check that --height is in metres. {UPSIDE_DOWN}")
         return Finding("ok", detail)
 
     def _check_tilt(self, mount: Mount) -> Finding:
-        is_measured = self.measured.tilt_rad is not None
-        detail = f"{_tilt(mount)}, as measured" if is_measured else f"about {_tilt(mount)}"
-        if mount.tilt_rad < -MISMATCH_RAD:
-            remedy = f"Aim it level or a little down, so that it sees the floor. {_UPSIDE_DOWN}"
-            return Finding("fail", f"{detail}: the radar looks towards the ceiling", remedy)
+        if failure := check_aim(mount.tilt_rad):
+            return failure
+        is_measured, tilt = self.measured.tilt_rad is not None, describe_tilt(mount.tilt_rad)
+        detail = f"{tilt}, as measured" if is_measured else f"about {tilt}"
         if not is_measured:
             return Finding(
                 "ok",
@@ -115,7 +141,7 @@ class Installation:
                 "degrees too steep, so give --tilt DEGREES if you know better",
             )
         if self.learnt and abs(self.learnt.tilt_rad - mount.tilt_rad) > MISMATCH_RAD:
-            detail += f". The walk suggests {_tilt(self.learnt)}"
+            detail += f". The walk suggests {describe_tilt(self.learnt.tilt_rad)}"
             return Finding(
                 "warn", detail, "Check --tilt. A radar that looks down has a positive one"
             )
@@ -135,21 +161,18 @@ class Installation:
         detail = f"{origin} said {describe(given)}: {' and '.join(errors)} than the new mount"
         if abs(off_rad) <= MISMATCH_RAD and not (has_height and abs(off_m) > MISMATCH_M):
             return Finding("ok", detail)
-        remedy = "The new mount takes its place"
+        remedy = "The new mount takes its place, unless a check fails"
         if self.config.room.zones or self.config.room.exclusions:
             remedy += ". Check the zones and exclusions, which were drawn under the old one"
         return Finding("warn", detail, remedy)
 
     def _check_region(self) -> Finding:
         points, region = np.concatenate([s.points for s in self.survey.steps]), self.config.region
-        kept, limits = np.ones(len(points), bool), []
-        for axis, name in enumerate(("x_m", "y_m", "z_m")):
-            if (span := getattr(region, name)) is not None:
-                kept &= (points[:, axis] >= span[0]) & (points[:, axis] <= span[1])
-                limits.append(f"{name} = [{span[0]:g}, {span[1]:g}]")
+        spans = {name: getattr(region, name) for name in ("x_m", "y_m", "z_m")}
+        limits = [f"{name} = [{span[0]:g}, {span[1]:g}]" for name, span in spans.items() if span]
         if not limits:
             return Finding("ok", "none is set, so the whole view counts")
-        dropped = 1 - kept.sum() / max(len(points), 1)
+        dropped = 1 - self._in_region(points).sum() / max(len(points), 1)
         detail = f"it drops {dropped:.0%} of the walker's points, with {', '.join(limits)}"
         if dropped < _REGION_WARNS:
             return Finding("ok", detail)
@@ -175,20 +198,24 @@ class Installation:
 
     def _check_reach(self, is_good: Callable[[Band], bool], otherwise: str) -> Finding:
         bands = self._bands()
+        if self.survey.steps and self._check_region().verdict == "fail":
+            return Finding("fail", "cannot be seen: the region drops the walker", "Widen it")
+        places = np.reshape([step.place for step in self.survey.steps], (-1, 2))
+        inside = " inside the region" * (not self._in_region(places).all())
         if not bands:
-            return Finding("skip", "not known, since nobody was seen walking")
+            return Finding("skip", f"not known, since nobody was seen walking{inside}")
         good, poor = (
             [band for band in bands if is_good(band) == wanted] for wanted in (True, False)
         )
         remedy = "Hang the radar nearer to those places, or aim it at them"
         if not good:
             return Finding("fail", f"may be missed everywhere: {otherwise}", remedy)
-        if (region := self._check_region().verdict) == "fail":
-            return Finding("fail", "cannot be seen: the region drops the walker", "Widen it")
-        detail = f"can be seen at {_span(good)}" + ", inside the region" * (region == "warn")
+        detail = f"can be seen at {_span(good)}{inside}"
         if poor:
             return Finding("warn", f"{detail}. At {_span(poor)}, {otherwise}", remedy)
-        return Finding("ok", f"{detail}. Nobody was seen walking farther away")
+        return Finding(
+            "ok", detail if inside else f"{detail}. Nobody was seen walking farther away"
+        )
 
     def _check_movers(self) -> Finding:
         if not can_find_movers(self.walk):
@@ -216,11 +243,6 @@ def conclusion(findings: list[tuple[str, Finding]]) -> str:
 def where(box: Exclusion) -> str:
     x_m, y_m = box.outline.mean(0)
     return f"x = {x_m:.1f} m, y = {y_m:.1f} m"
-
-
-def _tilt(mount: Mount) -> str:
-    degrees = round(math.degrees(mount.tilt_rad))
-    return f"{abs(degrees)} degrees {'up' if degrees < 0 else 'down'}"
 
 
 def _span(bands: list[Band]) -> str:

@@ -66,6 +66,38 @@ def test_what_was_measured_wins_and_the_file_keeps_all_else(setup):
     assert setup(walk(TRUE), "--height", 0.6)[1]["height"].startswith("warn")
 
 
+@pytest.mark.parametrize(
+    ("saved", "kept"),
+    [("1.55]", True), ("2.9]", False), ("1.55]\nprovisional = true", False)],
+    ids=["plausible", "contradicted", "a sample's"],
+)
+def test_a_height_in_the_file_stays_unless_the_walk_contradicts_it(setup, saved, kept):
+    setup.file.write_text(f"[mount]\nposition_m = [1, 2, {saved}\n")
+    status, checks, _ = setup(walk(TRUE))
+    found = load_config(setup.file).mount
+    assert status == 0 and found.tilt_rad == pytest.approx(TRUE.tilt_rad, abs=0.07)
+    assert found.position_m[2] == (1.55 if kept else pytest.approx(1.8, abs=0.15))
+    assert checks["height"].startswith("ok: 1.55 m, as in the settings" if kept else "warn")
+
+
+@pytest.mark.parametrize(
+    ("seen_from", "more"), [(mount(1.2, -30), ""), (TRUE, "[region]\nx_m = [7, 8]\n")]
+)
+def test_a_failed_set_up_leaves_the_files_mount_alone(setup, seen_from, more):
+    mine = f"[mount]\nposition_m = [1, 2, 1.4] # taped\n{more}"
+    setup.file.write_text(mine)
+    status, _, told = setup(walk(seen_from, fan=True), "--exclude")
+    assert status == 1 and "not saved" in told and "Wrote nothing" in told
+    assert setup.file.read_text() == mine
+
+
+def test_the_reach_ends_at_the_region(setup):
+    setup.file.write_text("[region]\ny_m = [0, 2.8]\n")
+    _, checks, _ = setup(walk(TRUE))
+    assert checks["falls"] == "ok: can be seen at 1 to 3 m inside the region"
+    assert "3 to 4 m" not in checks["points"] + setup.page.read_text()
+
+
 def test_a_wrong_cfg_hides_nobody_and_its_box_is_pointed_out(setup, tmp_path, cli):
     (tmp_path / "radar.cfg").write_text(CFG)
     setup.file.write_text('sensor.ti.cfg = "radar.cfg"\n')
@@ -120,7 +152,7 @@ def test_the_reach_ends_where_the_points_thin_out(setup):
 def test_a_bad_installation_fails_in_plain_words(setup, frames, check, words, status):
     found, checks, _ = setup(frames)
     assert found == status and checks[check].startswith("FAIL") and words in checks[check]
-    assert setup.file.exists() == (status == 1) and setup.page.exists()
+    assert setup.file.exists() == (check == "falls" and status == 1) and setup.page.exists()
 
 
 def test_a_measured_mount_is_written_even_if_nobody_walks(setup):
@@ -135,6 +167,7 @@ def test_a_measured_mount_is_written_even_if_nobody_walks(setup):
         ({}, ["--height", 180], "--height must be from 0.1 to 4 metres"),
         ({}, ["--height", "nan"], "--height must be"),
         ({}, ["--out", "room.json"], "must name a .toml"),
+        ({}, ["--out", "."], "must name a .toml"),
         ({"room.toml": "[mount]\nheight = 2"}, [], "mount.height: unknown key"),
         ({"room.html": "my own page"}, [], "--page"),
         ({"file": ""}, ["--out", "file/room.toml"], "cannot write to"),

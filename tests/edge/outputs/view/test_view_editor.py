@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from milliflow.config import load_config
+from milliflow.config.room import MAX_SENSOR_HEIGHT_M
 from milliflow.outputs.view.editor import Editor, edit_target
 from milliflow.outputs.view.layout import Layout
 from tests.edge.outputs.browser import PHONE, drawn, press, shown
@@ -307,7 +308,7 @@ def test_a_mistake_is_kept_marked_and_explained_and_never_saved(edit, path, devi
     for label, text, words in (
         ("Mount Height (m)", "2 yards", "Mount, Height: Type a number, such as 1.8 or 180 cm."),
         ("Mount Height (m)", "1,800mm", "Mount, Height: Type a number"),
-        ("Mount Height (m)", "180", "Mount, Height: 180 m is not between 0 and 20 m."),
+        ("Mount Height (m)", "18", f"Height: 18 m is not between 0 and {MAX_SENSOR_HEIGHT_M} m."),
         ("Mount Tilt down (°)", "120", "Mount, Tilt down: 120° is not between -90 and 90°."),
         ("Region Height (m) from", "0.2", "Region, Height: Give both ends, or leave both empty."),
         ("Region Range (m) from", "16", "Region, Range: The first number must be less"),

@@ -10,6 +10,7 @@ const ENDS = ["from", "to"];
 // Kinds of number. `most` is in the unit shown, and `scale` turns that into the layout's.
 const LENGTH = { parse: parseLength, scale: 1, decimals: 4, most: 1000, unit: " m", example: "1.8 or 180 cm" };
 const HEIGHT = { ...LENGTH, most: 20 };
+const MOUNT_HEIGHT = { ...LENGTH, least: 0, most: 4 }; // MAX_SENSOR_HEIGHT_M in config/room.py.
 const parseAngle = (text) => parseNumber(text.replace(/(°|deg(rees)?)\s*$/i, ""));
 const ANGLE = { parse: parseAngle, scale: Math.PI / 180, decimals: 1, most: 360, unit: "°", example: "15" };
 
@@ -155,7 +156,7 @@ export class Editor {
     };
     this.#refreshers.push(() => mirror.setAttribute("aria-pressed", this.state.layout.mount.mirror));
     byId("mount-fields").append(
-      this.#numbers("Mount", "Height (m)", "position_m", [""], { ...HEIGHT, least: 0 }, { first: 2 }),
+      this.#numbers("Mount", "Height (m)", "position_m", [""], MOUNT_HEIGHT, { first: 2 }),
       this.#numbers("Mount", "Position (m)", "position_m", ["x", "y"], LENGTH),
       this.#numbers("Mount", "Turn left (°)", "yaw_rad", [""], ANGLE),
       this.#numbers("Mount", "Tilt down (°)", "tilt_rad", [""], { ...ANGLE, most: 90 }),
