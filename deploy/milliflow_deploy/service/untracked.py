@@ -20,7 +20,7 @@ _FASTEST_MPS = 3.0  # Anything faster is a jump from one moving thing to another
 
 
 class UntrackedMotion:
-    """Fits a floor to the median of all moving points, while it travels and the room learns nothing."""
+    """Fits a floor to the path of the moving points, while the room learns from no walker."""
 
     def __init__(self) -> None:
         self._floor: Floor | None = None
