@@ -43,6 +43,7 @@ class PostureFilter:
         self._has_moved = self._has_stood = False
         self._quick_s = self._rest_s = self._drop_m = 0.0
         self._resting_z: float | None = None
+        self._upright_z: float | None = None
 
     def update(
         self,
@@ -71,12 +72,17 @@ class PostureFilter:
             weight = -math.expm1(-step_s / _POSTURE_SMOOTHING_S)
             pairs = zip(self._network, probabilities.tolist(), strict=True)
             self._network = [old + weight * (new - old) for old, new in pairs]
+        if moving and points.is_tall and self._network[0] > _NAMING_PROBABILITY:
+            self._upright_z = points.height_m
+        rest_m = drop_m
+        if drop_m is None and self._upright_z is not None and points.height_m is not None:
+            rest_m = self._upright_z - points.height_m  # With no floor, their own walk must do.
         chances = list(self._network)
         doubted = 0.0 if self._has_stood else chances[0]
         chances[0] -= doubted
-        if drop_m is not None and not moving:
+        if rest_m is not None and not moving:
             span_s = min(self._rest_s, _RESTING_SMOOTHING_S)
-            self._drop_m += min(step_s / span_s, 1.0) * (drop_m - self._drop_m)
+            self._drop_m += min(step_s / span_s, 1.0) * (rest_m - self._drop_m)
             if span_s > _POSTURE_SMOOTHING_S:
                 chances = [
                     own + doubted * usual for own, usual in zip(chances, _AT_REST, strict=True)
