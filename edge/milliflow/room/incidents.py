@@ -163,9 +163,11 @@ class Incidents:
 
     def _confirm(self, one: Occupant, incident: Incident) -> None:
         bed = self._zones.bed_among(self._zones.containing(*incident.place, ()))
+        lay = incident.lying_s or one.shown.posture == "lying"
+        went_down = lay or incident.former_z - incident.floor_z > KNEE_M / 2
         if incident.walked_on and not _was_seen_down(incident):
             one.incident, one.evidence = None, 0.0  # They are the walker, so nobody is here.
-        elif bed and not incident.below_beds:
+        elif not went_down or (bed and not incident.below_beds):
             one.incident = None
         else:
             incident.raised = True

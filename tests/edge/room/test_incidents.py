@@ -83,6 +83,15 @@ def test_a_bed_that_is_drawn_too_large_hides_no_fall_to_the_floor(z, fallen):
     assert stage.last.fallen == fallen
 
 
+def test_a_track_that_is_lost_upright_has_not_fallen():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.play(3, Actor(0, 2))
+    stage.play(0.5, Actor(0, 2, fall=0.9))
+    assert stage.play(10) == [1]
+    assert not stage.told("fall")
+
+
 def test_someone_who_gets_up_at_once_has_still_fallen():
     stage = Stage()
     stage.walk_in(0, 2)
