@@ -119,6 +119,15 @@ def test_units_in_the_header_are_applied(read):
     assert (frame.intensity, frame.time_s) == (None, None)
 
 
+@pytest.mark.parametrize("place", [7, 8])
+def test_a_short_row_is_an_empty_frame_only_if_its_number_is_in_order(read, caplog, place):
+    rows = [f"{n},{n / 10},0.{k},2,0.5\n" for n in range(45, 52) for k in (1, 2)]
+    rows.insert(place, "1,2\n")
+    frames = read("".join(["frame,time,x,y,z\n", *rows, "52,5.2\n"]))
+    assert [(f.number, len(f.xyz)) for f in frames] == [*((n, 2) for n in range(45, 52)), (52, 0)]
+    assert "frame 1, after 48" in caplog.text
+
+
 def test_an_empty_frame_and_a_nan_point(read):
     frames = read("frame,x,y,z\n1,0,2,0\n2,,,\n3,NaN,2,0\n")
     assert [len(frame.xyz) for frame in frames] == [1, 0, 1]

@@ -40,7 +40,8 @@ def mend_numbers(groups: Iterator[Group], origin: object) -> Iterator[Group]:
 
 def _mended(before: Group, middle: Group, after: Group) -> tuple[Group, ...] | None:
     first, last = before.number or 0, after.number or 0
-    is_stray_row = len(middle.cloud) == 1 and len(before.cloud) + len(after.cloud) > 2
+    points, around = len(middle.cloud), len(before.cloud) + len(after.cloud)
+    is_stray_row = points == 0 or (points == 1 and around > 2)
     if is_stray_row and last == first:
         return (_joined(before, middle, after),)
     if is_stray_row and last == first + 1:
