@@ -39,13 +39,19 @@ class Feed:
     """A source that can be paced and stopped. It gives None when nothing has come for 0.2 s.
 
     `wait` makes a sensor that is missing at the start a fault instead of an error. `paced` plays a
-    file at the speed at which it was recorded.
+    file at the speed at which it was recorded. `series_only` is as for `open_source`.
     """
 
     def __init__(
-        self, name: str | Path, config: Config, *, wait: bool = False, paced: bool = False
+        self,
+        name: str | Path,
+        config: Config,
+        *,
+        wait: bool = False,
+        paced: bool = False,
+        series_only: bool = False,
     ) -> None:
-        self.source = open_source(name, config, wait=wait)
+        self.source = open_source(name, config, wait=wait, series_only=series_only)
         self.config = self.source.config or config
         """The settings in force: a recording's own, under those that the user gave."""
         self.live = self.source.drain is not None

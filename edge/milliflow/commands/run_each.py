@@ -44,9 +44,10 @@ def run_each(
     for warning, sources in sorted(sources_from_warning.items()):
         others = f" and {len(sources) - 1} more" * (len(sources) > 1)
         logger.warning("%s%s: %s", min(sources), others, warning)
+    kept = len(jobs) - len(left)
     logger.info(
-        "%d written to %s, %d there already, %d failed",
-        *(len(left) - len(errors), out, len(jobs) - len(left), len(errors)),
+        "%d written to %s, %d there already%s, %d failed",
+        *(len(left) - len(errors), out, kept, " (--force replaces them)" * bool(kept), len(errors)),
     )
     for source, error in sorted(errors.items()):
         logger.error("Failed: %s", error if str(source) in error else f"{source}: {error}")

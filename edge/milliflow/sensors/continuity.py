@@ -2,8 +2,8 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,22 +38,24 @@ def find_break(parts: list[Path], open_part: Opener, *, from_ti_visualiser: bool
     parts = [path for path in parts if path.stat().st_size]
     with _quiet():
         sample = parts[:: max(1, len(parts) // _SAMPLE_FILES)]
-        if not any(_has_several_frames(path, open_part) for path in sample):
+        if not first_with_frames(sample, open_part, 2):
             return None  # A file for each frame, which its name numbers.
         before, unreadable, any_joined, skipped = None, None, False, False
         for path in parts:
             extent = _extent(path, open_part)
             if extent is None:  # Reading the folder will say why, if that matters.
-                unreadable, skipped = path, True
+                unreadable, skipped = path.name, True
                 continue
             if before is not None:
                 repeats = from_ti_visualiser and _start_together(before, extent)
-                if not (repeats or _carries_on(before, extent, any_gap=skipped)):
-                    return _describe(before, extent)
+                lost_part = from_ti_visualiser and skipped
+                if not (repeats or _carries_on(before, extent, any_gap=lost_part)):
+                    between = f"{unreadable} cannot be read, " if skipped else ""
+                    return between + _describe(before, extent)
                 any_joined = True
             before, skipped = extent, False
     if unreadable and not (any_joined or from_ti_visualiser):
-        return f"{unreadable.name} cannot be read, so nothing shows that it belongs with the rest"
+        return f"{unreadable} cannot be read, so nothing shows that it belongs with the rest"
     return None
 
 
@@ -66,8 +68,7 @@ def _carries_on(before: _Extent, after: _Extent, *, any_gap: bool) -> bool:
             return True
     if last.time_s is None or first.time_s is None:
         return False
-    step_s = first.time_s - last.time_s
-    return step_s >= 0 and (any_gap or step_s <= max(before.gap_s, after.gap_s))
+    return 0 <= first.time_s - last.time_s <= max(before.gap_s, after.gap_s)
 
 
 def _start_together(before: _Extent, after: _Extent) -> bool:
@@ -88,12 +89,13 @@ def _place(frame: Frame) -> str:
     return " and ".join(number + ([] if frame.time_s is None else [f"{frame.time_s:.2f} s"]))
 
 
-def _has_several_frames(path: Path, open_part: Opener) -> bool:
-    try:
-        with closing(open_part(path).readings) as readings:
-            return len(list(itertools.islice(readings, 2))) == 2
-    except (InputError, OSError):
-        return False
+def first_with_frames(paths: Iterable[Path], open_part: Opener, count: int) -> Path | None:
+    """The first file from which at least `count` frames can be read."""
+    for path in paths:
+        with _quiet(), suppress(InputError, OSError), closing(open_part(path).readings) as readings:
+            if len(list(itertools.islice(readings, count))) == count:
+                return path
+    return None
 
 
 def _extent(path: Path, open_part: Opener) -> _Extent | None:

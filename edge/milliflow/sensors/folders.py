@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +47,14 @@ def list_folder(folder: Path) -> tuple[list[str], list[str]]:
         raise InputError(f"{folder} holds more than {MAX_FILES:,} files, the limit")
     entries = [entry for entry in entries if not _NOT_POINTS.fullmatch(entry.name)]
     return [e.name for e in entries if e.is_file()], [e.name for e in entries if e.is_dir()]
+
+
+def files_under(folder: Path, but: set[Path]) -> Iterator[Path]:
+    """The files that may hold points, at any depth."""
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        subfolders[:] = itertools.filterfalse(_NOT_POINTS.fullmatch, subfolders)
+        paths = (Path(parent, name) for name in names if not _NOT_POINTS.fullmatch(name))
+        yield from (path for path in paths if path not in but and path.is_file())
 
 
 def without_later_parts(paths: list[Path]) -> list[Path]:

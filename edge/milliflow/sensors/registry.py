@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from milliflow.config import Config
 from milliflow.errors import InputError
-from milliflow.sensors.continuity import find_break
+from milliflow.sensors.continuity import find_break, first_with_frames
 from milliflow.sensors.folders import (
     Files,
+    files_under,
     list_folder,
     not_one_stream,
     numbered_files,
@@ -56,12 +57,15 @@ _REFUSALS = (
 )
 
 
-def open_source(name: str | Path, config: Config, *, wait: bool = False) -> Source:
+def open_source(
+    name: str | Path, config: Config, *, wait: bool = False, series_only: bool = False
+) -> Source:
     """Open a live sensor, or a file or folder, whose format is recognised from content and name.
 
     With `wait`, a sensor that cannot be reached at the start is a fault instead of an error.
+    With `series_only`, a folder may hold other recordings beside its numbered files.
     """
-    source = _open(name, config, wait=wait)
+    source = _open(name, config, wait=wait, series_only=series_only)
     if source.config is None:  # A recording has stored the mount and region that it ran under.
         commands = source.settings.get("cfg", ())
         if config.sensor.ti.cfg and source.sensor in ("ti", None):
@@ -70,7 +74,7 @@ def open_source(name: str | Path, config: Config, *, wait: bool = False) -> Sour
     return source
 
 
-def _open(name: str | Path, config: Config, *, wait: bool) -> Source:
+def _open(name: str | Path, config: Config, *, wait: bool, series_only: bool) -> Source:
     if isinstance(name, str) and (live := _LIVE.fullmatch(name)):
         added = {point.name: point.value for point in entry_points(group="milliflow.sensors")}
         known = added | _SENSOR_FROM_SCHEME
@@ -80,7 +84,7 @@ def _open(name: str | Path, config: Config, *, wait: bool) -> Source:
             return open_live(resolve_name(target)(live[2], config.sensor), wait=wait)
         if not Path(name).exists():
             raise InputError(f"{name} is neither a file nor a sensor ({':, '.join(known)}:)")
-    return _open_file(Path(name), config)
+    return _open_file(Path(name), config, series_only=series_only)
 
 
 _Reader = Callable[[Files, Config], Source]
@@ -94,7 +98,7 @@ class _Format(NamedTuple):
     open: _Reader
 
 
-def _open_file(path: Path, config: Config) -> Source:
+def _open_file(path: Path, config: Config, *, series_only: bool) -> Source:
     if path.is_char_device():
         raise InputError(f"{path} is a device. For a TI board's data port, give ti:{path}")
     if (path / "metadata.yaml").is_file():
@@ -104,13 +108,19 @@ def _open_file(path: Path, config: Config) -> Source:
     if not path.is_dir():
         return _open_files(Files.single(path), config)
     names, _ = list_folder(path)
-    if names and all(name.endswith(".mcap") for name in names):
-        first, *others = without_later_parts([path / name for name in names])
-        if not others:
-            return _open_files(Files.single(first), config)
-    files = numbered_files(path, names)
-    if cause := why_separate(files, config):
-        raise not_one_stream(path, cause)
+    parts = [path / name for name in names]
+    if (
+        all(name.endswith(".mcap") for name in names)
+        and len(run := without_later_parts(parts)) == 1
+    ):
+        files = Files.single(run[0])
+    else:
+        parts = (files := numbered_files(path, names)).parts
+        if cause := why_separate(files, config):
+            raise not_one_stream(path, cause)
+    others = () if series_only else files_under(path, but=set(parts))
+    if other := first_with_frames(others, lambda one: _open_files(Files.single(one), config), 1):
+        raise not_one_stream(path, f"it also holds {other.relative_to(path)}")
     return _open_files(files, config)
 
 

@@ -45,8 +45,8 @@ class Session:
                 ...
 
     `out` names `.jsonl`, `.npz` and `.mcap` files, or `-`, which are created at the first reading.
-    `force` replaces existing ones, and `append` continues them. `wait` and `paced` are as for
-    `Feed`, and `load` as for `Driver`.
+    `force` replaces existing ones, and `append` continues them. `wait`, `paced` and `series_only`
+    are as for `Feed`, and `load` as for `Driver`.
     MQTT and metrics start if the settings ask for them. A file is published only if it is paced.
     A recording is replayed without the frames that its live run dropped, unless `all_frames`.
     The room's state is read from the file `state`, and kept there. A live source that is
@@ -63,6 +63,7 @@ class Session:
         *,
         wait: bool = False,
         paced: bool = False,
+        series_only: bool = False,
         force: bool = False,
         append: bool = False,
         all_frames: bool = False,
@@ -81,9 +82,8 @@ class Session:
         self._stalls = StallCorrector()
         with ExitStack() as stack:
             self._compiler = stack.enter_context(closing(BackgroundCompiler()))
-            self.feed = stack.enter_context(
-                closing(Feed(source, config or Config(), wait=wait, paced=paced))
-            )
+            feed = Feed(source, config or Config(), wait=wait, paced=paced, series_only=series_only)
+            self.feed = stack.enter_context(closing(feed))
             self._flat_out = not (self.feed.live or paced)
             self._may_read_ahead = self._flat_out and is_stored(source)
             self.feed.source.skip_dropped = not all_frames

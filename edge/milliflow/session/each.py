@@ -2,7 +2,10 @@
 
 import functools
 import logging
+import multiprocessing
+import os
 import signal
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -39,8 +42,11 @@ def plan_jobs(root: Path, out: Path, suffix: str, config: Config) -> list[Job]:
     """
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. With --each, --out names a folder")
-    if root.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"results in {out} could be mistaken for recordings. Use another --out")
+    if root.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(root.resolve()):
+        raise InputError(
+            f"results in {out} could be mistaken for recordings. "
+            f"Give an --out that is outside {root} and does not contain it"
+        )
     found = list_recordings(root, config)
     sources = [path for path in found if not path.resolve().is_relative_to(out.resolve())]
     if not sources:
@@ -89,6 +95,14 @@ def _size_bytes(job: Job) -> int:
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The next run removes an abandoned draft.
     logging.getLogger("milliflow").propagate = False
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A parent that is killed cannot stop its workers, which would wait for jobs for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run(job: Job, config: Config, all_frames: bool) -> Outcome:
@@ -96,7 +110,9 @@ def _run(job: Job, config: Config, all_frames: bool) -> Outcome:
     logging.getLogger("milliflow").handlers = [warnings]
     try:
         with atomic_path(job.target) as draft:
-            with Session(job.source, config, [draft], all_frames=all_frames, load=_load) as session:
+            with Session(
+                job.source, config, [draft], series_only=True, all_frames=all_frames, load=_load
+            ) as session:
                 session.run()
             if failure := session.outputs[0].failure:
                 raise MilliflowError(f"cannot write {job.target}: {failure}")

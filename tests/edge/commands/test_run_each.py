@@ -31,7 +31,7 @@ def files(folder):
 
 def test_it_goes_on_past_a_bad_file_and_then_runs_only_what_is_left(cli, root):
     (root / "a/bad.csv").write_text("x,y\n")
-    status, log = each(root, out := root / "results", "--jobs", "2")
+    status, log = each(root, out := root.parent / "results", "--jobs", "2")
     assert (status, files(out)) == (1, sorted(f"{name}.jsonl" for name in NAMES))
     assert "3 written" in log and "bad.csv" in log.splitlines()[-1]
     for name in NAMES:
@@ -39,7 +39,27 @@ def test_it_goes_on_past_a_bad_file_and_then_runs_only_what_is_left(cli, root):
 
     write_csv(root / "a/bad.csv", stream(range(5)))
     status, log = each(root, out)
-    assert status == 0 and f"1 written to {out}, 3 there already, 0 failed" in log
+    assert status == 0 and f"1 written to {out}, 3 there already (--force replaces them), 0" in log
+
+
+def test_a_stream_in_parts_and_the_recordings_beside_it_are_all_run(root):
+    write_csv(root / "1.csv", stream(range(5)))
+    write_csv(root / "2.csv", stream(range(5, 10)))
+    assert each(root, out := root.parent / "out", "--jobs", "1")[0] == 0
+    assert files(out) == sorted(f"{name}.jsonl" for name in (*NAMES, "in"))
+
+
+def test_workers_end_when_their_parent_is_killed(root):
+    program = (
+        "import os; from pathlib import Path; from milliflow import Config\n"
+        "from milliflow.session.each import Job, run_jobs\n"
+        "jobs = [Job(Path('missing.csv'), Path(f'{n}.jsonl')) for n in range(2)]\n"
+        "for _ in run_jobs(jobs, Config(), 2): os.kill(os.getpid(), 9)"
+    )
+    # The workers inherit the pipes, so this returns only once they have all ended.
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=root, capture_output=True, timeout=60, check=False)
+    assert done.returncode == -9
 
 
 @pytest.mark.parametrize("format_", ["npz", "mcap"])
@@ -65,6 +85,7 @@ def test_sources_with_one_stem_keep_their_suffixes(root, tmp_path):
     [
         (["--each"], "Add --out FOLDER"),
         (["--each", "--out", "."], "mistaken for recordings"),
+        (["--each", "--out", "a/results"], "mistaken for recordings"),
         (["--each", "--out", "a/walk.csv"], "names a folder"),
         (["--each", "--out", "out", "--view"], "--view is for one stream"),
         (["--each", "--out", "out", "--jobs", "0"], "1 or more"),

@@ -51,8 +51,14 @@ def test_files_whose_numbers_or_times_carry_on_are_one_stream(parts, tmp_path):
         [frames(0, 0), frames(5000, 500)],
         [frames(0, 0), ["oops,"], frames(0, 0)],
         [frames(0, 0), ["oops,"]],
+        [frames(0, 1.7e9), ["oops,"], frames(0, 1.7e9 + 86_400)],
+        [frames(0, 1.7e9), [], frames(0, 1.7e9 + 86_400)],
+        [frames(0, 0), [], frames(5000, 500)],
     ],
-    ids=["restart", "last", "a minute later", "cut from one run", "bad between", "bad last"],
+    ids=[
+        *("restart", "last", "a minute later", "cut from one run", "bad between", "bad last"),
+        *("bad between days", "no rows between days", "no rows between cuts"),
+    ],
 )
 def test_separate_recordings_are_refused_before_any_frame_and_listed(parts, tmp_path):
     with pytest.raises(InputError, match=f"00.\\.csv.*milliflow run {tmp_path} --each"):
@@ -62,8 +68,23 @@ def test_separate_recordings_are_refused_before_any_frame_and_listed(parts, tmp_
 
 def test_a_bad_file_within_a_stream_is_named(tmp_path):
     tables(tmp_path, frames(0, 0), frames(10, 1), [*frames(20, 2, 99), "oops,"], frames(120, 12))
+    with pytest.raises(InputError, match=r"002\.csv cannot be read"):
+        list(milliflow.read(tmp_path))
+    tables(tmp_path, frames(0, 0), frames(10, 1), [*frames(20, 2), "oops,"], frames(30, 3))
     with pytest.raises(InputError, match=r"002\.csv, line"):
         list(milliflow.read(tmp_path))
+
+
+@pytest.mark.parametrize("other", ["other.csv", "sub/1.csv", "a/b/walk.txt"])
+def test_a_stream_is_refused_beside_another_recording_but_not_beside_notes(other, tmp_path):
+    tables(tmp_path, frames(0, 0), frames(10, 1))
+    (tmp_path / other).parent.mkdir(parents=True, exist_ok=True)
+    for name in ("a.cfg", "notes.txt", "labels_2024.txt", other):
+        (tmp_path / name).write_text("who,what\nAnn,walking\n")
+    assert len(list(milliflow.read(tmp_path))) == 20
+    (tmp_path / other).write_text((tmp_path / "000.csv").read_text())
+    with pytest.raises(InputError, match=f"also holds {other}.*--each"):
+        next(milliflow.read(tmp_path))
 
 
 @pytest.mark.parametrize(
