@@ -99,7 +99,7 @@ class Radar:
 
     def see(self, *people, incidents=(), notice=None, blind=None):
         self._people, self._incidents = people, dict(incidents)
-        notices = [(notice, 1)] if notice else []
+        notices = [(notice, 1, None)] if notice else []
         events = self._log.update(0.0, people, incidents=self._incidents, notices=notices)
         now = result(*people, events=events)
         self._output.write_result(replace(now, fallen=(*self._incidents,), blind=blind))
