@@ -13,6 +13,7 @@ from milliflow.pipeline import STAGES
 from milliflow.results import Event, EventType, Result
 from milliflow.session import Session
 from milliflow_deploy.doctor.reporting import check_broker, check_metrics
+from milliflow_deploy.places import places
 from tests.deploy.radar import streaming
 from tests.edge.outputs.broker import HOST
 from tests.edge.outputs.rooms import AWKWARD, BOX, person, result
@@ -149,8 +150,8 @@ def test_a_taken_port_and_a_dead_broker_are_named(cli, walk, broker, tmp_path, m
         config = Config(metrics={"port": port}, mqtt={"broker": broker.url})
         status, out, err = cli("run", walk, "--metrics", port)
         assert (status, out) == (2, "") and f"port {port}" in err
-        assert check_metrics(config).verdict == "fail"
-    assert check_metrics(config).verdict == "ok"
+        assert check_metrics(config, places()).verdict == "fail"
+    assert check_metrics(config, places()).verdict == "ok"
     finding = check_broker(config)
     assert finding.verdict == "fail" and broker.url in finding.detail
     broker.start()
