@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from milliflow import Frame, Pipeline
 from milliflow.outputs import npz
@@ -32,7 +31,10 @@ def test_each_point_is_the_sources_row_through_cropping_merging_and_subsampling(
 def test_the_arrays_are_numeric_and_say_what_the_lines_say(cli, tmp_path):
     path = write_csv(tmp_path / "in.csv", stream(range(40), velocity=(0.7, 0, 0)))
     assert cli("run", path, "--out", tmp_path / "a.npz", "--out", tmp_path / "a.jsonl")[0] == 0
-    arrays = {name: torch.from_numpy(a).numpy() for name, a in np.load(tmp_path / "a.npz").items()}
+    arrays = {
+        name: pytest.importorskip("torch").from_numpy(a).numpy()
+        for name, a in np.load(tmp_path / "a.npz").items()
+    }
     names = json.loads(arrays["names"].tobytes())
     lines = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
     assert arrays["format_version"].tolist() == [1]
