@@ -29,12 +29,15 @@ from tests.scenes import stream, write_csv
 # The real command, in which whoever is on the left falls once a file exists.
 SERVE = """
 import os, sys
+from dataclasses import replace
 from milliflow.body.state import BodyState
 from milliflow.cli import main
 
 def update(*args, real=BodyState.update, **flags):
     body = real(*args, **flags)
-    return body._replace(fall=float(body.person.position[0] < 0 and os.path.exists(sys.argv[1])))
+    if body.person.position[0] < 0 and os.path.exists(sys.argv[1]):
+        return body._replace(fall=1.0, person=replace(body.person, posture="lying"))
+    return body._replace(fall=0.0)
 
 BodyState.update = update
 sys.exit(main(["serve"]))
