@@ -20,7 +20,7 @@ import tyro
 from milliflow.errors import InputError, MilliflowError
 
 _MODULES_OF_EXTRA = {
-    "train": "joblib pybvh matplotlib onnx onnxscript pybvh safetensors scipy sklearn torch tqdm",
+    "train": "joblib matplotlib onnx onnxscript pybvh safetensors scipy sklearn torch tqdm",
     "lidar": "pyarrow pypcd4 scipy trimesh",
     "calibrate": "ai_edge_litert matplotlib PIL pyrealsense2 scipy tomli_w",
     "ros": "rosbags",
