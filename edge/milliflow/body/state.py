@@ -34,6 +34,8 @@ class Body(NamedTuple):
     """How far its points are below those of a walker in that place. None with no floor."""
     fall: float
     """The chance that it has just fallen."""
+    has_moved: bool = False
+    """Whether the track has shown a movement, by which its posture could have changed."""
 
 
 class BodyState:
@@ -108,4 +110,5 @@ class BodyState:
             posture=posture,
             heading_rad=None if posture == "lying" else heading_rad,
         )
-        return Body(tracked, person, rows, flow, part, points, drop_m, fall)
+        has_moved = self._posture.has_moved
+        return Body(tracked, person, rows, flow, part, points, drop_m, fall, has_moved)

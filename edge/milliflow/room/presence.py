@@ -18,8 +18,9 @@ LEAVING_S = 3.0
 PRESENT_EVIDENCE = 0.7
 """From quick motion, this makes a person: about a third of a second of it."""
 SETTLED_EVIDENCE = 20.0
-"""This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing
-or sway alone it makes a person, and twice as much does in an empty room, where a toy may stir."""
+"""This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing or
+sway alone, a fifth of it makes a further person. An empty room, where a toy may stir, needs
+twice the whole."""
 COMPANY_SHARE = 0.3
 """How much of the evidence counts while someone nearer the radar moves, who may be causing it."""
 IMAGE_TOLERANCE = 0.4
@@ -139,8 +140,10 @@ class Presence:
     def _consider(self, new: Occupant, body: Body, step_s: float) -> None:
         """Take something that is not present for someone who went unseen, or for a newcomer."""
         people = self.people
-        slow_evidence = SETTLED_EVIDENCE * (1 if people else 2)
-        earned = new.clear_evidence >= PRESENT_EVIDENCE or new.evidence >= slow_evidence
+        in_company = people and (body.drop_m is None or new.was_upright)
+        slow_evidence = SETTLED_EVIDENCE / 5 if in_company else 2 * SETTLED_EVIDENCE
+        is_steady = new.evidence >= slow_evidence and not new.unseen_s
+        earned = new.clear_evidence >= PRESENT_EVIDENCE or is_steady
         occupants = self._state.occupants
         lost = [one for one in occupants if self._may_be(one, new, body, earned=earned)]
         if lost and not new.unseen_s:

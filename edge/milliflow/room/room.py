@@ -116,7 +116,9 @@ class Room:
                 )
         else:
             one.shown = body.person
-            if body.person.posture == "unknown" and body.person.state == "still" and before.posture:
+            is_doubted = body.has_moved and before.posture == "standing"
+            is_held = body.person.posture == "unknown" and body.person.state == "still"
+            if is_held and before.posture and not is_doubted:
                 one.shown = replace(body.person, posture=before.posture)
         if one.incident and one.incident.raised and is_on_floor(one.height_m, one.incident):
             posture = one.shown.posture

@@ -49,8 +49,9 @@ class Walk:
                 points += len(item.xyz) if isinstance(item, Frame) else 0
                 start_s = start_s or time.monotonic()
             if feed.live and start_s is not None:
-                progress(time.monotonic() - start_s, _describe(readings[-1]))
-                if time.monotonic() - start_s >= seconds:
+                elapsed_s = time.monotonic() - start_s
+                progress(elapsed_s, _describe(readings[-1]))
+                if elapsed_s >= seconds:
                     break
             if len(readings) >= MAX_FRAMES or points >= MAX_POINTS:
                 logger.info("Using only the first %d frames", len(readings))

@@ -9,12 +9,15 @@ import pytest
 
 from milliflow import Frame, Pipeline
 from milliflow.body.falls import FallMeter
+from milliflow.body.points import PointStatistics
+from milliflow.body.posture import PostureFilter
 from milliflow.body.skeleton import PARTS
 from milliflow.config import Config
 from milliflow.frames import Fault
 from milliflow.inference.network import Estimate
 from milliflow.results import POSTURES
 from milliflow.session import Session
+from milliflow.tracking.tracker import TrackedPerson
 from tests.edge.outputs.test_metrics import scrape
 from tests.scenes import stream, write_csv
 
@@ -127,6 +130,25 @@ def test_posture_lasts_through_a_silence_whatever_the_network_drifts_to(actor):
 
 def test_someone_who_was_never_seen_to_walk_or_rise_is_not_called_standing(actor):
     assert actor.does(10, "standing").people[0].posture == "unknown"
+
+
+@pytest.mark.parametrize(("sureness", "stands"), [(0.98, True), (0.75, False)])
+def test_someone_at_rest_is_standing_only_while_the_network_is_sure_of_it(sureness, stands):
+    posture, points = PostureFilter(), PointStatistics()
+    for speed_mps, chance in [(1.0, 0.98)] * 20 + [(0.0, sureness)] * 100:
+        tracked = TrackedPerson(1, False, np.zeros(3), np.array([speed_mps, 0, 0]), np.empty(0))
+        probabilities = np.array([chance, 1 - chance, 0, 0, 0])
+        posture.update(probabilities, tracked, points, None, 0.1, understood=False)
+    assert (posture.posture == "standing") is stands
+
+
+def test_a_sitters_echo_off_the_floor_is_not_lying():
+    posture, points = PostureFilter(), PointStatistics()
+    tracked = TrackedPerson(1, False, np.zeros(3), np.zeros(3), np.empty(0))
+    for frame in range(200):
+        drop_m = 0.25 if frame < 50 else 0.9
+        posture.update(np.eye(5)[1], tracked, points, drop_m, 0.1, understood=frame < 20)
+    assert posture.posture == "sitting"
 
 
 def test_silence_is_not_getting_up(actor):

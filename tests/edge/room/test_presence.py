@@ -39,6 +39,12 @@ def test_slow_motion_makes_a_person_only_when_it_goes_on():
     assert stage.play(6, breathing(0, 2)) == stage.play(600) == [1]
 
 
+def test_a_second_person_who_only_breathes_is_counted_within_seconds():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    assert stage.play(3, breathing(0, 2), breathing(2, 3)) == [1, 2]
+
+
 def test_someone_who_fades_out_while_walking_is_gone_within_five_seconds():
     stage = Stage()
     assert stage.play(4, Actor(0, 2, vy=1)) == stage.play(1.5) == [1]
