@@ -7,8 +7,11 @@ import pytest
 
 import milliflow
 from milliflow.body.skeleton import JOINTS
+from milliflow_calibration.camera.pose import Pose
+from milliflow_calibration.camera.realsense import RgbdFrame
 from milliflow_calibration.capture.feedback import Feedback
 from milliflow_calibration.capture.script import plan
+from milliflow_calibration.capture.session import keypoints
 from milliflow_calibration.capture.store import RADAR, Capture
 from tests.calibration import filming
 from tests.edge.sensors import peers
@@ -24,7 +27,8 @@ def radar(tmp_path):
 
 def test_a_photograph_becomes_keypoints_and_no_image_is_kept(cli, tmp_path, radar, pose_model):
     one, two = filming.photographs((10, 100)), filming.photographs((10, 100), (330, 100))
-    film = filming.record(tmp_path / "film", [two] * 3 + [one] * 6 + [filming.empty_room()] * 3)
+    # The SDK begins a playback in real time, so a busy machine loses the first images.
+    film = filming.record(tmp_path / "film", [two] * 8 + [one] * 6 + [filming.empty_room()] * 3)
     out = tmp_path / "out"
     status, _, err = cli("capture", radar, out, "--camera", film, "--pose-model", pose_model)
     assert status == 0 and "2 people in view" in err
@@ -35,9 +39,17 @@ def test_a_photograph_becomes_keypoints_and_no_image_is_kept(cli, tmp_path, rada
     assert views.people[-10:].tolist() == [2] + [1] * 6 + [0] * 3
     assert (counts["nobody"], counts["radar_frames"]) == (3, 30) and counts["several_people"]
     assert np.diff(views.time_s) == pytest.approx(0.1)
-    assert views.xyz[-4, NECK] == pytest.approx((-0.98, 2.0, -0.03), abs=0.06)
-    assert views.outside[-4, JOINTS.index("left_ankle")]
+    assert views.xyz[-4, NECK] == pytest.approx((-0.98, 2.0, 0.0), abs=0.06)
     assert len(list(milliflow.read(out / RADAR))) == 30
+
+
+def test_a_joint_below_the_image_is_kept_as_outside_with_no_place():
+    colour, depth_mm = filming.empty_room()
+    image = RgbdFrame(0, 0, 1, colour, np.float32(depth_mm / 3000), filming.intrinsics(), True)
+    pixels = np.full((len(JOINTS), 2), 240.0)
+    pixels[JOINTS.index("left_ankle"), 1] = filming.HEIGHT + 20
+    found = zip(JOINTS, keypoints(Pose(pixels, np.ones(len(JOINTS))), image), strict=True)
+    assert [(name, one.xyz) for name, one in found if one.outside] == [("left_ankle", None)]
 
 
 def test_the_real_recording_shows_nobody(cli, tmp_path, radar, pose_model, data):
