@@ -39,12 +39,25 @@ PLACES_M = [(x, y, 0, 0, 0) for y in (0, 2.5) for x in (0, 1.6, -1.6, 3.2)]
 Part = Literal["files", "steps", "night", "each", "start", "report", "memory"]
 
 
+def unpack(commit: str, scratch: Path) -> Path:
+    """Give the folder that holds that commit's tree."""
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", "--prefix=old/", commit])
+    subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", scratch / "old"], check=True)
+    return scratch / "old"
+
+
+def environment(tree: Path) -> dict[str, str]:
+    """That of a process which imports milliflow from `tree`."""
+    folders = (str(tree / name) for name in ("edge", "training", "calibration", "deploy"))
+    return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+
+
 class Version:
     """A process that imports milliflow from `tree`."""
 
     def __init__(self, tree: Path, scratch: Path) -> None:
-        folders = (str(tree / name) for name in ("edge", "training", "calibration", "deploy"))
-        self.env = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+        self.env = environment(tree)
         self._scratch = scratch
         self._start()
 
@@ -214,12 +227,8 @@ def main(
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         scratch = Path(name)
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", "--prefix=old/", commit])
-        subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", scratch / "old"], check=True)
-        old, new = (
-            stack.enter_context(closing(Version(tree, scratch))) for tree in (scratch / "old", ROOT)
-        )
+        trees = unpack(commit, scratch), ROOT
+        old, new = (stack.enter_context(closing(Version(tree, scratch))) for tree in trees)
         for part in parts:
             globals()[part](old, new, data.resolve(), scratch, rounds)
             sys.stdout.flush()
