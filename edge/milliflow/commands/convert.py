@@ -34,7 +34,7 @@ class Convert(ConfigOptions):
     """Replace an existing file."""
     start: Annotated[str | None, tyro.conf.arg(metavar="TIME")] = None
     """Leave out earlier frames. Give a time_s or, if the source has Unix times, seconds from its
-    first frame, a time of day such as 03:10, or a date such as 2027-01-04T03:10."""
+    first frame, a time of day such as 03:10, or a local date such as 2027-01-04T03:10."""
     end: Annotated[str | None, tyro.conf.arg(metavar="TIME")] = None
     """Leave out the frames from this time on. A live sensor stops there."""
 

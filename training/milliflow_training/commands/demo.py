@@ -40,7 +40,7 @@ class Demo:
     rate: Annotated[float, arg(metavar="HZ")] = 13.2
     """Sweeps a second, from 4 to 30."""
     seed: int = 5002
-    """The person's number. The shipped model trained on numbers under 400."""
+    """The person's number. The shipped model trained on numbers under 520."""
     model: Annotated[str, arg(metavar="NAME|FOLDER")] = "vayyar"
     """A shipped model or a bundle."""
     fast: bool = False

@@ -62,7 +62,8 @@ class Evaluate:
     hide_doppler: bool = False
     """Withhold Doppler."""
     windows: Annotated[tuple[int, int] | None, tyro.conf.arg(metavar="FRAMES STRIDE")] = None
-    """Score only activity, on windows that each start cold. RadHAR's protocol is 60 10."""
+    """Score only activity, on windows that each start cold and are judged by their last result.
+    RadHAR's protocol is 60 10."""
     engine: EngineName = "auto"
     precision: Precision = "fp32"
     out: Annotated[Path | None, tyro.conf.arg(metavar="FOLDER")] = None

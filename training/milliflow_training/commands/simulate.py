@@ -48,7 +48,7 @@ class Simulate:
     replay: Annotated[Path | None, arg(metavar="DATASET")] = None
     """Also act out clips of this dataset's skeletons."""
     replay_subjects: tuple[str, ...] | None = None
-    """Whose skeletons. By default, everyone's."""
+    """Whose skeletons. By default, those of everyone outside the dataset's test split."""
     mocap: Annotated[Path | None, arg(metavar="FOLDER")] = None
     """Also act out clips from `milliflow import mocap`, with generated falls and exercises."""
     held_out: bool = False

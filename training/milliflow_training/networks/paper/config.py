@@ -31,8 +31,10 @@ class PaperConfig(Strict):
     doppler: bool = False
     """Read Doppler beside intensity. The paper's radar has none."""
     task: Literal["flow", "activity", "parts"] = "flow"
+    """Only `flow` can be exported as a bundle."""
     strategy: Literal["raw", "s1", "s2"] = "raw"
-    """How the other tasks use a flow network: not at all, its flow, or its latent features."""
+    """How the other tasks use the flow model that `train --from` names. `raw` does not use it,
+    `s1` reads its flow, and `s2` reads its latent features."""
 
     @model_validator(mode="after")
     def _strategy_has_a_task(self) -> "PaperConfig":
