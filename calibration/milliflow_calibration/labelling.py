@@ -1,4 +1,12 @@
-"""From captures and a camera calibration to labelled sequences."""
+"""From captures and a camera calibration to labelled sequences.
+
+These are left unlabelled:
+
+- frames with nobody or with several people, and the first second of each activity;
+- joints that are outside the image, lack depth, jump, or have a confidence under 0.5;
+- joints where the calibration is uncertain by over 10 cm, as it is far from where the person
+  walked.
+"""
 
 import logging
 import math

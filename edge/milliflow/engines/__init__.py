@@ -1,4 +1,20 @@
-"""Inference engines behind one protocol. A runtime is imported only when it is chosen."""
+"""Inference engines behind one protocol. A runtime is imported only when it is chosen.
+
+    from milliflow.bundle import Bundle
+    from milliflow.engines import open_engine
+    from milliflow.engines.golden import check_golden
+
+    bundle = Bundle.open("ti")
+    engine = open_engine(bundle, "auto", "fp32", batch=1)
+    print(engine.name, engine.uses_cuda_graph, check_golden(engine, bundle, "fp32"))
+    for array in engine.inputs.values():
+        array[:] = 0  # Fill the inputs in place.
+    outputs = engine.run()  # Arrays by name, valid until the next run.
+    engine.close()
+
+`Engine` lists the other methods. `milliflow.engines.tensor_rt.is_cached(bundle)` says whether a
+start can skip TensorRT's build.
+"""
 
 from milliflow.bundle import Bundle, graph_name
 from milliflow.config import EngineName, Precision

@@ -1,4 +1,14 @@
-"""Finding a public set's files, and those of them that the shipped models learnt from."""
+"""Finding a public set's files, and those of them that the shipped models learnt from.
+
+The imported data differs a little from what the shipped models learnt from:
+
+- CMU has the same 1,644 takes, at their full rate. We had 1,480 of them from a 24 Hz conversion,
+  fitted to one body.
+- mTransSee lacks 9 of our 360 recordings, which are copies of other people's.
+- mHomeGes has a gap wherever the frame counter restarts.
+- MARS adds the skeletons of the first 60% of subject 1's frames.
+- RadHAR has all 200 recordings, where our models and scores had 176.
+"""
 
 import logging
 import os

@@ -1,4 +1,8 @@
-"""What mTransSee and mHomeGes share: one group published both, in one CSV format."""
+"""What mTransSee and mHomeGes share: one group published both, in one CSV format.
+
+The people that the shipped models learnt from are `p1`, `p2` and so on, as in the models'
+manifests. The others are `v` and the authors' number, such as `v80`.
+"""
 
 import hashlib
 import itertools

@@ -2,6 +2,8 @@
 
 The source is a folder of BVH files, or one with `index.csv` and a `SOURCE/SUBJECT.npz` per subject.
 An array file holds each clip as (frames, 14, 3) in metres at 30 Hz, with z up from the floor.
+
+A clip is split wherever a joint jumps, and pieces shorter than a second are dropped.
 """
 
 import csv

@@ -29,6 +29,7 @@ def nearest_neighbour(cloud: Floats, following: Floats, step_s: float) -> Floats
 
 
 def rigid_icp(cloud: Floats, following: Floats, step_s: float) -> Floats:
+    """Point-to-point ICP, which finds one rigid motion for the whole cloud."""
     return _icp(cloud[:, :3].astype(np.float64), following)
 
 

@@ -2,6 +2,10 @@
 
 Height and time are channels, so every convolution is 2D. Inside, a volume is kept `folded`:
 (batch, x, y, frames, voxels), where each patch of neighbouring columns is one pixel.
+
+Only the paper's supplement was available, so the crop, the layers, the forms of the losses and the
+optimiser are ours. Our grid is smaller, and by default our second network also reads the observed
+voxels.
 """
 
 import math

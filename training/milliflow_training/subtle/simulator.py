@@ -2,6 +2,9 @@
 
 Nothing here is fitted to recorded data. The paper's "swimming" is not added: it arises because rays
 hit different places on a static surface whenever the sensor moves or rocks.
+
+It casts the rays of 32 to 128 lasers at vehicles 5 to 50 m away. It has no rain, turning wheels or
+suspension.
 """
 
 import itertools
