@@ -1,4 +1,7 @@
-"""Noticing that the radar itself is moving, which makes a whole room look like a crowd."""
+"""Noticing that the radar itself is moving, which makes a whole room look like a crowd.
+
+If one velocity explains the Doppler of points all over the room, results are `fault`.
+"""
 
 import math
 

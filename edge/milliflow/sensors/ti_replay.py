@@ -1,6 +1,9 @@
 """The `replay_N.json` files that TI's Applications Visualizer saves.
 
 A file holds the `.cfg` and a list of frames. Each point is x, y, z, Doppler, SNR, noise and track.
+
+The visualiser tilts and raises the points before it saves them, so the reader undoes that. Frames
+that several files repeat are read once.
 """
 
 import json

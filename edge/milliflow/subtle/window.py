@@ -1,4 +1,7 @@
-"""One object in five consecutive scans, with the sensor's own motion taken out."""
+"""One object in five consecutive scans, with the sensor's own motion taken out.
+
+NaN rows, duplicate points and the order of a scan's points change no verdict.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
