@@ -11,8 +11,7 @@ from milliflow_training.train.recipe import FlowLoss, PersonRecipe
 
 class PaperLoss(FlowLoss):
     weigh: Literal["points", "groups"] = "points"
-    """Equation 1 gives more weight to points that move far, and can be read in two ways. `points`
-    weighs the error of each such point, and `groups` weighs their mean error."""
+    """The equation can be read as weighing each point, or the mean error of each of two groups."""
 
 
 class Epochs(Strict):
