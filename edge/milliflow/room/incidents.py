@@ -115,14 +115,16 @@ class Incidents:
                 incident.below_beds = body.drop_m > FLOOR_DROP_M
             return
         # With the tilt unknown, a fall along the line of sight seems deeper or shallower.
-        risen_m = one.height_m - incident.floor_z
-        is_high = risen_m > min(
-            max(0.7 * (incident.former_z - incident.floor_z), KNEE_M), 1.25 * KNEE_M
+        risen_m, drop_m = one.height_m - incident.floor_z, incident.former_z - incident.floor_z
+        is_high = risen_m > min(max(0.7 * drop_m, KNEE_M), 1.25 * KNEE_M)
+        # Someone who is as high as before is off the floor, on a chair or taken for a sitter.
+        is_up = posture in ("standing", "unknown") or (
+            posture == "sitting" and risen_m > max(0.9 * drop_m, 1.25 * KNEE_M)
         )
         if incident.watched_s < COASTING_S / 2 or self._unseen_neighbours(one, incident):
             if is_high or one.distance_m(incident.place) > REACH_M:
                 self._give_up_track(one, incident)
-        elif walks or (is_high and posture in ("standing", "unknown")):
+        elif walks or (is_high and is_up):
             incident.up_s += step_s
         else:
             incident.up_s = max(incident.up_s - step_s, 0.0)

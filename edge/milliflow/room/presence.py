@@ -18,9 +18,8 @@ LEAVING_S = 3.0
 PRESENT_EVIDENCE = 0.7
 """From quick motion, this makes a person: about a third of a second of it."""
 SETTLED_EVIDENCE = 20.0
-"""This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing or
-sway alone, a fifth of it makes a further person. An empty room, where a toy may stir, needs
-twice the whole."""
+"""This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing
+or sway alone it makes a person, and twice as much does in an empty room, where a toy may stir."""
 COMPANY_SHARE = 0.3
 """How much of the evidence counts while someone nearer the radar moves, who may be causing it."""
 IMAGE_TOLERANCE = 0.4
@@ -42,6 +41,8 @@ class Presence:
         self.timed_out: list[int] = []
         """Those who were given up in the latest frame without being seen to leave."""
         self.crowded = False
+        self.watched_s = 0.0
+        """Since the stream began or was last broken."""
 
     @property
     def people(self) -> list[Occupant]:
@@ -51,6 +52,7 @@ class Presence:
         """Take a frame's bodies, by track id."""
         occupants = self._state.occupants
         self.timed_out, self.crowded = [], False
+        self.watched_s += step_s
         for one in occupants:
             one.age_s, one.unseen_s = one.age_s + step_s, one.unseen_s + step_s
             one.track = one.track if one.track in bodies else None
@@ -70,7 +72,7 @@ class Presence:
 
         Someone who was moving may have been falling, so they get the usual time to be found again.
         """
-        self._state.occupants[:] = self.people
+        self._state.occupants[:], self.watched_s = self.people, 0.0
         for one in self._state.occupants:
             one.track = None
             one.unseen_s, one.unwatched_s = one.unseen_s + outage_s, one.unwatched_s + outage_s
@@ -140,8 +142,9 @@ class Presence:
     def _consider(self, new: Occupant, body: Body, step_s: float) -> None:
         """Take something that is not present for someone who went unseen, or for a newcomer."""
         people = self.people
-        in_company = people and (body.drop_m is None or new.was_upright)
-        slow_evidence = SETTLED_EVIDENCE / 5 if in_company else 2 * SETTLED_EVIDENCE
+        slow_evidence = SETTLED_EVIDENCE * (1 if people else 2)
+        if people and self.watched_s - new.age_s < LEAVING_S:
+            slow_evidence /= 5  # People who were there from the start could not be seen to walk in.
         is_steady = new.evidence >= slow_evidence and not new.unseen_s
         earned = new.clear_evidence >= PRESENT_EVIDENCE or is_steady
         occupants = self._state.occupants

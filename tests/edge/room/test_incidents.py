@@ -42,6 +42,17 @@ def test_the_sensitivity_says_how_sure_the_network_must_be(sensitivity, falls):
     assert found == falls
 
 
+@pytest.mark.parametrize(("rise_m", "ends"), [(0.6, False), (0.9, True)])
+def test_a_sitter_has_got_up_only_when_they_are_as_high_as_before(rise_m, ends):
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.fall(0, 2)
+    stage.play(7, lying(0, 2))
+    stage.play(2, Actor(0, 2, z=FLOOR_Z, vz=rise_m / 2, posture="crouching"))
+    stage.play(3, Actor(0, 2, z=FLOOR_Z + rise_m, posture="sitting"))
+    assert stage.told("fall") and bool(stage.told("got_up")) is ends
+
+
 @pytest.mark.parametrize("lost_m", [0, 2.5])
 def test_a_runner_who_goes_on_has_not_fallen(lost_m):
     stage = Stage()

@@ -39,10 +39,11 @@ def test_slow_motion_makes_a_person_only_when_it_goes_on():
     assert stage.play(6, breathing(0, 2)) == stage.play(600) == [1]
 
 
-def test_a_second_person_who_only_breathes_is_counted_within_seconds():
+@pytest.mark.parametrize(("alone_s", "present"), [(1, [1, 2]), (10, [1])])
+def test_slow_motion_beside_a_person_counts_sooner_if_it_was_there_from_the_start(alone_s, present):
     stage = Stage()
-    stage.walk_in(0, 2)
-    assert stage.play(3, breathing(0, 2), breathing(2, 3)) == [1, 2]
+    stage.play(alone_s, Actor(0, 2))
+    assert stage.play(4, breathing(0, 2), breathing(2, 3)) == present
 
 
 def test_someone_who_fades_out_while_walking_is_gone_within_five_seconds():
