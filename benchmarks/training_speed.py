@@ -20,7 +20,8 @@ import tyro
 
 from benchmarks.side_by_side import ROOT, environment, unpack
 
-BATCH = {"clips": 48, "clip_frames": 20, "episode_clips": 6, "points": 48}
+BATCH = {"clips": 24, "clip_frames": 20, "episode_clips": 6, "points": 48}
+"""That of version 0.2.0's recipe."""
 WARM_UP_STEPS = 40
 
 
