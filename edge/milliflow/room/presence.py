@@ -143,8 +143,11 @@ class Presence:
         """Take something that is not present for someone who went unseen, or for a newcomer."""
         people = self.people
         slow_evidence = SETTLED_EVIDENCE * (1 if people else 2)
-        if people and self.watched_s - new.age_s < LEAVING_S:
-            slow_evidence /= 5  # People who were there from the start could not be seen to walk in.
+        # People who were there from the start could not be seen to walk in. Beside a fall there
+        # must be no doubt, since a second person reads as help having come.
+        was_there = self.watched_s - new.age_s < LEAVING_S
+        if was_there and people and not any(one.incident for one in people):
+            slow_evidence /= 5
         is_steady = new.evidence >= slow_evidence and not new.unseen_s
         earned = new.clear_evidence >= PRESENT_EVIDENCE or is_steady
         occupants = self._state.occupants
