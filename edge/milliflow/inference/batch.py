@@ -53,6 +53,8 @@ class BatchedInference:
         self._before: dict[int, PersonInput] = {}
         """By row: the people of the frame last set, and of the one before it."""
         self._holds_state = bool(manifest.network.get("posture"))
+        self._is_taught = bool(manifest.training.get("taught"))
+        """The state of its classifier goes on changing through frames with no points."""
         self._silent: set[int] = set()
         self._held: dict[int, Estimate] = {}
         """While someone gives no points the network holds their state, so one estimate serves."""
@@ -93,7 +95,8 @@ class BatchedInference:
         }
         self._held = {row: held for row, held in self._held.items() if row in self._silent}
         occupied = sorted({*before, *now})
-        awake = [row for row in occupied if row not in self._held or self.on_run]
+        runs_all = self._is_taught or self.on_run
+        awake = [row for row in occupied if runs_all or row not in self._held]
         self._running = occupied if len(awake) > 1 else awake
         if awake:
             self._choose_engine(awake[0] if len(awake) == 1 else None)

@@ -105,6 +105,14 @@ def test_everything_but_the_activity_is_the_same_to_the_last_bit(taught):
         ]
 
 
+def test_a_pause_gives_the_same_results_as_when_every_frame_is_run(taught):
+    with Pipeline.load(taught[0]) as pipeline:
+        pipeline.inference.on_run = lambda *_: None  # No frame is skipped while this is set.
+        unskipped = list(to_results(frames("side", 9), pipeline))
+    usual = results(taught[0], frames("side", 9))
+    assert [result.people for result in usual] == [result.people for result in unskipped]
+
+
 def test_the_manifest_has_the_classes_and_who_was_seen(taught):
     manifest, own = Bundle.open(taught[0]).manifest, Bundle.open("ti").manifest.classes
     assert (manifest.name, manifest.classes) == ("my-model", (*own, *HAND_FROM_ACTIVITY))
