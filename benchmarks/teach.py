@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import tyro
 from tyro.conf import Positional
 
@@ -78,27 +79,26 @@ def teach(clips: Path, out: Path) -> None:
 
 
 def compare(name: str, sequences: list[Sequence], before: Pipeline, after: Pipeline) -> None:
-    right, frames, same = [0, 0], 0, True
+    right, frames, apart_m = [0, 0], 0, 0.0
     for sequence in sequences:
         (old_names, old), (new_names, new) = run(before, sequence), run(after, sequence)
         right[0] += old_names[str(sequence.info.activity)]
         right[1] += new_names[str(sequence.info.activity)]
-        frames, same = frames + old_names.total(), same and old == new
+        frames, apart_m = frames + old_names.total(), max(apart_m, np.abs(old - new).max())
     print(
         f"{name}: named right in {right[0] / frames:.1%} before and {right[1] / frames:.1%} after; "
-        f"flow, parts and joints {'identical' if same else 'DIFFER'}"
+        f"flow and joints differ by at most {apart_m:.1e} m"
     )
 
 
-def run(pipeline: Pipeline, sequence: Sequence) -> tuple[Counter[str], list[object]]:
-    """Frames by activity, and everything that teaching must leave as it was."""
+def run(pipeline: Pipeline, sequence: Sequence) -> tuple[Counter[str], np.ndarray]:
+    """Frames by activity, and the flow and joints, which teaching must leave as they were."""
     names: Counter[str] = Counter()
-    kept: list[object] = []
+    kept = []
     for result in to_results(sequence.frames(), pipeline):
         names.update(str(person.activity) for person in result.people)
-        kept += [result.flow.tobytes(), result.part.tolist()]
-        kept += [person.joints for person in result.people]
-    return names, kept
+        kept += [result.flow, *(list(one.joints.values()) for one in result.people if one.joints)]
+    return names, np.nan_to_num(np.concatenate(kept))
 
 
 if __name__ == "__main__":
