@@ -65,12 +65,14 @@ def _shares_one_velocity(cloud: Floats, sensor: Floats) -> bool:
             factor = normal[k, j] / normal[j, j] * (k != j)
             for column in range(4):
                 normal[k, column] -= factor * normal[j, column]
-    floor, agreeing = np.zeros((32, 32), np.bool_), 0
+    floor, agreeing, tolerance_mps = np.zeros((32, 32), np.bool_), 0, 0.05 + 0.12 * typical_mps
     for i in range(len(cloud)):
         error_mps = cloud[i, DOPPLER]
         for j in range(3):
             error_mps -= sights[i, j] * normal[j, 3] / normal[j, j]
-        if abs(error_mps) < 0.05 + 0.12 * typical_mps:
-            floor[math.floor(cloud[i, 0]) % 32, math.floor(cloud[i, 1]) % 32] = True
+        if abs(error_mps) < tolerance_mps:
             agreeing += 1
+            # Static clutter agrees with any small velocity, so it shows no motion of the radar.
+            if abs(cloud[i, DOPPLER]) > tolerance_mps:
+                floor[math.floor(cloud[i, 0]) % 32, math.floor(cloud[i, 1]) % 32] = True
     return bool(agreeing >= _AGREEING_SHARE * len(cloud) and floor.sum() >= _LEAST_SQUARES)

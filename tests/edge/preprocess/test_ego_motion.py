@@ -16,3 +16,11 @@ def test_one_velocity_all_over_the_room_is_the_radars_own_and_in_one_place_a_per
     assert (results[19].state == "fault") == moving
     assert not (moving and any(result.people for result in results[1:]))
     assert results[-1].state != "fault"
+
+
+def test_one_quick_point_among_static_clutter_is_no_motion_of_the_radar():
+    xyz = np.random.default_rng(0).uniform(-3, 3, (60, 3)) * (1, 1, 0.3) + (0, 4, 0)
+    doppler = np.r_[2.0, np.zeros(59)]
+    with Pipeline.load("ti") as pipeline:
+        results = [pipeline.step(Frame(n / 10, xyz, doppler=doppler)) for n in range(20)]
+    assert "fault" not in {result.state for result in results[1:]}
