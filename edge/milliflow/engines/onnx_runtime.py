@@ -91,6 +91,8 @@ def _open_session(graph: Path, content: bytes | None) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # With static shapes the memory pattern shares buffers already, and this costs 4% of a step.
+    options.enable_mem_reuse = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     try:
