@@ -16,6 +16,18 @@ with init_distributed("cpu") as distributed:
 assert [tensor.tolist() for tensor in tensors] == [[[0.5, 0], [0, 0.5]], [2.5]]
 """
 
+FREE = """
+import weakref
+import torch
+from milliflow_training.train.distributed import init_distributed
+
+with init_distributed("cpu"):
+    group = weakref.ref(torch.distributed.group.WORLD)
+    torch.optim.AdamW([torch.zeros(1, requires_grad=True)])
+    assert group() is not None
+assert group() is None
+"""
+
 
 def torchrun(*arguments):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
@@ -38,6 +50,11 @@ def test_two_processes_learn_as_much_as_one(cli, tmp_path):
 def test_processes_average_their_gradients(tmp_path):
     (tmp_path / "average.py").write_text(AVERAGE)
     torchrun(tmp_path / "average.py")
+
+
+def test_the_group_and_its_threads_end_before_python_does(tmp_path):
+    (tmp_path / "free.py").write_text(FREE)
+    torchrun(tmp_path / "free.py")
 
 
 def test_two_processes_train_the_paper_network(tmp_path):

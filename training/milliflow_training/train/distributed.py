@@ -1,5 +1,6 @@
 """The processes that train together: one, or those that `torchrun` started."""
 
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -82,6 +83,9 @@ def init_distributed(
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Distributed(device, workers=workers)
         return
+    # Optimizers import this module, whose default arguments would hold the group for ever. Gloo's
+    # threads would then outlive it, and now and then abort the process as Python exits.
+    importlib.import_module("torch.distributed.nn")
     distributed.init_process_group("nccl" if cuda else "gloo")
     try:
         yield Distributed(device, distributed.get_rank(), distributed.get_world_size(), workers)
