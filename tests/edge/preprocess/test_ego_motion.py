@@ -19,8 +19,8 @@ def test_one_velocity_all_over_the_room_is_the_radars_own_and_in_one_place_a_per
 
 
 def test_one_quick_point_among_static_clutter_is_no_motion_of_the_radar():
-    xyz = np.random.default_rng(0).uniform(-3, 3, (60, 3)) * (1, 1, 0.3) + (0, 4, 0)
-    doppler = np.r_[2.0, np.zeros(59)]
+    xyz = np.random.default_rng(0).uniform(-3, 3, (200, 3)) * (1, 1, 0.3) + (0, 4, 0)
+    doppler = np.r_[2.5, np.zeros(199)]
     with Pipeline.load("ti") as pipeline:
         results = [pipeline.step(Frame(n / 10, xyz, doppler=doppler)) for n in range(20)]
     assert "fault" not in {result.state for result in results[1:]}
