@@ -201,8 +201,10 @@ class Incidents:
                     long_lie=True,
                     age_s=one.lying_s,
                 )
-        elif not lying and one.shown.posture != "unknown":
+        elif one.shown.posture == "standing":
             one.lying_s = 0.0
+        elif not lying and one.shown.posture != "unknown":  # They may have sat up on the floor.
+            one.lying_s = max((one.lying_s or 0.0) - step_s, 0.0)
         before_s, limit_s = one.still_s, self._alerts.inactive_s
         one.still_s = 0.0 if one.shown.state == "active" else before_s + step_s
         if limit_s is not None and before_s < limit_s <= one.still_s:

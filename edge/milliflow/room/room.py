@@ -118,7 +118,8 @@ class Room:
         else:
             one.shown = body.person
             is_doubted = body.has_moved and before.posture == "standing"
-            is_held = body.person.posture == "unknown" and body.person.state == "still"
+            is_quiet = body.person.state == "still" or body.tracked.unseen_s > 0
+            is_held = body.person.posture == "unknown" and is_quiet
             if is_held and before.posture and not is_doubted:
                 one.shown = replace(body.person, posture=before.posture)
         if one.incident and one.incident.raised and is_on_floor(one.height_m, one.incident):

@@ -61,6 +61,7 @@ class Stage:
         found = [
             Detection(a.x, a.y, a.vx, a.vy, a.probability, 0.1, 1.0, bool(a.doppler_mps), a.z, 1.0)
             for a in self._actors
+            if a.probability
         ]
         return [Detections(found, np.c_[cloud[:, :2], np.ones(len(cloud))])]
 
@@ -109,7 +110,7 @@ class Stage:
         points, actor = self._seen.get(tracked.id) or (PointStatistics(), None)
         points.update(cloud[tracked.members], STEP_S)
         x, y, z = tracked.position.tolist()
-        if not tracked.unseen_s:
+        if not tracked.unseen_s or tracked.members.any():
             actor = min(self._actors, key=lambda a: np.hypot(a.x - x, a.y - y))
         self._seen[tracked.id] = points, actor
         state = "active" if points.is_quick else "still"

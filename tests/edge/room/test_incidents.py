@@ -199,6 +199,26 @@ def test_lying_with_no_fall_is_an_incident_after_a_minute_whatever_the_hold():
     assert not stage.last.fallen
 
 
+@pytest.mark.parametrize(("posture", "long_lies"), [("sitting", 1), ("standing", 0)])
+def test_a_long_lie_is_timed_anew_after_standing_but_not_after_sitting_up(posture, long_lies):
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.play(4, Actor(0, 2, vz=FLOOR_Z / 4, posture="crouching"))
+    stage.play(40, lying(0, 2))
+    stage.play(3, lying(0, 2, posture=posture))
+    stage.play(30, lying(0, 2))
+    assert len(stage.told("long_lie")) == long_lies
+
+
+def test_someone_who_slides_to_the_floor_and_fades_out_has_not_left():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.play(2, Actor(0, 2, vz=FLOOR_Z / 2, posture="crouching"))
+    stage.play(1, lying(0, 2, vx=0.6))
+    stage.play(1, lying(0.6, 2, posture="unknown", probability=0.0))
+    assert stage.play(60) == list(stage.last.long_lie) == [1]
+
+
 def test_a_night_in_bed():
     stage = Stage(room=BED, alerts={"inactive_s": 60})
     stage.walk_in(0, 2)
