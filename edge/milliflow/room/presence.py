@@ -289,5 +289,6 @@ def _observe(one: Occupant, body: Body, step_s: float) -> None:
     one.unseen_s = one.unwatched_s = 0.0
     height_m = body.points.height_m
     one.height_m = body.person.position[2] if height_m is None else height_m
-    one.highest_m = max(one.height_m, one.highest_m - step_s * KNEE_M / LEAVING_S)
+    # This sinks slowly, since the network may report a fall 2 s after the drop began.
+    one.highest_m = max(one.height_m, one.highest_m - step_s * KNEE_M / (2 * LEAVING_S))
     one.has_walked |= one.distance_m(one.start) > REACH_M

@@ -30,6 +30,16 @@ def test_a_fall_is_raised_within_eight_seconds_with_its_own_time_and_ends_when_t
     assert not stage.last.fallen
 
 
+def test_the_former_height_is_remembered_until_a_late_fall_output_comes():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    stage.play(0.8, Actor(0, 2, vz=-0.7))
+    stage.play(1.5, Actor(0, 2, z=-0.56))
+    stage.play(0.3, Actor(0, 2, z=-0.56, fall=0.9))
+    stage.play(7)
+    assert stage.last.fallen == (1,)
+
+
 @pytest.mark.parametrize(("sensitivity", "falls"), [("low", 0), ("normal", 1), ("high", 2)])
 def test_the_sensitivity_says_how_sure_the_network_must_be(sensitivity, falls):
     found = 0
