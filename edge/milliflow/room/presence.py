@@ -61,11 +61,13 @@ class Presence:
             _observe(one, body, step_s)
         for one, body in seen:
             self._weigh(one, body, bodies)
+        had_people = bool(self.people)
         candidates = [one for one in occupants if one.track is not None and not one.id]
         for one in sorted(candidates, key=lambda one: one.distance_m(self._sensor)):
             self._consider(one, bodies[one.track or 0], step_s)
         for one in list(occupants):
             self._drop_if_gone(one)
+        self._presume(bodies, had_people=had_people)
 
     def interrupt(self, outage_s: float) -> None:
         """The stream has been broken. Whoever was not walking is still where they were.
@@ -167,7 +169,23 @@ class Presence:
                     self.crowded = True
                     return
                 self._time_out(max(silent, key=lambda one: one.unseen_s))
-            new.id = self._new_id()
+            new.id, new.presumed_id = new.presumed_id or self._new_id(), 0
+
+    def _presume(self, bodies: Mapping[int, Body], *, had_people: bool) -> None:
+        """Report a body that is there as the stream begins, since nobody saw the room empty.
+
+        That earns no hold, and ends once somebody else has earned presence.
+        """
+        occupants = self._state.occupants
+        for one in occupants:
+            if one.presumed_id and (had_people or one.unseen_s > LEAVING_S):
+                self.timed_out.append(one.presumed_id)
+                one.presumed_id = 0
+        if self.watched_s < COASTING_S and not any(one.reported_id for one in occupants):
+            seen = [(one, bodies[one.track]) for one in occupants if one.track is not None]
+            upright = [one for one, body in seen if body.drop_m is None or one.was_upright]
+            if upright:
+                max(upright, key=lambda one: one.evidence).presumed_id = self._new_id()
 
     def _may_be(self, unseen: Occupant, new: Occupant, body: Body, *, earned: bool) -> bool:
         """Whether someone who has gone unseen can have got to where something new began."""
@@ -231,7 +249,9 @@ class Presence:
         share = one.evidence / SETTLED_EVIDENCE
         if share >= 1 or (one.id and (one.has_walked or one.has_sat_down)):
             return whole_s
-        return min(max(DEFAULT_HOLD_S * share**3, LEAVING_S), whole_s)
+        # Someone who is alone may pause between their first movements, and the room is not empty.
+        shortest_s = LEAVING_S * (3 if self.people == [one] else 1)
+        return min(max(DEFAULT_HOLD_S * share**3, shortest_s), whole_s)
 
     def _is_leaving(self, one: Occupant) -> bool:
         """Whether they were last detected at a walk, or on their way out of the region."""
@@ -251,8 +271,8 @@ class Presence:
 
     def _time_out(self, one: Occupant) -> None:
         self._state.occupants.remove(one)
-        if one.id:
-            self.timed_out.append(one.id)
+        if one.reported_id:
+            self.timed_out.append(one.reported_id)
 
     def _new_id(self) -> int:
         self._state.last_id += 1

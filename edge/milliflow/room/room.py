@@ -67,7 +67,8 @@ class Room:
         notices = self._incidents.update(body_from_track, time_s, step_s)
         if last:
             self._incidents.raise_pending()
-        people = sorted(self._presence.people, key=lambda one: one.id)
+        reported = (one for one in self._state.occupants if one.reported_id)
+        people = sorted(reported, key=lambda one: one.reported_id)
         return self._outputs(time_s, people, cause, notices, self._presence.timed_out)
 
     def fault(self, time_s: float) -> RoomOutputs:
@@ -105,7 +106,7 @@ class Room:
             ):
                 activity = before.activity and UNKNOWN_ACTIVITY
                 one.shown = Person(
-                    one.id,
+                    one.reported_id,
                     position,
                     activity,
                     None,
@@ -129,8 +130,8 @@ class Room:
         # Someone on the floor beside a bed is out of it, however near its edge they lie.
         is_out = body and (body.drop_m or 0) > FLOOR_DROP_M and self._zones.bed_among(before.zones)
         zones = self._zones.containing(*one.shown.position[:2], () if is_out else before.zones)
-        if (one.shown.id, one.shown.zones) != (one.id, zones):
-            one.shown = replace(one.shown, id=one.id, zones=zones)
+        if (one.shown.id, one.shown.zones) != (one.reported_id, zones):
+            one.shown = replace(one.shown, id=one.reported_id, zones=zones)
 
     def _outputs(
         self,
@@ -151,7 +152,7 @@ class Room:
         )
         return RoomOutputs(
             shown,
-            {one.track: one.id for one in people if one.track is not None},
+            {one.track: one.reported_id for one in people if one.track is not None},
             events,
             tuple(raised),
             tuple(person for person, incident in raised.items() if incident.long_lie),

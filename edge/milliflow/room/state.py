@@ -56,6 +56,8 @@ class Occupant:
     """The highest of those in the last few seconds."""
     id: int = 0
     """0 until it is present."""
+    presumed_id: int = 0
+    """Under which it is reported before that, if it was there when the stream began."""
     track: int | None = None
     evidence: float = 0.0
     """The tracker's evidence, less what somebody else's multipath explains."""
@@ -84,6 +86,10 @@ class Occupant:
 
     def distance_m(self, place: Place) -> float:
         return math.dist(self.place, place)
+
+    @property
+    def reported_id(self) -> int:
+        return self.id or self.presumed_id
 
     @property
     def speed_mps(self) -> float:

@@ -34,9 +34,37 @@ def test_someone_who_is_seen_to_sit_down_keeps_the_whole_hold():
 
 def test_slow_motion_makes_a_person_only_when_it_goes_on():
     stage = Stage()
+    stage.play(2)
     for _ in range(2):
         assert stage.play(5, breathing(0, 2)) == stage.play(15) == []
     assert stage.play(6, breathing(0, 2)) == stage.play(600) == [1]
+
+
+def test_slow_motion_at_the_start_is_reported_at_once_but_earns_no_hold():
+    stage = Stage()
+    assert stage.play(0.5, breathing(0, 2)) == stage.play(5, breathing(0, 2)) == [1]
+    assert (stage.play(3.5), timed_out(stage)) == ([], [1])
+    assert stage.play(2, breathing(0, 2)) == []
+
+
+def test_someone_who_was_there_at_the_start_keeps_their_id_when_they_earn_presence():
+    stage = Stage()
+    stage.play(2, breathing(0, 2))
+    assert stage.play(10, Actor(0, 2)) == stage.play(600) == [1]
+    assert len(stage.told("entered")) == 1
+
+
+def test_a_faint_body_at_the_start_is_not_counted_beside_someone_who_has_earned_presence():
+    stage, faint = Stage(), breathing(2, 1, probability=0.7)
+    assert stage.play(1, faint) == [1]
+    assert (stage.play(1, faint, Actor(0, 3)), timed_out(stage)) == ([2], [1])
+
+
+def test_a_pause_between_someones_first_movements_does_not_empty_the_room():
+    stage = Stage()
+    stage.play(2)
+    assert stage.play(0.6, Actor(0, 2)) == stage.play(8) == [1]
+    assert stage.play(2) == []
 
 
 @pytest.mark.parametrize(("alone_s", "present"), [(1, [1, 2]), (10, [1])])
