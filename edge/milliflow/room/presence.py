@@ -169,7 +169,10 @@ class Presence:
                     self.crowded = True
                     return
                 self._time_out(max(silent, key=lambda one: one.unseen_s))
-            new.id, new.presumed_id = new.presumed_id or self._new_id(), 0
+            # A presumed person who fades as the stream begins was this one's ghost.
+            faded = (one for one in occupants if one.unseen_s and self.watched_s < COASTING_S)
+            presumed = next((one for one in faded if one.presumed_id), new)
+            new.id, presumed.presumed_id = presumed.presumed_id or self._new_id(), 0
 
     def _presume(self, bodies: Mapping[int, Body], *, had_people: bool) -> None:
         """Report a body that is there as the stream begins, since nobody saw the room empty.

@@ -60,6 +60,12 @@ def test_a_faint_body_at_the_start_is_not_counted_beside_someone_who_has_earned_
     assert (stage.play(1, faint, Actor(0, 3)), timed_out(stage)) == ([2], [1])
 
 
+def test_someone_whose_ghost_was_seen_first_enters_once():
+    stage = Stage()
+    assert stage.play(0.3, breathing(2, 4)) == stage.play(5, Actor(0, 2)) == [1]
+    assert (len(stage.told("entered")), stage.told("left")) == (1, [])
+
+
 def test_a_pause_between_someones_first_movements_does_not_empty_the_room():
     stage = Stage()
     stage.play(2)
