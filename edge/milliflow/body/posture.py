@@ -133,9 +133,18 @@ class HeadingFilter:
     def __init__(self) -> None:
         self._x = self._y = 0.0
 
-    def update(self, vector: Floats, step_s: float) -> None:
-        """`vector` is (2,): the expected cosine and sine of the heading, in room axes."""
+    def update(
+        self, vector: Floats, tracked: TrackedPerson, activity: str | None, step_s: float
+    ) -> None:
+        """`vector` is (2,): the expected cosine and sine of the heading, in room axes.
+
+        The network follows a turn a second or two late, so a walker's direction of travel counts
+        as much as it does. Where the two are opposed, as in walking backwards, neither is named.
+        """
         weight, (x, y) = -math.expm1(-step_s / _HEADING_SMOOTHING_S), vector.tolist()
+        vx, vy, _ = tracked.velocity.tolist()
+        if activity == "walk" and (speed_mps := math.hypot(vx, vy)) > STRIDING_MPS:
+            x, y = (x + vx / speed_mps) / 2, (y + vy / speed_mps) / 2
         self._x += weight * (x - self._x)
         self._y += weight * (y - self._y)
 

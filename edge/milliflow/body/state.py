@@ -86,7 +86,7 @@ class BodyState:
                     step_s,
                     understood=exercising or fall > 0.5,
                 )
-                self._heading.update(estimate.heading, step_s)
+                self._heading.update(estimate.heading, tracked, activity, step_s)
             posture, heading_rad = self._posture.posture, self._heading.heading_rad
             if heading_rad is None and activity is not None and activity != mirrored(activity):
                 activity, exercising = UNKNOWN_ACTIVITY, False  # Left and right swap from behind.

@@ -201,6 +201,20 @@ def test_no_side_is_named_while_the_heading_is_uncertain(actor):
     assert actor.does(4, "standing").people[0].activity == "squat"
 
 
+@pytest.mark.parametrize(
+    ("activity", "facing", "degrees"),
+    [("walk", (1, 0), 45), ("walk", (0, -1), None), ("squat", (1, 0), 0)],
+    ids=["after a turn", "backwards", "not at a walk"],
+)
+def test_a_walkers_heading_takes_in_their_direction_of_travel(actor, activity, facing, degrees):
+    actor.activity, actor.heading = activity, facing
+    for frame in stream(range(30), velocity=(0, 1, 0)):
+        result = actor.pipeline.step(frame)
+    [person] = result.people
+    expected = None if degrees is None else pytest.approx(np.radians(degrees), abs=0.1)
+    assert person.heading_rad == expected
+
+
 def test_a_source_with_no_elevation_has_no_posture_and_says_so_once(actor, caplog):
     with caplog.at_level(logging.WARNING):
         for frame in stream(range(80), velocity=(0.3, 0, 0)):
