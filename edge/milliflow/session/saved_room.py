@@ -86,9 +86,9 @@ class SavedRoom:
     def update(self, state: RoomState, mqtt: MqttState | None = None) -> None:
         """Save at once if a person, an incident or `mqtt` has changed, and else now and then."""
         outline = [
-            (one.id, one.incident and (one.incident.raised, one.incident.long_lie))
+            (one.reported_id, one.incident and (one.incident.raised, one.incident.long_lie))
             for one in state.occupants
-            if one.id
+            if one.reported_id
         ]
         every_s = _OCCUPIED_EVERY_S if outline else _EMPTY_EVERY_S
         if (outline, mqtt) != self._outline or time.monotonic() - self._saved_s >= every_s:

@@ -6,7 +6,7 @@ import pytest
 
 from milliflow.config import Mount
 from milliflow.session.saved_room import SavedRoom
-from tests.edge.room.scripted import Actor, Stage
+from tests.edge.room.scripted import Actor, Stage, breathing
 
 
 @pytest.fixture
@@ -66,6 +66,15 @@ def test_a_state_that_cannot_be_trusted_is_dropped_with_a_line_in_the_log(
 ):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     assert load(path) is None and reason in caplog.text
+
+
+def test_the_id_of_someone_who_was_there_at_the_start_is_saved_at_once(tmp_path):
+    stage = Stage()
+    with closing(SavedRoom(tmp_path / "room.json", Mount())) as saved:
+        saved.update(stage.room.state)
+        assert stage.play(1, breathing(0, 2)) == [1]
+        saved.update(stage.room.state)
+    assert load(tmp_path / "room.json")[0].last_id == 1
 
 
 def test_a_file_cut_anywhere_is_dropped(path):
