@@ -15,8 +15,8 @@ from milliflow.tracking.votes import BODY_M
 
 LEAVING_S = 3.0
 """The shortest hold, and that of someone who fades out at a walk but may be only hidden."""
-PRESENT_EVIDENCE = 0.7
-"""From quick motion, this makes a person: about a third of a second of it."""
+PRESENT_EVIDENCE = 1.0
+"""From quick motion, this makes a person: about half a second of it. A real toy reaches 0.9."""
 SETTLED_EVIDENCE = 20.0
 """This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing
 or sway alone it makes a person, and twice as much does in an empty room, where a toy may stir."""
@@ -41,6 +41,8 @@ class Presence:
         self.timed_out: list[int] = []
         """Those who were given up in the latest frame without being seen to leave."""
         self.crowded = False
+        self.stream_s = 0.0
+        """Since the stream began, without its breaks."""
         self.watched_s = 0.0
         """Since the stream began or was last broken."""
 
@@ -52,7 +54,7 @@ class Presence:
         """Take a frame's bodies, by track id."""
         occupants = self._state.occupants
         self.timed_out, self.crowded = [], False
-        self.watched_s += step_s
+        self.stream_s, self.watched_s = self.stream_s + step_s, self.watched_s + step_s
         for one in occupants:
             one.age_s, one.unseen_s = one.age_s + step_s, one.unseen_s + step_s
             one.track = one.track if one.track in bodies else None
@@ -61,26 +63,26 @@ class Presence:
             _observe(one, body, step_s)
         for one, body in seen:
             self._weigh(one, body, bodies)
-        had_people = bool(self.people)
         candidates = [one for one in occupants if one.track is not None and not one.id]
         for one in sorted(candidates, key=lambda one: one.distance_m(self._sensor)):
             self._consider(one, bodies[one.track or 0], step_s)
         for one in list(occupants):
             self._drop_if_gone(one)
-        self._presume(bodies, had_people=had_people)
+        self._presume(bodies)
 
     def interrupt(self, outage_s: float) -> None:
         """The stream has been broken. Whoever was not walking is still where they were.
 
         Someone who was moving may have been falling, so they get the usual time to be found again.
         """
-        self._state.occupants[:], self.watched_s = self.people, 0.0
+        self.watched_s = 0.0
         for one in self._state.occupants:
             one.track = None
             one.unseen_s, one.unwatched_s = one.unseen_s + outage_s, one.unwatched_s + outage_s
 
     def renumber(self) -> None:
         """After a fault, which ends every visit but those of people in an incident."""
+        self._state.occupants[:] = self.people
         for one in self.people:
             if one.incident is None:
                 one.id = self._new_id()
@@ -170,21 +172,23 @@ class Presence:
                     return
                 self._time_out(max(silent, key=lambda one: one.unseen_s))
             # A presumed person who fades as the stream begins was this one's ghost.
-            faded = (one for one in occupants if one.unseen_s and self.watched_s < COASTING_S)
+            faded = (one for one in occupants if one.unseen_s and self.stream_s < COASTING_S)
             presumed = next((one for one in faded if one.presumed_id), new)
             new.id, presumed.presumed_id = presumed.presumed_id or self._new_id(), 0
 
-    def _presume(self, bodies: Mapping[int, Body], *, had_people: bool) -> None:
+    def _presume(self, bodies: Mapping[int, Body]) -> None:
         """Report a body that is there as the stream begins, since nobody saw the room empty.
 
-        That earns no hold, and ends once somebody else has earned presence.
+        That earns no hold, and ends once somebody else has earned presence. People who are in
+        the room together earn it a moment apart, so the first second is an exception.
         """
-        occupants = self._state.occupants
+        occupants, is_start = self._state.occupants, self.stream_s < COASTING_S
+        is_displaced = bool(self.people) and not is_start
         for one in occupants:
-            if one.presumed_id and (had_people or one.unseen_s > LEAVING_S):
+            if one.presumed_id and (is_displaced or one.unseen_s > LEAVING_S):
                 self.timed_out.append(one.presumed_id)
                 one.presumed_id = 0
-        if self.watched_s < COASTING_S and not any(one.reported_id for one in occupants):
+        if is_start and not any(one.reported_id for one in occupants):
             seen = [(one, bodies[one.track]) for one in occupants if one.track is not None]
             upright = [one for one, body in seen if body.drop_m is None or one.was_upright]
             if upright:
@@ -253,7 +257,7 @@ class Presence:
         if share >= 1 or (one.id and (one.has_walked or one.has_sat_down)):
             return whole_s
         # Someone who is alone may pause between their first movements, and the room is not empty.
-        shortest_s = LEAVING_S * (3 if self.people == [one] else 1)
+        shortest_s = LEAVING_S * (2.5 if self.people == [one] else 1)
         return min(max(DEFAULT_HOLD_S * share**3, shortest_s), whole_s)
 
     def _is_leaving(self, one: Occupant) -> bool:

@@ -66,10 +66,40 @@ def test_someone_whose_ghost_was_seen_first_enters_once():
     assert (len(stage.told("entered")), stage.told("left")) == (1, [])
 
 
+def test_someone_who_was_there_at_the_start_outlasts_a_short_gap():
+    stage = Stage()
+    for _ in range(3):
+        assert stage.play(3, breathing(0, 2)) == [1]
+        stage.pause(2)
+    assert (len(stage.told("entered")), stage.told("left")) == (1, [])
+
+
+def test_slow_motion_after_a_gap_in_an_empty_room_is_not_reported_at_once():
+    stage = Stage()
+    stage.play(5)
+    stage.pause(3)
+    stage.play(3, breathing(0, 2))
+    assert stage.told("entered") == []
+
+
+def test_two_people_at_the_start_keep_their_ids_whoever_earns_presence_first():
+    stage = Stage()
+    assert stage.play(0.2, breathing(2, 1)) == [1]
+    assert stage.play(0.4, breathing(2, 1), Actor(0, 3)) == [1, 2]
+    assert (stage.play(2, Actor(2, 1), Actor(0, 3)), stage.told("left")) == ([1, 2], [])
+
+
+def test_a_faint_body_at_the_start_and_a_newcomer_are_never_counted_as_two():
+    stage = Stage(room={"max_people": 1})
+    assert stage.play(1, breathing(2, 1)) == [1]
+    counts = [stage.play(0.1, Actor(0, 3)) for _ in range(20)]
+    assert (counts[-1], max(map(len, counts))) == ([2], 1)
+
+
 def test_a_pause_between_someones_first_movements_does_not_empty_the_room():
     stage = Stage()
     stage.play(2)
-    assert stage.play(0.6, Actor(0, 2)) == stage.play(8) == [1]
+    assert stage.play(0.6, Actor(0, 2)) == stage.play(7) == [1]
     assert stage.play(2) == []
 
 
