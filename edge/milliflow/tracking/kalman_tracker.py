@@ -1,11 +1,13 @@
 """The default tracker: the detector's detections, assigned to Kalman filters."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from milliflow.arrays import Bools
 from milliflow.config import Config, Mount
+from milliflow.preprocess.points import DOPPLER
 from milliflow.preprocess.polygons import Exclusions
 from milliflow.tracking.assignment import assign
 from milliflow.tracking.detector import Detections, Detector
@@ -53,6 +55,11 @@ class KalmanTracker:
             bodies = [body for body, excluded in zip(bodies, inside, strict=True) if not excluded]
         last_id = self._last_id
         self._follow(bodies, scan.elapsed_s)
+        if len(scan.cloud) and math.isnan(scan.cloud[0, DOPPLER]):
+            # With no Doppler, a limb is detected as a body at the end of each swing. So a new
+            # track must be detected in two frames of three to count as apart.
+            for track in self._tentative:
+                track.apart_s = max(track.apart_s - 2 * scan.elapsed_s * bool(track.unseen_s), 0.0)
         crowded = self._confirm(scan.elapsed_s)
         if not self._confirmed:
             return Tracking([], crowded)
