@@ -82,9 +82,10 @@ class Presence:
 
     def renumber(self) -> None:
         """After a fault, which ends every visit but those of people in an incident."""
-        self._state.occupants[:] = self.people
-        for one in self.people:
-            if one.incident is None:
+        for one in self._state.occupants:
+            if one.presumed_id:
+                one.presumed_id = self._new_id()
+            elif one.id and one.incident is None:
                 one.id = self._new_id()
 
     def _owner(self, body: Body) -> Occupant:
