@@ -27,6 +27,7 @@ def test_the_service_publishes_and_its_will_says_offline(broker, keep, tmp_path,
     for kind in ("CONFIG", "DATA", "CACHE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / kind))
     home = keep(HomeAssistant(broker.start(broker.login("radar", "secret"))))
+    log = keep(Listener(broker))  # `home` gets the retained status again for each of its entities.
     (tmp_path / "word").write_text("secret\n")
     (tmp_path / "word").chmod(0o644)
     (tmp_path / "room.toml").write_text(
@@ -35,11 +36,13 @@ def test_the_service_publishes_and_its_will_says_offline(broker, keep, tmp_path,
     )
     flags = ("--config", tmp_path / "room.toml")
     with streaming(tmp_path / "port") as source, running("serve", source, *flags) as service:
+        until(lambda: "online" in log.texts("/status"), 240)  # It may have to compile first.
         shows(home, "ON", "1", entities=("Presence", "People"))
-        statuses = home.texts("/status")
+        statuses = log.texts("/status")
         report = json.loads(cli("doctor", source, "--json", *flags)[1])
         checks = {check["name"]: check for check in report["checks"]}
         assert "every user can read" in checks["mqtt"]["detail"]
-        assert checks["metrics"]["verdict"] == "ok" and home.texts("/status") == statuses
+        assert checks["metrics"]["verdict"] == "ok"
+        assert log.texts("/status") == statuses
         service.kill()
         shows(home, "unavailable", entities=["Presence"])
