@@ -8,11 +8,12 @@ from milliflow.arrays import Floats
 from milliflow.bundle import ActivityCalibration
 from milliflow.jit import kernel
 from milliflow.results import UNKNOWN_ACTIVITY
-from milliflow.tracking.tracker import STRIDING_MPS
 
 LOWEST_THRESHOLD = 0.35
 STILL_ACTIVITIES = (UNKNOWN_ACTIVITY, "stand_still")
 """Every other activity implies motion."""
+STRIDING_MPS = 0.6
+"""Nobody sits down or shifts a chair this fast."""
 
 _SMOOTHING_S = 1.0
 _WARM_UP_S = 0.5  # A new track's uniform prior weighs as much as this many seconds of frames.

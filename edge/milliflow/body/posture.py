@@ -3,9 +3,10 @@
 import math
 
 from milliflow.arrays import Floats
+from milliflow.body.activity import STRIDING_MPS
 from milliflow.body.points import PointStatistics
 from milliflow.results import POSTURES, Posture
-from milliflow.tracking.tracker import STRIDING_MPS, TrackedPerson
+from milliflow.tracking.tracker import TrackedPerson
 
 MIN_HEADING_CERTAINTY = 0.5
 FLOOR_DROP_M = 0.7

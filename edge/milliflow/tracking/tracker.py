@@ -8,9 +8,6 @@ from typing import NamedTuple, Protocol
 from milliflow.arrays import Bools, Floats
 from milliflow.config import Mount
 
-STRIDING_MPS = 0.6
-"""Nobody sits down or shifts a chair this fast."""
-
 
 class Scan(NamedTuple):
     """What a tracker is given of one frame."""
