@@ -20,6 +20,9 @@ PRESENT_EVIDENCE = 1.0
 SETTLED_EVIDENCE = 20.0
 """This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing
 or sway alone it makes a person, and twice as much does in an empty room, where a toy may stir."""
+RESUMPTIONS = 10
+"""Slow motion that has resumed this often needs only a fifth of `SETTLED_EVIDENCE`. A real sitter
+shows for a moment every 2 s or so, whereas a real toy stirs for longer, a few times a minute."""
 COMPANY_SHARE = 0.3
 """How much of the evidence counts while someone nearer the radar moves, who may be causing it."""
 IMAGE_TOLERANCE = 0.4
@@ -99,6 +102,7 @@ class Presence:
             unseen = (one for one in self.people if one.unseen_s > COASTING_S / 2)
             nearest = min((owner, *unseen), key=lambda one: one.distance_m(place))
             owner.track, owner = nearest.track, nearest
+            owner.resumptions += 1
         owner.track, owner.unseen_s = body.tracked.id, 0.0
         return owner
 
@@ -151,8 +155,9 @@ class Presence:
         # People who were there from the start could not be seen to walk in. Beside a fall there
         # must be no doubt, since a second person reads as help having come.
         was_there = self.watched_s - new.age_s < LEAVING_S
-        if was_there and people and not any(one.incident for one in people):
-            slow_evidence /= 5
+        is_likely = (was_there and people) or new.resumptions >= RESUMPTIONS
+        if is_likely and not any(one.incident for one in people):
+            slow_evidence = SETTLED_EVIDENCE / 5
         is_steady = new.evidence >= slow_evidence and not new.unseen_s
         earned = new.clear_evidence >= PRESENT_EVIDENCE or is_steady
         occupants = self._state.occupants

@@ -63,6 +63,8 @@ class Occupant:
     """The tracker's evidence, less what somebody else's multipath explains."""
     clear_evidence: float = 0.0
     """The part of that from more than breathing or sway, and from above the knee."""
+    resumptions: int = 0
+    """How often its track has been detected again after a pause."""
     has_walked: bool = False
     has_sat_down: bool = False
     was_upright: bool = False

@@ -40,6 +40,17 @@ def test_slow_motion_makes_a_person_only_when_it_goes_on():
     assert stage.play(6, breathing(0, 2)) == stage.play(600) == [1]
 
 
+@pytest.mark.parametrize(("pause_s", "present"), [(1.5, [1]), (0, [])])
+def test_a_little_slow_motion_makes_a_person_if_it_resumes_again_and_again(pause_s, present):
+    stage = Stage()
+    stage.play(2)
+    for _ in range(14):
+        stage.play(0.3, breathing(0, 2))
+        if pause_s:
+            stage.play(pause_s)
+    assert stage.play(5) == present
+
+
 def test_slow_motion_at_the_start_is_reported_at_once_but_earns_no_hold():
     stage = Stage()
     assert stage.play(0.5, breathing(0, 2)) == stage.play(5, breathing(0, 2)) == [1]
