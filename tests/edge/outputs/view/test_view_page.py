@@ -326,6 +326,18 @@ def test_a_step_starts_from_the_typed_time_and_the_zoom_buttons_stay_put(serve, 
     assert boxes(buttons) == before
 
 
+def test_typing_replaces_a_time_that_changed_after_the_box_got_the_focus(serve, visit, tmp_path):
+    page = visit(serve(file_run(tmp_path, WALK)).url)
+    shown(page, "headline", "1 person")
+    seek(page, 3)
+    shows_frame(page, 30, "3.0")
+    time_box(page).select_text()
+    page.locator("#next").dispatch_event("click")  # As a frame that was still to be drawn does.
+    shows_frame(page, 31, "3.1")
+    page.keyboard.type("12")
+    assert time_box(page).input_value() == "12"
+
+
 def test_space_plays_after_a_click_on_a_button(serve, visit, tmp_path):
     page = visit(serve(file_run(tmp_path, WALK)).url)
     shown(page, "headline", "1 person")

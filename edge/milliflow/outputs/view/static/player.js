@@ -74,7 +74,10 @@ export class Player {
     byId("play").setAttribute("aria-label", this.playing ? "Pause" : "Play");
     const timeS = this.typedS ?? moment?.result.time_s;
     const text = timeS === undefined ? "" : formatTime(timeS);
-    if (!this.typing && !this.asked?.typed && this.#box.value !== text) this.#box.value = text;
+    if (!this.typing && !this.asked?.typed && this.#box.value !== text) {
+      this.#box.value = text;
+      if (document.activeElement === this.#box) this.#box.select(); // So that typing still replaces it.
+    }
     if (!this.typing) this.#box.removeAttribute("aria-invalid");
     byId("time-unit").hidden = isWallClock(timeS);
     setText(byId("progress"), status.complete ? "" : `Processing: ${status.count} results so far`);
