@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +34,12 @@ def stage(name, recording):
     return ["--camera", filming.record(Path(name), map(filming.mannequin, seen))]
 
 
+def lost_images(folder):
+    """The SDK begins a playback in real time, so a busy machine can lose more than the first."""
+    capture = Capture.open(folder)
+    return len(capture.views().time_s) < capture.manifest.counts["radar_frames"] - 1
+
+
 @pytest.mark.timeout(600)
 def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monkeypatch, pose_model):
     monkeypatch.chdir(tmp_path)
@@ -59,8 +66,12 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
         if "--height" in words:
             extra = ["--height", walk.mount.position_m[2]]
         extra += {"train": ["--steps", 16], "evaluate": ["--json"]}.get(words[0], [])
-        status, out, err = cli(*(f"{name}.npz" if w == "vayyar:" else w for w in words), *extra)
-        assert status == 0, (line, err)
+        for tries_left in reversed(range(4)):
+            status, out, err = cli(*(f"{name}.npz" if w == "vayyar:" else w for w in words), *extra)
+            assert status == 0, (line, err)
+            if not (tries_left and words[0] == "capture" and lost_images(Path(words[2]))):
+                break
+            shutil.rmtree(words[2])
         told[" ".join(words[:2])] = out
 
     mount = load_config(Path("mount.toml"), {}).mount
