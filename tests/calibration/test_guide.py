@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from benchmarks.camera_calibration import errors
 from benchmarks.simulated_rig import RADAR_HZ, calibration_walk
 from milliflow.config import load_config
 from milliflow.radar import vtrig
-from milliflow_calibration.capture.store import Capture
 from milliflow_calibration.rig.file import CameraCalibration
 from milliflow_calibration.rig.geometry import Rig
 from milliflow_training.datasets.store import Dataset
@@ -32,12 +30,6 @@ def stage(name, recording):
     write_sweeps(Path(f"{name}.npz"), recording.sweeps(vtrig.paper_layout()))
     seen = (recording.joints - RIG.translation_m) @ RIG.matrix
     return ["--camera", filming.record(Path(name), map(filming.mannequin, seen))]
-
-
-def lost_images(folder):
-    """The SDK begins a playback in real time, so a busy machine can lose more than the first."""
-    capture = Capture.open(folder)
-    return len(capture.views().time_s) < capture.manifest.counts["radar_frames"] - 1
 
 
 @pytest.mark.timeout(600)
@@ -66,20 +58,14 @@ def test_the_guide_goes_from_captures_to_an_installed_model(cli, tmp_path, monke
         if "--height" in words:
             extra = ["--height", walk.mount.position_m[2]]
         extra += {"train": ["--steps", 16], "evaluate": ["--json"]}.get(words[0], [])
-        for tries_left in reversed(range(4)):
-            status, out, err = cli(*(f"{name}.npz" if w == "vayyar:" else w for w in words), *extra)
-            assert status == 0, (line, err)
-            if not (tries_left and words[0] == "capture" and lost_images(Path(words[2]))):
-                break
-            shutil.rmtree(words[2])
+        status, out, err = cli(*(f"{name}.npz" if w == "vayyar:" else w for w in words), *extra)
+        assert status == 0, (line, err)
         told[" ".join(words[:2])] = out
 
     mount = load_config(Path("mount.toml"), {}).mount
     assert mount.position_m[2] == pytest.approx(walk.mount.position_m[2], abs=0.001)
     assert abs(mount.tilt_rad) < 0.06
-    # The SDK's playback sometimes loses the first image, and the camera's time then starts later.
-    late_s = Capture.open(Path("captures/walk")).views().camera_s[0] - filming.START_MS / 1000
-    truth = replace(RIG, offset_s=-late_s)
+    truth = replace(RIG, offset_s=0.0)
     assert (errors(CameraCalibration.read(Path("rig.toml")).rig, truth) < (10, 3, 30)).all()
     assert not list(Path("captures").rglob("*.[jp][pn]g"))
 

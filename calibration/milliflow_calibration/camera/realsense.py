@@ -73,6 +73,7 @@ class Camera:
         config = _live_config(name) if self.live else _file_config(Path(str(name)))
         self._pipeline, self._align = rs.pipeline(), rs.align(rs.stream.color)
         try:
+            self._playback = None if self.live else _paused_playback(config, self._pipeline)
             device = self._pipeline.start(config).get_device()
         except RuntimeError as error:
             raise InputError(
@@ -81,9 +82,8 @@ class Camera:
                 if self.live
                 else f"{name} is not a RealSense recording with colour and depth: {error}"
             ) from None
-        self._playback = None if self.live else device.as_playback()
         if self._playback is not None:
-            self._playback.set_real_time(False)
+            self._playback.resume()
         known = device.supports(rs.camera_info.serial_number)
         self.serial: str | None = device.get_info(rs.camera_info.serial_number) if known else None
 
@@ -191,6 +191,17 @@ def _live_config(serial: str | None) -> Any:
     config.enable_stream(rs.stream.depth, width, height, rs.format.z16, rate)
     config.enable_stream(rs.stream.color, width, height, rs.format.rgb8, rate)
     return config
+
+
+def _paused_playback(config: Any, pipeline: Any) -> Any:
+    """Otherwise the SDK plays in real time once one stream starts, and the first images are lost.
+
+    `pipeline.start` goes on with the device that is resolved here.
+    """
+    playback = config.resolve(pipeline).get_device().as_playback()
+    playback.set_real_time(False)
+    playback.pause()
+    return playback
 
 
 def _file_config(path: Path) -> Any:

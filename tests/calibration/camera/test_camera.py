@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import threading
+import time
 import zipfile
 from contextlib import closing
 from functools import partial
@@ -69,6 +70,18 @@ def test_no_frame_comes_twice_or_with_the_depth_of_another_moment(tmp_path):
     for shot in paired:
         assert round(filming.WALL_MM - 1000 * shot.depth_m[240, 320]) == shot.number
     assert camera.unpaired >= 2 and camera.dropped and camera.repeated
+
+
+def test_a_slow_start_loses_no_image(tmp_path, monkeypatch):
+    class SlowToReturn(rs.pipeline):
+        def start(self, config):
+            profile = super().start(config)
+            time.sleep(0.3)
+            return profile
+
+    monkeypatch.setattr(rs, "pipeline", SlowToReturn)
+    shots, _ = played(filming.record(tmp_path / "film", [filming.empty_room()] * 12))
+    assert [shot.number for shot in shots] == list(range(1, 13))
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,7 @@ def radar(tmp_path):
 
 def test_a_photograph_becomes_keypoints_and_no_image_is_kept(cli, tmp_path, radar, pose_model):
     one, two = filming.photographs((10, 100)), filming.photographs((10, 100), (330, 100))
-    # The SDK begins a playback in real time, so a busy machine loses the first images.
-    film = filming.record(tmp_path / "film", [two] * 8 + [one] * 6 + [filming.empty_room()] * 3)
+    film = filming.record(tmp_path / "film", [two] * 4 + [one] * 6 + [filming.empty_room()] * 3)
     out = tmp_path / "out"
     status, _, err = cli("capture", radar, out, "--camera", film, "--pose-model", pose_model)
     assert status == 0 and "2 people in view" in err
@@ -36,7 +35,7 @@ def test_a_photograph_becomes_keypoints_and_no_image_is_kept(cli, tmp_path, rada
     capture = Capture.open(out)
     views, counts = capture.views(), capture.manifest.counts
     assert capture.manifest.finished and not capture.manifest.one_clock
-    assert views.people[-10:].tolist() == [2] + [1] * 6 + [0] * 3
+    assert views.people.tolist() == [2] * 4 + [1] * 6 + [0] * 3
     assert (counts["nobody"], counts["radar_frames"]) == (3, 30) and counts["several_people"]
     assert np.diff(views.time_s) == pytest.approx(0.1)
     assert views.xyz[-4, NECK] == pytest.approx((-0.98, 2.0, 0.0), abs=0.06)
