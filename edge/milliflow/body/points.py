@@ -13,6 +13,7 @@ _SMOOTHING_S = 0.4
 _QUICK_MPS = 0.2  # Breathing and sway stay under this.
 _QUICK_SHARE = 0.2  # Of the moving points. Fewer may only have a wrong Doppler.
 _TALL_M = 0.14  # The deviation of a walker's heights is about 0.3 m, and a floor robot's 0.05 m.
+_ELEVATION_RAD = 0.1  # Of the deviation. A real fan gives 0.02, and a sitter at 1.3 m gives 0.13.
 _JITTER_M = 0.1  # The deviation of points that stay in one place.
 
 # The columns of the running sums. Each frame has the same weight in the heights.
@@ -26,8 +27,7 @@ class PointStatistics:
         self._sums = np.zeros(_SQUARES + 1)
         self.height_m: float | None = None
         """The median z of the moving points, in the room's axes."""
-        self.is_tall = False
-        """Whether they are spread over heights, as those of someone upright who moves are."""
+        self._deviation_z = 0.0
         self.is_slow = False
         """Whether Doppler shows motion, but none quicker than breathing or sway."""
         self.is_quick = False
@@ -36,6 +36,15 @@ class PointStatistics:
         """Whether they are a few points in one place, with no quick motion."""
         self.idle_s = 0.0
         """Since there were moving points."""
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether they are spread over heights, as those of someone upright who moves are."""
+        return self._deviation_z > _TALL_M
+
+    def spans_elevation(self, distance_m: float) -> bool:
+        """Whether their elevations differ by more than angle errors explain: a near, large body."""
+        return self._deviation_z > _ELEVATION_RAD * distance_m
 
     def update(self, cloud: Floats, step_s: float) -> None:
         """`cloud` is (points, 5). With no Doppler, every point counts as moving."""
@@ -48,7 +57,7 @@ class PointStatistics:
         frames, median_z, deviation_z, with_speed, quick = self._sums[:_POINTS].tolist()
         if moving:
             self.idle_s, self.height_m = 0.0, median_z / frames
-            self.is_tall = deviation_z > _TALL_M * frames
+            self._deviation_z = deviation_z / frames
         self.is_quick = quick > max(_QUICK_SHARE * with_speed, 0.5)
         self.is_slow = quick < _QUICK_SHARE * with_speed
         self.only_jitters = deviation_m < _JITTER_M and not self.is_quick

@@ -183,22 +183,28 @@ class Presence:
             new.id, presumed.presumed_id = presumed.presumed_id or self._new_id(), 0
 
     def _presume(self, bodies: Mapping[int, Body]) -> None:
-        """Report a body that is there as the stream begins, since nobody saw the room empty.
+        """With nobody else reported, report a likely body before it has earned presence.
 
         That earns no hold, and ends once somebody else has earned presence. People who are in
-        the room together earn it a moment apart, so the first second is an exception.
+        the room together earn it a moment apart, so the stream's first second is an exception.
         """
-        occupants, is_start = self._state.occupants, self.stream_s < COASTING_S
-        is_displaced = bool(self.people) and not is_start
+        occupants = self._state.occupants
+        is_displaced = bool(self.people) and self.stream_s >= COASTING_S
         for one in occupants:
-            if one.presumed_id and (is_displaced or one.unseen_s > LEAVING_S):
+            if one.presumed_id and (is_displaced or one.unseen_s > LEAVING_S or not one.evidence):
                 self.timed_out.append(one.presumed_id)
                 one.presumed_id = 0
-        if is_start and not any(one.reported_id for one in occupants):
+        if not any(one.reported_id for one in occupants):
             seen = [(one, bodies[one.track]) for one in occupants if one.track is not None]
-            upright = [one for one, body in seen if body.drop_m is None or one.was_upright]
-            if upright:
-                max(upright, key=lambda one: one.evidence).presumed_id = self._new_id()
+            if likely := [one for one, body in seen if self._is_likely(one, body)]:
+                max(likely, key=lambda one: one.evidence).presumed_id = self._new_id()
+
+    def _is_likely(self, one: Occupant, body: Body) -> bool:
+        """Whether it is clearly larger than a toy, or nobody has yet seen the room empty."""
+        if one.unseen_s or not one.evidence or not (body.drop_m is None or one.was_upright):
+            return False
+        distance_m = one.distance_m(self._sensor)
+        return self.stream_s < COASTING_S or body.points.spans_elevation(distance_m)
 
     def _may_be(self, unseen: Occupant, new: Occupant, body: Body, *, earned: bool) -> bool:
         """Whether someone who has gone unseen can have got to where something new began."""

@@ -57,7 +57,7 @@ class Occupant:
     id: int = 0
     """0 until it is present."""
     presumed_id: int = 0
-    """Under which it is reported before that, if it was there when the stream began."""
+    """Under which it is reported before that, if it is likely to be a person."""
     track: int | None = None
     evidence: float = 0.0
     """The tracker's evidence, less what somebody else's multipath explains."""

@@ -51,6 +51,29 @@ def test_a_little_slow_motion_makes_a_person_if_it_resumes_again_and_again(pause
     assert stage.play(5) == present
 
 
+def test_a_near_tall_body_that_only_sways_is_reported_at_once_but_earns_no_hold():
+    stage = Stage()
+    stage.play(5)
+    assert stage.play(0.3, breathing(0, 1.5, spread_m=0.4)) == stage.play(2.5) == [1]
+    assert (stage.play(10), timed_out(stage), len(stage.told("entered"))) == ([], [1], 1)
+
+
+@pytest.mark.parametrize(("distance_m", "spread_m"), [(1.5, 0.1), (5, 0.4)])
+def test_a_small_thing_is_not_reported_at_once_when_angle_errors_spread_it(distance_m, spread_m):
+    stage = Stage()
+    stage.play(5)
+    stage.play(5, breathing(0, distance_m, spread_m=spread_m))
+    assert stage.told("entered") == []
+
+
+def test_a_near_tall_thing_is_dropped_once_the_detector_doubts_it():
+    stage, thing = Stage(), breathing(0, 1.5, spread_m=0.4)
+    stage.play(5)
+    assert stage.play(0.3, thing) == [1]
+    assert stage.play(10, thing._replace(probability=0.3)) == []
+    assert len(stage.told("entered")) == 1
+
+
 def test_slow_motion_at_the_start_is_reported_at_once_but_earns_no_hold():
     stage = Stage()
     assert stage.play(0.5, breathing(0, 2)) == stage.play(5, breathing(0, 2)) == [1]
