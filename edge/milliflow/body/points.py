@@ -13,7 +13,7 @@ _SMOOTHING_S = 0.4
 _QUICK_MPS = 0.2  # Breathing and sway stay under this.
 _QUICK_SHARE = 0.2  # Of the moving points. Fewer may only have a wrong Doppler.
 _TALL_M = 0.14  # The deviation of a walker's heights is about 0.3 m, and a floor robot's 0.05 m.
-_ELEVATION_RAD = 0.1  # Of the deviation. A real fan gives 0.02, and a sitter at 1.3 m gives 0.13.
+_ELEVATION_RAD = 0.1  # A real machine's elevations deviate by 0.02, and a near sitter's by more.
 _JITTER_M = 0.1  # The deviation of points that stay in one place.
 
 # The columns of the running sums. Each frame has the same weight in the heights.
@@ -42,9 +42,9 @@ class PointStatistics:
         """Whether they are spread over heights, as those of someone upright who moves are."""
         return self._deviation_z > _TALL_M
 
-    def spans_elevation(self, distance_m: float) -> bool:
-        """Whether their elevations differ by more than angle errors explain: a near, large body."""
-        return self._deviation_z > _ELEVATION_RAD * distance_m
+    def is_large(self, range_m: float) -> bool:
+        """Whether their heights differ by more than jitter, or angle errors at that range."""
+        return self._deviation_z > max(_JITTER_M, _ELEVATION_RAD * range_m)
 
     def update(self, cloud: Floats, step_s: float) -> None:
         """`cloud` is (points, 5). With no Doppler, every point counts as moving."""

@@ -44,10 +44,14 @@ class Presence:
         self.timed_out: list[int] = []
         """Those who were given up in the latest frame without being seen to leave."""
         self.crowded = False
+        self.begin_stream()
+
+    def begin_stream(self) -> None:
         self.stream_s = 0.0
         """Since the stream began, without its breaks."""
         self.watched_s = 0.0
         """Since the stream began or was last broken."""
+        self._since_likely_s = math.inf  # Since a likely body last showed in an empty room.
 
     @property
     def people(self) -> list[Occupant]:
@@ -58,6 +62,7 @@ class Presence:
         occupants = self._state.occupants
         self.timed_out, self.crowded = [], False
         self.stream_s, self.watched_s = self.stream_s + step_s, self.watched_s + step_s
+        self._since_likely_s += step_s
         for one in occupants:
             one.age_s, one.unseen_s = one.age_s + step_s, one.unseen_s + step_s
             one.track = one.track if one.track in bodies else None
@@ -187,24 +192,29 @@ class Presence:
 
         That earns no hold, and ends once somebody else has earned presence. People who are in
         the room together earn it a moment apart, so the stream's first second is an exception.
+        A curtain is likely at every stir, so only the first after a quiet spell is reported.
         """
-        occupants = self._state.occupants
-        is_displaced = bool(self.people) and self.stream_s >= COASTING_S
+        occupants, is_start = self._state.occupants, self.stream_s < COASTING_S
+        is_displaced = bool(self.people) and not is_start
         for one in occupants:
             if one.presumed_id and (is_displaced or one.unseen_s > LEAVING_S or not one.evidence):
                 self.timed_out.append(one.presumed_id)
                 one.presumed_id = 0
-        if not any(one.reported_id for one in occupants):
-            seen = [(one, bodies[one.track]) for one in occupants if one.track is not None]
-            if likely := [one for one, body in seen if self._is_likely(one, body)]:
+        if self.people:
+            return
+        seen = [(one, bodies[one.track]) for one in occupants if one.track is not None]
+        if likely := [one for one, body in seen if self._is_likely(one, body, is_start=is_start)]:
+            is_first = is_start or self._since_likely_s > DEFAULT_HOLD_S
+            if is_first and not any(one.presumed_id for one in occupants):
                 max(likely, key=lambda one: one.evidence).presumed_id = self._new_id()
+            self._since_likely_s = 0.0
 
-    def _is_likely(self, one: Occupant, body: Body) -> bool:
-        """Whether it is clearly larger than a toy, or nobody has yet seen the room empty."""
+    def _is_likely(self, one: Occupant, body: Body, *, is_start: bool) -> bool:
+        """Whether it is larger than a toy, or nobody has yet seen the room empty."""
         if one.unseen_s or not one.evidence or not (body.drop_m is None or one.was_upright):
             return False
-        distance_m = one.distance_m(self._sensor)
-        return self.stream_s < COASTING_S or body.points.spans_elevation(distance_m)
+        range_m = math.dist((*one.place, one.height_m), self._config.mount.position_m)
+        return is_start or body.points.is_large(range_m)
 
     def _may_be(self, unseen: Occupant, new: Occupant, body: Body, *, earned: bool) -> bool:
         """Whether someone who has gone unseen can have got to where something new began."""

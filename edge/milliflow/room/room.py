@@ -88,7 +88,7 @@ class Room:
         state = self._state
         state.occupants[:] = [one for one in state.occupants if one.incident and not incidents]
         state.ghost_places.clear()
-        self._presence.stream_s = self._presence.watched_s = 0.0
+        self._presence.begin_stream()
         self.floor.forget()
 
     def clear_incidents(self, person: int | None) -> None:

@@ -58,12 +58,38 @@ def test_a_near_tall_body_that_only_sways_is_reported_at_once_but_earns_no_hold(
     assert (stage.play(10), timed_out(stage), len(stage.told("entered"))) == ([], [1], 1)
 
 
-@pytest.mark.parametrize(("distance_m", "spread_m"), [(1.5, 0.1), (5, 0.4)])
+@pytest.mark.parametrize(("distance_m", "spread_m"), [(0.5, 0.1), (1.5, 0.1), (5, 0.4)])
 def test_a_small_thing_is_not_reported_at_once_when_angle_errors_spread_it(distance_m, spread_m):
     stage = Stage()
     stage.play(5)
     stage.play(5, breathing(0, distance_m, spread_m=spread_m))
     assert stage.told("entered") == []
+
+
+def test_a_small_thing_beneath_a_ceiling_radar_is_not_reported_at_once():
+    stage = Stage(mount={"position_m": (0, 0, 2.5), "tilt_rad": np.pi / 2})
+    stage.play(5)
+    stage.play(5, breathing(0, 0.1, z=0.9, spread_m=0.2))
+    assert stage.told("entered") == []
+
+
+def test_a_curtain_is_reported_only_at_its_first_stir_after_a_quiet_spell():
+    stage, curtain = Stage(), breathing(0, 1.5, spread_m=0.4)
+    for pause_s in (5, 20, 1000, 1000):
+        stage.play(pause_s)
+        stage.play(0.5, curtain)
+    assert len(stage.told("entered")) == 1
+    stage.play(1801)
+    assert stage.play(0.5, curtain) == [2]
+
+
+def test_a_near_body_in_one_stream_does_not_delay_the_one_in_the_next():
+    stage = Stage()
+    for _ in range(2):
+        stage.play(5)
+        assert stage.play(0.5, breathing(0, 1.5, spread_m=0.4))
+        stage.play(15)
+        stage.room.forget(incidents=True)
 
 
 def test_a_near_tall_thing_is_dropped_once_the_detector_doubts_it():
