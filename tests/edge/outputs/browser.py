@@ -60,3 +60,7 @@ def seek(page, time_s):
     box.select_text()
     box.press_sequentially(str(time_s))
     box.press("Enter")
+
+
+def boxes(locator):
+    return locator.evaluate_all("nodes => nodes.map(node => node.getBoundingClientRect().toJSON())")

@@ -7,7 +7,9 @@ from http.client import HTTPConnection
 from milliflow.config import Config
 from milliflow.outputs.view.messages import Setup, SnapshotBuilder
 from milliflow.outputs.view.runs import FileRun, LiveRun
-from tests.edge.outputs.rooms import until
+from tests.edge.outputs.rooms import BOX, until
+
+SOFA = Config(room={"zones": {"Sofa": BOX}})
 
 
 def lines_of(results):
