@@ -51,7 +51,7 @@ class Presence:
         """Since the stream began, without its breaks."""
         self.watched_s = 0.0
         """Since the stream began or was last broken."""
-        self._since_likely_s = math.inf  # Since a likely body last showed in an empty room.
+        self._likely_at_s = -math.inf  # When a likely body last showed in an empty room.
 
     @property
     def people(self) -> list[Occupant]:
@@ -62,7 +62,6 @@ class Presence:
         occupants = self._state.occupants
         self.timed_out, self.crowded = [], False
         self.stream_s, self.watched_s = self.stream_s + step_s, self.watched_s + step_s
-        self._since_likely_s += step_s
         for one in occupants:
             one.age_s, one.unseen_s = one.age_s + step_s, one.unseen_s + step_s
             one.track = one.track if one.track in bodies else None
@@ -160,8 +159,8 @@ class Presence:
         # People who were there from the start could not be seen to walk in. Beside a fall there
         # must be no doubt, since a second person reads as help having come.
         was_there = self.watched_s - new.age_s < LEAVING_S
-        is_likely = (was_there and people) or new.resumptions >= RESUMPTIONS
-        if is_likely and not any(one.incident for one in people):
+        needs_less = (was_there and people) or new.resumptions >= RESUMPTIONS
+        if needs_less and not any(one.incident for one in people):
             slow_evidence = SETTLED_EVIDENCE / 5
         is_steady = new.evidence >= slow_evidence and not new.unseen_s
         earned = new.clear_evidence >= PRESENT_EVIDENCE or is_steady
@@ -195,19 +194,20 @@ class Presence:
         A curtain is likely at every stir, so only the first after a quiet spell is reported.
         """
         occupants, is_start = self._state.occupants, self.stream_s < COASTING_S
-        is_displaced = bool(self.people) and not is_start
+        is_occupied = bool(self.people)
+        is_displaced = is_occupied and not is_start
         for one in occupants:
             if one.presumed_id and (is_displaced or one.unseen_s > LEAVING_S or not one.evidence):
                 self.timed_out.append(one.presumed_id)
                 one.presumed_id = 0
-        if self.people:
+        if is_occupied:
             return
         seen = [(one, bodies[one.track]) for one in occupants if one.track is not None]
         if likely := [one for one, body in seen if self._is_likely(one, body, is_start=is_start)]:
-            is_first = is_start or self._since_likely_s > DEFAULT_HOLD_S
+            is_first = is_start or self.stream_s - self._likely_at_s > DEFAULT_HOLD_S
             if is_first and not any(one.presumed_id for one in occupants):
                 max(likely, key=lambda one: one.evidence).presumed_id = self._new_id()
-            self._since_likely_s = 0.0
+            self._likely_at_s = self.stream_s
 
     def _is_likely(self, one: Occupant, body: Body, *, is_start: bool) -> bool:
         """Whether it is larger than a toy, or nobody has yet seen the room empty."""
