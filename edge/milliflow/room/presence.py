@@ -145,21 +145,23 @@ class Presence:
             and (other.speed_mps > WALKING_MPS or bodies[other.track].points.is_quick)
         ]
         one.moved_alone |= not causes
-        if not causes:
+        if not causes or (self._was_there(one) and one.speed_mps < WALKING_MPS):
             return 1.0
         if any(_moves_as_image(one, other, self._sensor) for other in causes):
             return -COMPANY_SHARE
         is_known = not one.moved_alone and any(one.distance_m(at) < TRUNK_M for at in places)
         return 0.0 if is_known else COMPANY_SHARE
 
+    def _was_there(self, one: Occupant) -> bool:
+        """Whether it showed as watching began. Such a person could not be seen to walk in."""
+        return self.watched_s - one.age_s < LEAVING_S
+
     def _consider(self, new: Occupant, body: Body, step_s: float) -> None:
         """Take something that is not present for someone who went unseen, or for a newcomer."""
         people = self.people
         slow_evidence = SETTLED_EVIDENCE * (1 if people else 2)
-        # People who were there from the start could not be seen to walk in. Beside a fall there
-        # must be no doubt, since a second person reads as help having come.
-        was_there = self.watched_s - new.age_s < LEAVING_S
-        needs_less = (was_there and people) or new.resumptions >= RESUMPTIONS
+        # Beside a fall there must be no doubt, since a second person reads as help having come.
+        needs_less = (self._was_there(new) and people) or new.resumptions >= RESUMPTIONS
         if needs_less and not any(one.incident for one in people):
             slow_evidence = SETTLED_EVIDENCE / 5
         is_steady = new.evidence >= slow_evidence and not new.unseen_s

@@ -170,6 +170,13 @@ def test_slow_motion_beside_a_person_counts_sooner_if_it_was_there_from_the_star
     assert stage.play(4, breathing(0, 2), breathing(2, 3)) == present
 
 
+@pytest.mark.parametrize(("alone_s", "present"), [(1, [1, 2]), (10, [1])])
+def test_motion_behind_a_mover_counts_in_full_if_it_was_there_from_the_start(alone_s, present):
+    stage = Stage()
+    stage.play(alone_s, Actor(0, 2))
+    assert stage.play(0.6, Actor(0, 2), Actor(2, 3)) == present
+
+
 def test_someone_who_fades_out_while_walking_is_gone_within_five_seconds():
     stage = Stage()
     assert stage.play(4, Actor(0, 2, vy=1)) == stage.play(1.5) == [1]
