@@ -7,13 +7,14 @@ The folder holds the imported `falls`, `gait`, `still`, `ghosts` and `things`.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Literal, get_args
 
 import tyro
 
-from milliflow import Config, Pipeline, Result
+from milliflow import Config, Frame, Pipeline, Result
 from milliflow.config import Mount
 from milliflow.streams import to_results
 from milliflow_training.datasets.sequence import SequenceInfo
@@ -21,6 +22,7 @@ from milliflow_training.datasets.store import Dataset
 
 Part = Literal["sensitivity", "mounts", "things"]
 
+LOOPS = 5
 TI_SAMPLE = Mount(position_m=(0, 0, 2), tilt_rad=math.radians(15), provisional=True)
 """The `sensorPosition` of TI's sample `.cfg`, as milliflow adopts it."""
 FLOOR_MOVER = Mount(position_m=(0, 0, 0.5), tilt_rad=math.radians(14))
@@ -59,6 +61,23 @@ def main(datasets: Path, /, model: str = "ti", parts: Sequence[Part] = get_args(
             shares = [fmean(bool(result.people) for result in clip) for clip in clips]
             each = ", ".join(f"{share:.0%}" for share in shares)
             print(f"{label}, with {name}: somebody in {fmean(shares):.1%} of frames ({each})")
+        for info in (info for info in things.sequences if info.activity == "toy"):
+            first_s = first_in_loop_s(list(things.load(info).frames()), model)
+            found_at = "nobody" if first_s is None else f"somebody after {first_s:.0f} s"
+            print(f"{info.name}, played {LOOPS} times: {found_at}")
+
+
+def first_in_loop_s(frames: list[Frame], model: str) -> float | None:
+    """When somebody is first reported, if the clip is played again and again."""
+    start_s = frames[0].time_s
+    length_s = (frames[-1].time_s - start_s) * len(frames) / (len(frames) - 1)
+    looped = (
+        replace(frame, time_s=frame.time_s - start_s + loop * length_s, number=None)
+        for loop in range(LOOPS)
+        for frame in frames
+    )
+    with Pipeline.load(model) as pipeline:
+        return next((one.time_s for one in to_results(looped, pipeline) if one.people), None)
 
 
 def runs(
