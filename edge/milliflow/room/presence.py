@@ -145,7 +145,8 @@ class Presence:
             and (other.speed_mps > WALKING_MPS or bodies[other.track].points.is_quick)
         ]
         one.moved_alone |= not causes
-        if not causes or (self._was_there(one) and one.speed_mps < WALKING_MPS):
+        has_stayed = self._was_there(one) and one.speed_mps < WALKING_MPS
+        if not causes or has_stayed or self._joins_group(one):
             return 1.0
         if any(_moves_as_image(one, other, self._sensor) for other in causes):
             return -COMPANY_SHARE
@@ -156,15 +157,42 @@ class Presence:
         """Whether it showed as watching began. Such a person could not be seen to walk in."""
         return self.watched_s - one.age_s < LEAVING_S
 
+    def _joins_group(self, one: Occupant) -> bool:
+        """Whether it has moved on its own in a room with several others, and none of them down.
+
+        One more person is likely there, and would often move like a neighbour's ghost by chance.
+        """
+        others = [other for other in self.people if other is not one]
+        return one.moved_alone and len(others) > 1 and not any(other.incident for other in others)
+
+    def _slow_evidence_needed(self, new: Occupant) -> float:
+        """How much evidence makes a person when it is only from breathing or sway."""
+        people, reduced = self.people, SETTLED_EVIDENCE / 5
+        if any(one.incident for one in people):
+            return SETTLED_EVIDENCE  # A second person beside a fall reads as help having come.
+        if self._joins_group(new):
+            return PRESENT_EVIDENCE
+        others = (one for one in self._state.occupants if one is not new)
+        in_company = any(one.id or one.evidence >= reduced for one in others)
+        if new.resumptions >= RESUMPTIONS or (in_company and self._was_there(new)):
+            return reduced
+        return SETTLED_EVIDENCE * (1 if people else 2)
+
+    def _must_wait(self, new: Occupant) -> bool:
+        """Tracks swap in a group, so a new one may be on a walker whose own has just been lost."""
+        people = self.people
+        is_hidden = any(one.has_walked and 0 < one.unseen_s <= self._leaving_s for one in people)
+        return is_hidden and len(people) > 1 and new.age_s < 2 * LEAVING_S
+
+    @property
+    def _leaving_s(self) -> float:
+        """The hold of someone who fades out at a walk. In company they may be behind another."""
+        return LEAVING_S * (1.5 if len(self.people) > 1 else 1)
+
     def _consider(self, new: Occupant, body: Body, step_s: float) -> None:
         """Take something that is not present for someone who went unseen, or for a newcomer."""
         people = self.people
-        slow_evidence = SETTLED_EVIDENCE * (1 if people else 2)
-        # Beside a fall there must be no doubt, since a second person reads as help having come.
-        needs_less = (self._was_there(new) and people) or new.resumptions >= RESUMPTIONS
-        if needs_less and not any(one.incident for one in people):
-            slow_evidence = SETTLED_EVIDENCE / 5
-        is_steady = new.evidence >= slow_evidence and not new.unseen_s
+        is_steady = not new.unseen_s and new.evidence >= self._slow_evidence_needed(new)
         earned = new.clear_evidence >= PRESENT_EVIDENCE or is_steady
         occupants = self._state.occupants
         lost = [one for one in occupants if self._may_be(one, new, body, earned=earned)]
@@ -174,7 +202,7 @@ class Presence:
             same.track, same.evidence = new.track, same.evidence + new.evidence
             same.clear_evidence += new.clear_evidence
             _observe(same, body, step_s)
-        elif earned and not lost and not self._is_part_of_fallen(new):
+        elif earned and not (lost or self._is_part_of_fallen(new) or self._must_wait(new)):
             if len(people) >= self._config.room.max_people:
                 silent = [
                     one for one in people if one.unseen_s > LEAVING_S and one.incident is None
@@ -247,7 +275,7 @@ class Presence:
         state = self._state
         if one.incident is not None:
             return
-        if one.unseen_s > LEAVING_S and self._is_leaving(one):
+        if one.unseen_s > self._leaving_s and self._is_leaving(one):
             state.occupants.remove(one)
         elif one.unseen_s > self._hold_s(one) + 1e-6 or (one.id and not one.evidence):
             self._time_out(one)
