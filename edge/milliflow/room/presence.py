@@ -11,7 +11,7 @@ from milliflow.room.state import Incident, Occupant, Place, RoomState
 from milliflow.room.zones import Zones
 from milliflow.tracking.members import REACH_M, TRUNK_M
 from milliflow.tracking.track import COASTING_S, WALKING_MPS
-from milliflow.tracking.votes import BODY_M
+from milliflow.tracking.votes import BODY_M, WEAK
 
 LEAVING_S = 3.0
 """The shortest hold, and that of someone who fades out at a walk but may be only hidden."""
@@ -126,6 +126,8 @@ class Presence:
         one.evidence = max(one.evidence + gain, 0.0)
         if gain < 0 or not (body.points.is_slow or is_low):
             one.clear_evidence = max(one.clear_evidence + gain, -PRESENT_EVIDENCE)
+        if one.speed_mps > WALKING_MPS and not (one.id or is_low) and self._is_in_crowd(one):
+            one.clear_evidence = one.evidence  # It walks off, so its earlier sway was a person's.
         if is_low and one.has_walked:
             one.evidence = one.clear_evidence = 0.0
 
@@ -146,7 +148,7 @@ class Presence:
         ]
         one.moved_alone |= not causes
         has_stayed = self._was_there(one) and one.speed_mps < WALKING_MPS
-        if not causes or has_stayed or self._joins_group(one):
+        if not causes or has_stayed or (one.moved_alone and self._is_in_crowd(one)):
             return 1.0
         if any(_moves_as_image(one, other, self._sensor) for other in causes):
             return -COMPANY_SHARE
@@ -157,32 +159,31 @@ class Presence:
         """Whether it showed as watching began. Such a person could not be seen to walk in."""
         return self.watched_s - one.age_s < LEAVING_S
 
-    def _joins_group(self, one: Occupant) -> bool:
-        """Whether it has moved on its own in a room with several others, and none of them down.
+    def _is_in_crowd(self, one: Occupant) -> bool:
+        """Among three others or more, a person often moves like somebody's ghost by chance.
 
-        One more person is likely there, and would often move like a neighbour's ghost by chance.
+        With fewer, real ghosts are the more common error.
         """
-        others = [other for other in self.people if other is not one]
-        return one.moved_alone and len(others) > 1 and not any(other.incident for other in others)
+        return sum(other is not one for other in self.people) >= 3
 
     def _slow_evidence_needed(self, new: Occupant) -> float:
         """How much evidence makes a person when it is only from breathing or sway."""
         people, reduced = self.people, SETTLED_EVIDENCE / 5
         if any(one.incident for one in people):
             return SETTLED_EVIDENCE  # A second person beside a fall reads as help having come.
-        if self._joins_group(new):
-            return PRESENT_EVIDENCE
         others = (one for one in self._state.occupants if one is not new)
         in_company = any(one.id or one.evidence >= reduced for one in others)
         if new.resumptions >= RESUMPTIONS or (in_company and self._was_there(new)):
             return reduced
         return SETTLED_EVIDENCE * (1 if people else 2)
 
-    def _must_wait(self, new: Occupant) -> bool:
-        """Tracks swap in a group, so a new one may be on a walker whose own has just been lost."""
-        people = self.people
-        is_hidden = any(one.has_walked and 0 < one.unseen_s <= self._leaving_s for one in people)
-        return is_hidden and len(people) > 1 and new.age_s < 2 * LEAVING_S
+    def _must_wait(self, new: Occupant, body: Body) -> bool:
+        """Tracks swap in a crowd, so a new one may be on a walker whose own has just been lost."""
+        if body.fall > WEAK or new.unseen_s > COASTING_S or new.age_s > 2 * LEAVING_S:
+            return False
+        walkers = (one for one in self.people if one.has_walked and one.still_s < 2 * LEAVING_S)
+        is_hidden = any(0 < one.unseen_s <= self._leaving_s for one in walkers)
+        return is_hidden and self._is_in_crowd(new)
 
     @property
     def _leaving_s(self) -> float:
@@ -202,7 +203,7 @@ class Presence:
             same.track, same.evidence = new.track, same.evidence + new.evidence
             same.clear_evidence += new.clear_evidence
             _observe(same, body, step_s)
-        elif earned and not (lost or self._is_part_of_fallen(new) or self._must_wait(new)):
+        elif earned and not (lost or self._is_part_of_fallen(new) or self._must_wait(new, body)):
             if len(people) >= self._config.room.max_people:
                 silent = [
                     one for one in people if one.unseen_s > LEAVING_S and one.incident is None
@@ -273,7 +274,7 @@ class Presence:
 
     def _drop_if_gone(self, one: Occupant) -> None:
         state = self._state
-        if one.incident is not None:
+        if one.incident is not None or (one.evidence and not one.unseen_s):
             return
         if one.unseen_s > self._leaving_s and self._is_leaving(one):
             state.occupants.remove(one)
@@ -289,8 +290,8 @@ class Presence:
             state.occupants.remove(one)
 
     def _in_place_of(self, unseen: Occupant) -> Occupant | None:
-        """Two people cannot be on one spot, unless they share a bed."""
-        if self._zones.bed_among(unseen.shown.zones):
+        """Two people cannot be on one spot, unless they share a bed or one is lying down."""
+        if self._zones.bed_among(unseen.shown.zones) or unseen.shown.posture == "lying":
             return None
         resting = (
             one
@@ -315,6 +316,8 @@ class Presence:
     def _is_leaving(self, one: Occupant) -> bool:
         """Whether they were last detected at a walk, or on their way out of the region."""
         if self._zones.bed_among(one.shown.zones) or one.shown.posture in ("lying", "crouching"):
+            return False
+        if one.has_sat_down and one.shown.posture == "sitting":  # That moves a track like a walk.
             return False
         # Someone who stops beside a fallen person often gives one detection with them.
         if any(

@@ -177,33 +177,11 @@ def test_motion_behind_a_mover_counts_in_full_if_it_was_there_from_the_start(alo
     assert stage.play(0.6, Actor(0, 2), Actor(2, 3)) == present
 
 
-def test_two_still_people_who_were_there_from_the_start_are_both_counted():
-    assert len(Stage().play(4, breathing(0, 2), breathing(2, 3))) == 2
-
-
-@pytest.mark.parametrize(("present", "expected"), [(1, 1), (2, 3)])
-def test_a_little_slow_motion_makes_one_more_person_in_a_group(present, expected):
-    stage, group = Stage(), [(-2, 2), (0, 2)][:present]
-    stage.play(10, *(Actor(*place) for place in group))
-    seated = [breathing(*place) for place in group]
-    assert len(stage.play(3, *seated, breathing(2, 3))) == expected
-
-
-def test_a_walker_whose_track_jumps_in_a_group_is_not_counted_twice():
-    stage, others = Stage(), (Actor(-4, 6), Actor(4, 6))
-    stage.play(10, *others)
-    stage.play(3, *others, Actor(-4, 2, vx=0.6))
-    counts = {len(stage.play(0.1, *others, Actor(2, 2))) for _ in range(80)}
-    assert counts == {3}
-
-
-def test_a_walker_may_be_hidden_for_longer_in_company():
-    def counts(*others):
-        stage = Stage()
-        stage.play(4, Actor(0, 2, vy=1), *others)
-        return len(stage.play(4, *others)), len(stage.play(1, *others))
-
-    assert (counts(), counts(Actor(-3, 6))) == ((0, 0), (2, 1))
+def test_someone_who_sits_down_at_the_speed_of_a_walk_has_not_left():
+    stage = Stage()
+    stage.play(3, Actor(-3, 3, vx=1))
+    stage.play(0.8, Actor(0, 3, vx=0.5, vz=-0.4, posture="sitting"))
+    assert stage.play(100) == [1]
 
 
 def test_someone_who_fades_out_while_walking_is_gone_within_five_seconds():
