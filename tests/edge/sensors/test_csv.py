@@ -258,7 +258,20 @@ def test_a_row_of_filler_is_an_empty_frame(read, names, filler):
     assert [len(frame.xyz) for frame in frames] == [1, 0, 1]
 
 
-@pytest.mark.parametrize(("name", "ids"), [("sensor_id", "AB"), ("Radar", "12"), ("device", "12")])
+def test_a_row_of_zeros_in_the_first_second_takes_its_time_from_its_neighbours(read):
+    rows = [f"{n},{n / 10},0.1,2,0.3\n" if n != 5 else "0,0,0,0,0\n" for n in range(12)]
+    frames = read("frame,time,x,y,z\n" + "".join(rows))
+    assert [frame.time_s for frame in frames] == pytest.approx([n / 10 for n in range(12)])
+
+
+def test_frames_in_descending_order_are_refused_with_the_cause(read):
+    with pytest.raises(InputError, match="by number, lowest first"):
+        read("frame,x,y,z\n" + "".join(f"{n},0.1,2,0.3\n" for n in range(30, 0, -1)))
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"), [("sensor_id", "AB"), ("Radar", "12"), ("device", "12"), ("radar_no", "12")]
+)
 @pytest.mark.parametrize("switch", [1, 20_000])
 def test_rows_from_two_radars_are_refused_wherever_the_second_starts(read, name, ids, switch):
     rows = [f"{n // 10},{ids[n >= switch]},0.1,2,0.3\n" for n in range(switch + 1)]

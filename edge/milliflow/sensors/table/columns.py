@@ -26,7 +26,8 @@ _NAMES_OF_ROLE = {
     "time": "time timestamp abstime unixtime epoch frametime stamp ts t datetime elapsed "
     "elapsedtime seconds hosttime systemtime timestamps",
     "cloud": "pointcloud points cloud detectedpoints pointclouds",
-    "sensor": "sensorid sensor sensorname sensoridx radarid radar radarname deviceid device nodeid",
+    "sensor": "sensorid sensor sensorname sensoridx sensorindex sensorno sensornumber radarid "
+    "radar radarname radaridx radarindex radarno radarnumber deviceid device nodeid",
     "track id": "tid trackid targetid",
     "track velocity": "velx vx velocityx xvel",
     "track acceleration": "accx accelerationx xacc",

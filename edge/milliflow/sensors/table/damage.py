@@ -66,7 +66,7 @@ def mend_times(frames: Iterator[Frame], origin: object) -> Iterator[Frame]:
     for frame in frames:
         time_s, after_s = held.time_s, frame.time_s
         if before_s is not None and time_s is not None and after_s is not None:
-            is_far = not before_s - _NEAR_S <= time_s <= after_s + _NEAR_S
+            is_far = time_s == 0 < before_s or not before_s - _NEAR_S <= time_s <= after_s + _NEAR_S
             if is_far and 0 <= after_s - before_s <= _NEAR_S:
                 if not warned:
                     logger.warning("%s: the time after %.3f s seems wrong", origin, before_s)

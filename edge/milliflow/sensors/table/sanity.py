@@ -41,7 +41,8 @@ def check_order(labels: list[str], origin: object) -> None:
     falls = (np.diff(numbers) < 0).sum()
     is_text_sorted = labels == sorted(labels) and (falls > 1 or np.ptp(numbers) < 2 * len(labels))
     if falls > (0 if is_text_sorted else max(3, len(labels) / 4)):
-        raise InputError(f"{origin} is not in order of frame. Sort its rows by number, not as text")
+        how = "not as text" if is_text_sorted else "lowest first"
+        raise InputError(f"{origin} is not in order of frame. Sort its rows by number, {how}")
 
 
 def of_one_sensor(blocks: Iterator[Rows], column: Column) -> Iterator[Rows]:
