@@ -5,14 +5,15 @@ A subcommand is a dataclass of its arguments with a `run` method, registered in 
 is quick and works without the extras.
 """
 
+import gc
 import inspect
 import io
 import logging
 import os
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.metadata import EntryPoints, entry_points, version
 
 import tyro
@@ -89,6 +90,22 @@ def _flush_or_discard_output() -> None:
             pass
 
 
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """Importing and compiling make many lasting objects, which Python would scan again and again.
+
+    That takes a sixth of the time to a first result. A full collection also stops every thread
+    for up to a quarter of a second on a desktop, so a serial port's buffer may overflow.
+    """
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(max(young, 20_000), middle, 4 * old)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
+
+
+@_rare_garbage_collection()
 def _dispatch(argv: list[str]) -> int:
     commands = entry_points(group="milliflow.commands")
     if argv[:1] == ["--version"]:

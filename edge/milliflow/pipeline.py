@@ -135,7 +135,8 @@ class Pipeline:
         Until `has_accepted_rate`, a stream can be refused, and the block's results are then lost.
         """
         # Frame clock, mount, region and merging. A fast stream often completes no merged frame.
-        add, results = self._front_end.add, list[Result | None]([None] * len(frames))
+        add = self._front_end.add
+        results: list[Result | None] = [None] * len(frames)
         left = [(n, self._prepared(one)) for n, frame in enumerate(frames) for one in add(frame)]
         self.on_stage("points")
         while left:

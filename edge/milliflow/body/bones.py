@@ -53,9 +53,10 @@ def propagate_joints(joints: Floats, points: Floats, flow: Floats, stiffness_m: 
     for bone in range(len(BONES)):
         count = 0
         for i in range(len(points)):
-            for k in range(3):
-                near[count, k], near_flow[count, k] = points[i, k], flow[i, k]
-            count += bone_of[i] == bone
+            if bone_of[i] == bone:
+                for k in range(3):
+                    near[count, k], near_flow[count, k] = points[i, k], flow[i, k]
+                count += 1
         if count:
             matrix = fit_rigid(near[:count], near_flow[:count], stiffness_m)
             for joint in BONES[bone]:
@@ -81,23 +82,20 @@ def propagate_joints(joints: Floats, points: Floats, flow: Floats, stiffness_m: 
 @kernel()
 def nearest_bones(points: Floats, joints: Floats, reach_m: float) -> Ints:
     """Each point's nearest known bone within reach, or -1."""
-    nearest = np.full(len(points), -1, np.int64)
-    for i in range(len(points)):
-        best = reach_m**2
-        for bone in range(len(BONES)):
-            start, end = joints[BONES[bone, 0]], joints[BONES[bone, 1]]
-            along, length = 0.0, 1e-12
-            for k in range(3):
-                along += (points[i, k] - start[k]) * (end[k] - start[k])
-                length += (end[k] - start[k]) ** 2
-            share = min(max(along / length, 0.0), 1.0)
-            distance = 0.0
-            for k in range(3):
-                distance += (points[i, k] - start[k] - share * (end[k] - start[k])) ** 2
+    nearest, best = np.full(len(points), -1, np.int64), np.full(len(points), reach_m**2)
+    for bone in range(len(BONES)):
+        start, end = joints[BONES[bone, 0]], joints[BONES[bone, 1]]
+        x, y, z = np.float64(start[0]), np.float64(start[1]), np.float64(start[2])
+        dx, dy, dz = end[0] - x, end[1] - y, end[2] - z
+        scale = 1 / (dx * dx + dy * dy + dz * dz + 1e-12)
+        for i in range(len(points)):
+            px, py, pz = points[i, 0] - x, points[i, 1] - y, points[i, 2] - z
+            share = min(max((px * dx + py * dy + pz * dz) * scale, 0.0), 1.0)
+            distance = (px - share * dx) ** 2 + (py - share * dy) ** 2 + (pz - share * dz) ** 2
             # Bones that meet tie at their joint. The margin gives the point to the parent,
             # whatever the rounding. An unknown bone's NaN fails the test.
-            if distance < best - 1e-6:
-                best, nearest[i] = distance, bone
+            if distance < best[i] - 1e-6:
+                best[i], nearest[i] = distance, bone
     return nearest
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from milliflow.arrays import Floats
 from milliflow.jit import kernel
 
-_SQUARINGS = 24
+_MOST_SQUARINGS = 24
 
 
 @kernel()
@@ -60,7 +60,7 @@ def _quaternion(s: Floats) -> Floats:
         a[0, j + 1] = a[j + 1, 0] = s[(j + 1) % 3, (j + 2) % 3] - s[(j + 2) % 3, (j + 1) % 3]
         for k in range(3):
             a[j + 1, k + 1] = s[j, k] + s[k, j] + (lift - trace) * (j == k)
-    for _ in range(_SQUARINGS):
+    for _ in range(_MOST_SQUARINGS):
         scale = 1 / (a[0, 0] + a[1, 1] + a[2, 2] + a[3, 3]) ** 2
         for j in range(4):
             for k in range(4):
@@ -68,6 +68,8 @@ def _quaternion(s: Floats) -> Floats:
                     a[j, 0] * a[0, k] + a[j, 1] * a[1, k] + a[j, 2] * a[2, k] + a[j, 3] * a[3, k]
                 )
         a, b = b, a
+        if a[0, 0] + a[1, 1] + a[2, 2] + a[3, 3] > 1 - 1e-14:  # One eigenvalue is left.
+            break
     row = 0
     while row < 3 and a[row, row] < 1e-12:  # Only for a half turn.
         row += 1

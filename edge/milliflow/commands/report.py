@@ -112,7 +112,7 @@ class Report(ModelOptions):
             feed = session.feed
 
             def results() -> Iterator[Snapshot]:
-                yield from map(Snapshot.model_validate, filter(None, session))
+                yield from map(Snapshot.model_validate, filter(None, session.read_ahead()))
                 if feed.stopped and not feed.live:
                     raise KeyboardInterrupt  # A report of half a file must not pass for the whole.
 

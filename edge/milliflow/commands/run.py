@@ -1,6 +1,5 @@
 """`milliflow run`."""
 
-import gc
 import logging
 import sys
 import time
@@ -82,8 +81,6 @@ class Run(ReportOptions):
             state=self.state,
         )
         with ExitStack() as stack:
-            if session.feed.live:
-                _make_full_collections_rare(stack)
             with stop_on_signals(session.stop), clear_falls_on_signal(session.clear_falls), session:
                 viewer = self._attach_viewer(session, edit, stack) if view else None
                 session.run()
@@ -137,16 +134,6 @@ def _keep_showing(viewer: "Viewer") -> None:
         logger.info("The view stays at %s until Ctrl-C", viewer.url)
         while viewer.process.poll() is None:
             time.sleep(0.1)
-
-
-def _make_full_collections_rare(stack: ExitStack) -> None:
-    """Compiling kernels triggers several full garbage collections, which stop every thread.
-
-    Each takes up to a quarter of a second on a desktop, so a serial port's buffer may overflow.
-    """
-    young, middle, old = gc.get_threshold()
-    stack.callback(gc.set_threshold, young, middle, old)
-    gc.set_threshold(young, middle, 100 * old)
 
 
 def _summarise(session: "Session") -> int:

@@ -1,7 +1,6 @@
 """A tracked frame, cut down to the points that the network and the result have room for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +24,7 @@ class PersonInput(NamedTuple):
     """(their points,): where each is in the frame's `cloud`."""
 
 
-@dataclass(frozen=True)
-class TrackedFrame:
+class TrackedFrame(NamedTuple):
     merged: Merged
     cloud: Floats
     """(points, 5): the points that are kept."""

@@ -1,6 +1,6 @@
 """Merging a fast stream's frames, a whole number at a time, towards the model's period."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,7 @@ from milliflow.arrays import Floats, Ints
 from milliflow.preprocess.clock import FrameTiming
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(NamedTuple):
     """One or more frames as one. It has the first one's number and time."""
 
     first: FrameTiming

@@ -114,10 +114,14 @@ class Session:
         return self._results(self.feed)
 
     def run(self) -> None:
-        """Go to the end. This is quicker than iterating, since it takes a file in blocks."""
-        readings = in_blocks(self.feed, self._takes_blocks) if self._may_read_ahead else self.feed
-        for _ in self._results(readings):
+        """Go to the end."""
+        for _ in self.read_ahead():
             pass
+
+    def read_ahead(self) -> Iterator[Result | None]:
+        """The same results as from iterating, but quicker, since a file is taken in blocks."""
+        readings = in_blocks(self.feed, self._takes_blocks) if self._may_read_ahead else self.feed
+        return self._results(readings)
 
     def _results(self, readings: Iterable[Reading | list[Frame] | None]) -> Iterator[Result | None]:
         to_frame = Framer(self.feed.config)

@@ -29,14 +29,15 @@ def associate_points(cloud: Floats, point_votes: Floats, people: Floats) -> tupl
         chance, has_speed = point_votes[i, 2], abs(cloud[i, DOPPLER]) > MOVING_MPS
         accepted = chance > WEAK
         reach_m = REACH_M if accepted or (has_speed and not chance < 0.05) else TRUNK_M
-        place = point_votes[i] if accepted else cloud[i].astype(np.float64)
-        nearest_m = math.inf
+        vote_x = point_votes[i, 0] if accepted else np.float64(cloud[i, 0])
+        vote_y = point_votes[i, 1] if accepted else np.float64(cloud[i, 1])
+        nearest = math.inf
         for person in range(len(people)):
-            x, y, z = people[person]
-            near = math.hypot(cloud[i, 0] - x, cloud[i, 1] - y) < reach_m
-            distance_m = math.hypot(place[0] - x, place[1] - y)
-            if near and abs(cloud[i, 2] - z) < HALF_HEIGHT_M and distance_m < nearest_m:
-                owner[i], nearest_m = person, distance_m
+            x, y, z = people[person, 0], people[person, 1], people[person, 2]
+            near = (cloud[i, 0] - x) ** 2 + (cloud[i, 1] - y) ** 2 < reach_m**2
+            squared = (vote_x - x) ** 2 + (vote_y - y) ** 2
+            if near and abs(cloud[i, 2] - z) < HALF_HEIGHT_M and squared < nearest:
+                owner[i], nearest = person, squared
         if owner[i] >= 0 and (has_speed or (accepted and math.isnan(cloud[i, DOPPLER]))):
             sums[owner[i], 0] += 1
             sums[owner[i], 1] += cloud[i, 2]
