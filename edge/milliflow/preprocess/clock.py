@@ -103,7 +103,7 @@ class FrameClock:
         self._measure(time_s, step)
 
         # A stream that keeps every second frame is a slower stream, not one gap after another.
-        stride = math.gcd(*self._steps) if len(self._steps) >= 3 else 1
+        stride = math.gcd(*self._steps) if len(self._steps) >= 3 and self._steps[-1] > 1 else 1
         period_s = self._unit_s * stride
         counted = self._fit.count > _MIN_INTERVALS or (
             time_s is None and len(self._steps) >= _MIN_INTERVALS
@@ -169,9 +169,10 @@ class FrameClock:
         if interval_s is None:
             return step
         # A logger that numbers its own frames hides a pause, but not from the clock.
-        late_s, usual_s = interval_s - step * self._unit_s, max(self._intervals, default=0.0)
+        late_s = interval_s - step * self._unit_s
+        is_pause = late_s > self._slowest_s and late_s > 1.6 * max(self._intervals, default=0.0)
         self._intervals.append(late_s)
-        if self._measured and late_s > max(1.6 * usual_s, self._slowest_s):
+        if self._measured and is_pause:
             self._fit.clear()
             self._min_fit_count = (
                 _WINDOW // 2

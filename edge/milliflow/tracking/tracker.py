@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from milliflow.arrays import Bools, Floats
@@ -21,8 +20,7 @@ class Scan(NamedTuple):
     """Whether every track ends before it. Ids are not used again."""
 
 
-@dataclass(frozen=True)
-class TrackedPerson:
+class TrackedPerson(NamedTuple):
     """One frame of a track of something that looks like a body."""
 
     id: int
