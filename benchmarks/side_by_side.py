@@ -3,7 +3,7 @@
     python -m benchmarks.side_by_side DATA [--commit f001965] [--rounds 3] [--parts files steps]
 
 Each version has its own shipped `ti` model and this environment's libraries. Times are CPU time,
-the median of the rounds, except that a first result is also timed by the clock.
+the median of the rounds, except that a first result is timed by the clock.
 """
 
 import itertools
@@ -43,13 +43,13 @@ def unpack(commit: str, scratch: Path) -> Path:
     """Give the folder that holds that commit's tree."""
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", "--prefix=old/", commit])
     subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", scratch / "old"], check=True)
     return scratch / "old"
 
 
 def environment(tree: Path) -> dict[str, str]:
-    """That of a process which imports milliflow from `tree`."""
-    folders = (str(tree / name) for name in ("edge", "training", "calibration", "deploy"))
+    """That of a process which imports milliflow from `tree`, with bytecode as pip leaves it."""
+    folders = [str(tree / name) for name in ("edge", "training", "calibration", "deploy")]
+    subprocess.run([sys.executable, "-m", "compileall", "-q", *folders], check=True)
     return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
 
 
@@ -75,15 +75,15 @@ class Version:
     def close(self) -> None:
         self._worker.communicate()
 
-    def first_result_s(self, source: Path, cache: Path) -> tuple[float, float]:
-        """By the clock and in CPU time, from launching `run` to its first line."""
+    def first_result_s(self, source: Path, cache: Path) -> float:
+        """By the clock, from launching `run` to its first line."""
         command = [sys.executable, "-m", "milliflow", "run", str(source)]
         env, began_s = self.env | {"NUMBA_CACHE_DIR": str(cache)}, time.perf_counter()
         with psutil.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
             assert run.stdout.readline()
-            elapsed_s, cpu_s = time.perf_counter() - began_s, sum(run.cpu_times()[:2])
+            elapsed_s = time.perf_counter() - began_s
             run.communicate()
-        return elapsed_s, cpu_s
+        return elapsed_s
 
     def _start(self) -> None:
         with (self._scratch / "log").open("a") as log:
@@ -191,10 +191,13 @@ def each(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> 
 
 
 def start(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> None:
-    for name, version in {"old": old, "new": new}.items():
-        for state in ("empty", "full"):
-            elapsed_s, cpu_s = version.first_result_s(data / WALK, scratch / f"kernels-{name}")
-            print(f"First result, {name}, {state} cache: {elapsed_s:.1f} s ({cpu_s:.1f} s of CPU)")
+    jobs = [
+        partial(version.first_result_s, data / WALK, scratch / f"kernels-{name}")
+        for name, version in {"old": old, "new": new}.items()
+    ]
+    for state, turns in {"empty": 1, "full": rounds}.items():
+        old_s, new_s = in_turns(turns, *jobs)
+        print(f"First result, {state} cache: {old_s:.2f} -> {new_s:.2f} s")
 
 
 def report(old: Version, new: Version, data: Path, scratch: Path, rounds: int) -> None:
