@@ -43,17 +43,17 @@ def write_context(
     paired: bool,
 ) -> None:
     """Fill the first `CONTEXT_FEATURES` of `context`, and clear the rest."""
-    context.fill(0)
+    context[:] = 0
     context[STEP] = step_s
     if before is None:
         return
-    continues = now is not None and not now.new
-    context[CONTINUES] = continues
-    if now is not None and continues and paired:
-        context[PAIRED] = 1
-        context[SHIFT], context[VELOCITY] = now.position - before.position, now.velocity
-    else:
-        context[VELOCITY] = before.velocity
+    context[VELOCITY] = before.velocity
+    if now is not None and not now.new:
+        context[CONTINUES] = 1
+        if paired:
+            context[PAIRED] = 1
+            context[SHIFT] = now.position - before.position
+            context[VELOCITY] = now.velocity
 
 
 @kernel()

@@ -182,8 +182,9 @@ class Presence:
         if body.fall > WEAK or new.unseen_s > COASTING_S or new.age_s > 2 * LEAVING_S:
             return False
         walkers = (one for one in self.people if one.has_walked and one.still_s < 2 * LEAVING_S)
-        is_hidden = any(0 < one.unseen_s <= self._leaving_s for one in walkers)
-        return is_hidden and self._is_in_crowd(new)
+        return self._is_in_crowd(new) and any(
+            0 < one.unseen_s <= self._leaving_s for one in walkers
+        )
 
     @property
     def _leaving_s(self) -> float:
@@ -315,9 +316,9 @@ class Presence:
 
     def _is_leaving(self, one: Occupant) -> bool:
         """Whether they were last detected at a walk, or on their way out of the region."""
-        if self._zones.bed_among(one.shown.zones) or one.shown.posture in ("lying", "crouching"):
-            return False
-        if one.has_sat_down and one.shown.posture == "sitting":  # That moves a track like a walk.
+        posture = one.shown.posture  # Going down moves a track as fast as a walk does.
+        is_down = posture in ("lying", "crouching") or (posture == "sitting" and one.has_sat_down)
+        if is_down or self._zones.bed_among(one.shown.zones):
             return False
         # Someone who stops beside a fallen person often gives one detection with them.
         if any(

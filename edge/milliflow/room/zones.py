@@ -23,4 +23,4 @@ class Zones:
         )
 
     def bed_among(self, names: Collection[str]) -> str | None:
-        return next(filter(self._beds.__contains__, names), None)
+        return next((name for name in names if name in self._beds), None)
