@@ -1,6 +1,6 @@
 """Real recordings under settings that `evaluate` does not vary.
 
-    python -m benchmarks.real_rooms datasets [--model M] [--parts sensitivity mounts things]
+    python -m benchmarks.real_rooms datasets [--model M] [--parts sensitivity mounts ...]
 
 The folder holds the imported `falls`, `gait`, `still`, `ghosts` and `things`.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal, get_args
 
+import numpy as np
 import tyro
 
 from milliflow import Config, Frame, Pipeline, Result
@@ -20,9 +21,10 @@ from milliflow.streams import to_results
 from milliflow_training.datasets.sequence import SequenceInfo
 from milliflow_training.datasets.store import Dataset
 
-Part = Literal["sensitivity", "mounts", "things"]
+Part = Literal["sensitivity", "mounts", "things", "silence"]
 
 LOOPS = 5
+SILENCE_S = 60
 TI_SAMPLE = Mount(position_m=(0, 0, 2), tilt_rad=math.radians(15), provisional=True)
 """The `sensorPosition` of TI's sample `.cfg`, as milliflow adopts it."""
 FLOOR_MOVER = Mount(position_m=(0, 0, 0.5), tilt_rad=math.radians(14))
@@ -65,6 +67,22 @@ def main(datasets: Path, /, model: str = "ti", parts: Sequence[Part] = get_args(
             first_s = first_in_loop_s(list(things.load(info).frames()), model)
             found_at = "nobody" if first_s is None else f"somebody after {first_s:.0f} s"
             print(f"{info.name}, played {LOOPS} times: {found_at}")
+    if "silence" in parts:
+        for label in ("sit_down", "stand_up"):
+            infos = [info for info in others if info.activity == label]
+            lost = sum(ends_empty(list(falls.load(info).frames()), model) for info in infos)
+            print(f"{label}, then {SILENCE_S} s with no points: {lost} of {len(infos)} end empty")
+
+
+def ends_empty(frames: list[Frame], model: str) -> bool:
+    """Whether nobody is reported after the clip and then `SILENCE_S` of empty frames."""
+    end_s = frames[-1].time_s
+    period_s = (end_s - frames[0].time_s) / (len(frames) - 1)
+    after = np.arange(period_s, SILENCE_S, period_s).tolist()
+    silent = [Frame(end_s + time_s, np.empty((0, 3))) for time_s in after]
+    with Pipeline.load(model) as pipeline:
+        *_, last = to_results((replace(one, number=None) for one in frames + silent), pipeline)
+    return not last.people
 
 
 def first_in_loop_s(frames: list[Frame], model: str) -> float | None:
