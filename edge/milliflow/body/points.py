@@ -9,11 +9,13 @@ from milliflow.jit import kernel
 from milliflow.preprocess.points import DOPPLER
 from milliflow.tracking.cells import MOVING_MPS
 
+ANGLE_ERROR_RAD = 0.1
+"""Angles that differ by less may be one. A real machine's elevations deviate by 0.02."""
+
 _SMOOTHING_S = 0.4
 _QUICK_MPS = 0.2  # Breathing and sway stay under this.
 _QUICK_SHARE = 0.2  # Of the moving points. Fewer may only have a wrong Doppler.
 _TALL_M = 0.14  # The deviation of a walker's heights is about 0.3 m, and a floor robot's 0.05 m.
-_ELEVATION_RAD = 0.1  # A real machine's elevations deviate by 0.02, and a near sitter's by more.
 _JITTER_M = 0.1  # The deviation of points that stay in one place.
 
 # The columns of the running sums. Each frame has the same weight in the heights.
@@ -44,7 +46,7 @@ class PointStatistics:
 
     def is_large(self, range_m: float) -> bool:
         """Whether their heights differ by more than jitter, or angle errors at that range."""
-        return self._deviation_z > max(_JITTER_M, _ELEVATION_RAD * range_m)
+        return self._deviation_z > max(_JITTER_M, ANGLE_ERROR_RAD * range_m)
 
     def update(self, cloud: Floats, step_s: float) -> None:
         """`cloud` is (points, 5). With no Doppler, every point counts as moving."""

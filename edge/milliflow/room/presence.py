@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from milliflow.body.points import ANGLE_ERROR_RAD
 from milliflow.body.state import Body
 from milliflow.config import Config
 from milliflow.config.room import DEFAULT_HOLD_S, MAX_PEOPLE
@@ -70,6 +71,7 @@ class Presence:
             _observe(one, body, step_s)
         for one, body in seen:
             self._weigh(one, body, bodies)
+            self._watch_for_shift(one, body)
         candidates = [one for one in occupants if one.track is not None and not one.id]
         for one in sorted(candidates, key=lambda one: one.distance_m(self._sensor)):
             self._consider(one, bodies[one.track or 0], step_s)
@@ -130,6 +132,16 @@ class Presence:
             one.clear_evidence = one.evidence  # It walks off, so its earlier sway was a person's.
         if is_low and one.has_walked:
             one.evidence = one.clear_evidence = 0.0
+
+    def _watch_for_shift(self, one: Occupant, body: Body) -> None:
+        """A blip stays in its place. Far away, its angle errs by much more than its range does."""
+        range_m = one.distance_m(self._sensor)
+        ranges_m = (range_m, *(one.ranges_m or ()))
+        one.ranges_m = nearest_m, farthest_m = min(ranges_m), max(ranges_m)
+        if body.points.is_tall and one.moved_alone and one.clear_evidence >= PRESENT_EVIDENCE:
+            across_m = max(TRUNK_M / 2, 1.5 * ANGLE_ERROR_RAD * range_m)
+            in_range = farthest_m - nearest_m > TRUNK_M / 3
+            one.has_shifted |= in_range or one.distance_m(one.start) > across_m
 
     def _own_share(self, one: Occupant, bodies: Mapping[int, Body]) -> float:
         """How much of a frame's evidence is its own, and not somebody else's multipath.
@@ -312,6 +324,8 @@ class Presence:
             return whole_s
         # Someone who is alone may pause between their first movements, and the room is not empty.
         shortest_s = LEAVING_S * (2.5 if self.people == [one] else 1)
+        if one.id and one.has_shifted:  # It is not the whole hold, since a door moves as far.
+            shortest_s = DEFAULT_HOLD_S / 3
         return min(max(DEFAULT_HOLD_S * share**3, shortest_s), whole_s)
 
     def _is_leaving(self, one: Occupant) -> bool:

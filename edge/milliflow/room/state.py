@@ -67,6 +67,10 @@ class Occupant:
     """How often its track has been detected again after a pause."""
     has_walked: bool = False
     has_sat_down: bool = False
+    has_shifted: bool = False
+    """Whether a whole body has moved as far as it does in standing up or sitting down."""
+    ranges_m: tuple[float, float] | None = None
+    """The nearest to the radar and the farthest that it has been seen."""
     was_upright: bool = False
     moved_alone: bool = False
     """Whether it has ever moved while nobody nearer the radar did."""

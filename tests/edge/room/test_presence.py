@@ -32,6 +32,31 @@ def test_someone_who_is_seen_to_sit_down_keeps_the_whole_hold():
     assert stage.play(600) == [1]
 
 
+@pytest.mark.parametrize(("y", "vx", "vy"), [(2, 0.3, 0), (2, 0, -0.3), (5, 0, 0.3)])
+def test_someone_who_is_seen_only_to_stand_up_is_held_for_ten_minutes(y, vx, vy):
+    stage = Stage()
+    stage.play(1.5, Actor(0, y, vx, vy, probability=0.88))
+    assert (stage.play(599), stage.play(2)) == ([1], [])
+
+
+@pytest.mark.parametrize(
+    "blip",
+    [Actor(0, 5, vx=0.3), Actor(0, 2, vy=0.3, spread_m=0.05), Actor(0, 2, vy=0.05)],
+    ids=["within the angle's error", "flat", "in one place"],
+)
+def test_a_blip_that_drifts_is_gone_in_seconds(blip):
+    stage = Stage()
+    assert stage.play(1.5, blip._replace(probability=0.88)) == [1]
+    assert stage.play(10) == []
+
+
+def test_the_ghost_of_someone_who_stands_up_is_not_held_after_it():
+    stage = Stage()
+    stage.walk_in(0, 2)
+    assert stage.play(2, Actor(0, 2, vy=0.2), Actor(2, 5, vy=0.2)) == [1, 2]
+    assert stage.play(10) == [1]
+
+
 def test_slow_motion_makes_a_person_only_when_it_goes_on():
     stage = Stage()
     stage.play(2)
