@@ -24,7 +24,8 @@ from milliflow_training.datasets.store import Dataset
 Part = Literal["sensitivity", "mounts", "things", "silence"]
 
 LOOPS = 5
-SILENCE_S = 60
+SILENCE_S = 70
+"""Longer than the time to a long lie."""
 TI_SAMPLE = Mount(position_m=(0, 0, 2), tilt_rad=math.radians(15), provisional=True)
 """The `sensorPosition` of TI's sample `.cfg`, as milliflow adopts it."""
 FLOOR_MOVER = Mount(position_m=(0, 0, 0.5), tilt_rad=math.radians(14))
@@ -68,21 +69,40 @@ def main(datasets: Path, /, model: str = "ti", parts: Sequence[Part] = get_args(
             found_at = "nobody" if first_s is None else f"somebody after {first_s:.0f} s"
             print(f"{info.name}, played {LOOPS} times: {found_at}")
     if "silence" in parts:
-        for label in ("sit_down", "stand_up"):
-            infos = [info for info in others if info.activity == label]
-            lost = sum(ends_empty(list(falls.load(info).frames()), model) for info in infos)
-            print(f"{label}, then {SILENCE_S} s with no points: {lost} of {len(infos)} end empty")
+        silences(falls, Dataset.open(datasets / "ghosts"), things, model)
 
 
-def ends_empty(frames: list[Frame], model: str) -> bool:
-    """Whether nobody is reported after the clip and then `SILENCE_S` of empty frames."""
+def silences(falls: Dataset, ghosts: Dataset, things: Dataset, model: str) -> None:
+    """Who is present after a short clip, and then `SILENCE_S` with no points."""
+    with Pipeline.load(model) as pipeline:
+        for label, clips in (
+            ("sit_down", clips_of(falls, "sit_down")),
+            ("stand_up", clips_of(falls, "stand_up")),
+            ("4 s of fidgeting", [clip[200:280] for clip in clips_of(ghosts, "restless")]),
+        ):
+            lost = sum(not then_silence(clip, pipeline)[-1].people for clip in clips)
+            print(f"{label}, then no points: {lost} of {len(clips)} rooms end empty")
+    with Pipeline.load(model, Config(mount=FLOOR_MOVER)) as pipeline:
+        stops = [
+            then_silence(clip[:end], pipeline)
+            for clip in clips_of(things, "floor_mover")
+            for end in range(180, len(clip), 90)
+        ]
+    occupied = sum(bool(results[-1].people) for results in stops)
+    alarms = sum(bool(results[-1].fallen) for results in stops)
+    print(f"floor_mover stops, {len(stops)} times: {occupied} end occupied, {alarms} in an alarm")
+
+
+def clips_of(dataset: Dataset, label: str) -> list[list[Frame]]:
+    return [list(dataset.load(i).frames()) for i in dataset.sequences if i.activity == label]
+
+
+def then_silence(frames: list[Frame], pipeline: Pipeline) -> list[Result]:
     end_s = frames[-1].time_s
     period_s = (end_s - frames[0].time_s) / (len(frames) - 1)
     after = np.arange(period_s, SILENCE_S, period_s).tolist()
     silent = [Frame(end_s + time_s, np.empty((0, 3))) for time_s in after]
-    with Pipeline.load(model) as pipeline:
-        *_, last = to_results((replace(one, number=None) for one in frames + silent), pipeline)
-    return not last.people
+    return list(to_results((replace(one, number=None) for one in frames + silent), pipeline))
 
 
 def first_in_loop_s(frames: list[Frame], model: str) -> float | None:

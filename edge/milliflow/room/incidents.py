@@ -7,7 +7,8 @@ from milliflow.body.posture import FLOOR_DROP_M
 from milliflow.body.state import Body
 from milliflow.config import Config
 from milliflow.room.events import Notice
-from milliflow.room.presence import KNEE_M, LEAVING_S, PRESENT_EVIDENCE, is_on_floor
+from milliflow.room.evidence import KNEE_M, PRESENT_EVIDENCE
+from milliflow.room.presence import LEAVING_S, is_on_floor
 from milliflow.room.state import Incident, Occupant, RoomState
 from milliflow.room.zones import Zones
 from milliflow.tracking.members import REACH_M, TRUNK_M

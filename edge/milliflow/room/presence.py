@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping
 
-from milliflow.body.points import ANGLE_ERROR_RAD
 from milliflow.body.state import Body
 from milliflow.config import Config
 from milliflow.config.room import DEFAULT_HOLD_S, MAX_PEOPLE
-from milliflow.inference.features import WALKER_HEIGHT_M
-from milliflow.room.state import Incident, Occupant, Place, RoomState
+from milliflow.room.evidence import KNEE_M, PRESENT_EVIDENCE, SETTLED_EVIDENCE, Evidence
+from milliflow.room.state import Incident, Occupant, RoomState
 from milliflow.room.zones import Zones
 from milliflow.tracking.members import REACH_M, TRUNK_M
 from milliflow.tracking.track import COASTING_S, WALKING_MPS
@@ -16,20 +15,9 @@ from milliflow.tracking.votes import BODY_M, WEAK
 
 LEAVING_S = 3.0
 """The shortest hold, and that of someone who fades out at a walk but may be only hidden."""
-PRESENT_EVIDENCE = 1.0
-"""From quick motion, this makes a person: about half a second of it. A real toy reaches 0.9."""
-SETTLED_EVIDENCE = 20.0
-"""This earns the whole hold: about 8 s of motion. Half of it earns an eighth. From breathing
-or sway alone it makes a person, and twice as much does in an empty room, where a toy may stir."""
 RESUMPTIONS = 10
 """Slow motion that has resumed this often needs only a fifth of `SETTLED_EVIDENCE`. A real sitter
 shows for a moment every 2 s or so, whereas a real toy stirs for longer, a few times a minute."""
-COMPANY_SHARE = 0.3
-"""How much of the evidence counts while someone nearer the radar moves, who may be causing it."""
-IMAGE_TOLERANCE = 0.4
-"""A ghost's velocity differs from its cause's by less than this share: the error of two tracks."""
-KNEE_M = 0.55
-"""What travels with its points below this height is a pet or a robot."""
 BED_HOLD_S = 12 * 3600.0
 """A sleeper may give no sign for a whole night."""
 
@@ -42,6 +30,7 @@ class Presence:
     def __init__(self, config: Config, state: RoomState, zones: Zones) -> None:
         self._state, self._zones, self._config = state, zones, config
         self._sensor = config.mount.position_m[:2]
+        self._evidence = Evidence(state, self._sensor)
         self.timed_out: list[int] = []
         """Those who were given up in the latest frame without being seen to leave."""
         self.crowded = False
@@ -58,7 +47,7 @@ class Presence:
     def people(self) -> list[Occupant]:
         return [one for one in self._state.occupants if one.id]
 
-    def update(self, bodies: Mapping[int, Body], step_s: float) -> None:
+    def update(self, bodies: Mapping[int, Body], step_s: float, *, has_elevation: bool) -> None:
         """Take a frame's bodies, by track id."""
         occupants = self._state.occupants
         self.timed_out, self.crowded = [], False
@@ -69,9 +58,9 @@ class Presence:
         seen = [(self._owner(body), body) for body in bodies.values() if not body.tracked.unseen_s]
         for one, body in seen:
             _observe(one, body, step_s)
-        for one, body in seen:
-            self._weigh(one, body, bodies)
-            self._watch_for_shift(one, body)
+        for one, _ in seen:
+            was_there = self._was_there(one)
+            self._evidence.add(one, bodies, was_there=was_there, has_elevation=has_elevation)
         candidates = [one for one in occupants if one.track is not None and not one.id]
         for one in sorted(candidates, key=lambda one: one.distance_m(self._sensor)):
             self._consider(one, bodies[one.track or 0], step_s)
@@ -112,71 +101,9 @@ class Presence:
         owner.track, owner.unseen_s = body.tracked.id, 0.0
         return owner
 
-    def _weigh(self, one: Occupant, body: Body, bodies: Mapping[int, Body]) -> None:
-        gain = max(body.tracked.evidence, 0.0) if one.id else body.tracked.evidence
-        if one.evidence < SETTLED_EVIDENCE and gain > 0:
-            gain *= self._own_share(one, bodies)
-        # Elevation errors lift a robot's points above the knee, but do not spread them out.
-        lowest_m = KNEE_M * (1.5 if one.has_walked and not body.points.is_tall else 1)
-        is_low = body.drop_m is not None and WALKER_HEIGHT_M - body.drop_m < lowest_m
-        walks_upright = body.points.is_tall and one.speed_mps > WALKING_MPS
-        one.was_upright |= walks_upright or (body.drop_m is not None and not is_low)
-        one.has_sat_down |= (
-            body.person.posture == "sitting" and body.points.is_quick and body.points.is_tall
-        )
-        is_low = is_low and not (one.was_upright or one.incident)
-        one.evidence = max(one.evidence + gain, 0.0)
-        if gain < 0 or not (body.points.is_slow or is_low):
-            one.clear_evidence = max(one.clear_evidence + gain, -PRESENT_EVIDENCE)
-        if one.speed_mps > WALKING_MPS and not (one.id or is_low) and self._is_in_crowd(one):
-            one.clear_evidence = one.evidence  # It walks off, so its earlier sway was a person's.
-        if is_low and one.has_walked:
-            one.evidence = one.clear_evidence = 0.0
-
-    def _watch_for_shift(self, one: Occupant, body: Body) -> None:
-        """A blip stays in its place. Far away, its angle errs by much more than its range does."""
-        range_m = one.distance_m(self._sensor)
-        ranges_m = (range_m, *(one.ranges_m or ()))
-        one.ranges_m = nearest_m, farthest_m = min(ranges_m), max(ranges_m)
-        if body.points.is_tall and one.moved_alone and one.clear_evidence >= PRESENT_EVIDENCE:
-            across_m = max(TRUNK_M / 2, 1.5 * ANGLE_ERROR_RAD * range_m)
-            in_range = farthest_m - nearest_m > TRUNK_M / 3
-            one.has_shifted |= in_range or one.distance_m(one.start) > across_m
-
-    def _own_share(self, one: Occupant, bodies: Mapping[int, Body]) -> float:
-        """How much of a frame's evidence is its own, and not somebody else's multipath.
-
-        An echo's path is no shorter by way of a wall, so a ghost is never nearer than its cause.
-        """
-        reach_m, places = one.distance_m(self._sensor) + TRUNK_M, self._state.ghost_places
-        causes = [
-            other
-            for other in self.people
-            if other.track is not None
-            and other.unseen_s < COASTING_S
-            and other.evidence > one.evidence
-            and other.distance_m(self._sensor) < reach_m
-            and (other.speed_mps > WALKING_MPS or bodies[other.track].points.is_quick)
-        ]
-        one.moved_alone |= not causes
-        has_stayed = self._was_there(one) and one.speed_mps < WALKING_MPS
-        if not causes or has_stayed or (one.moved_alone and self._is_in_crowd(one)):
-            return 1.0
-        if any(_moves_as_image(one, other, self._sensor) for other in causes):
-            return -COMPANY_SHARE
-        is_known = not one.moved_alone and any(one.distance_m(at) < TRUNK_M for at in places)
-        return 0.0 if is_known else COMPANY_SHARE
-
     def _was_there(self, one: Occupant) -> bool:
         """Whether it showed as watching began. Such a person could not be seen to walk in."""
         return self.watched_s - one.age_s < LEAVING_S
-
-    def _is_in_crowd(self, one: Occupant) -> bool:
-        """Among three others or more, a person often moves like somebody's ghost by chance.
-
-        With fewer, real ghosts are the more common error.
-        """
-        return sum(other is not one for other in self.people) >= 3
 
     def _slow_evidence_needed(self, new: Occupant) -> float:
         """How much evidence makes a person when it is only from breathing or sway."""
@@ -194,7 +121,7 @@ class Presence:
         if body.fall > WEAK or new.unseen_s > COASTING_S or new.age_s > 2 * LEAVING_S:
             return False
         walkers = (one for one in self.people if one.has_walked and one.still_s < 2 * LEAVING_S)
-        return self._is_in_crowd(new) and any(
+        return self._evidence.is_in_crowd(new) and any(
             0 < one.unseen_s <= self._leaving_s for one in walkers
         )
 
@@ -354,26 +281,6 @@ class Presence:
     def _new_id(self) -> int:
         self._state.last_id += 1
         return self._state.last_id
-
-
-def _moves_as_image(one: Occupant, walker: Occupant, sensor: Place) -> bool:
-    """Whether it moves as the walker's mirror image would, in a wall midway between the two.
-
-    An echo that bounces only once keeps nearly the walker's own range and radial speed instead.
-    """
-    if walker.speed_mps <= WALKING_MPS:
-        return False
-    at, its_at = (complex(*who.place) - complex(*sensor) for who in (one, walker))
-    velocity, its_velocity = complex(*one.velocity), complex(*walker.velocity)
-    image = -its_velocity.conjugate() * (at - its_at) ** 2 / (abs(at - its_at) ** 2 + 1e-9)
-    radial = [
-        (v * p.conjugate()).real / (abs(p) + 1e-9)
-        for v, p in ((velocity, at), (its_velocity, its_at))
-    ]
-    in_step = abs(abs(at) - abs(its_at)) < TRUNK_M and abs(
-        radial[0] - radial[1]
-    ) < IMAGE_TOLERANCE * abs(radial[1])
-    return in_step or abs(velocity - image) < IMAGE_TOLERANCE * abs(its_velocity)
 
 
 def is_on_floor(height_m: float, incident: Incident) -> bool:

@@ -57,7 +57,7 @@ class Room:
     ) -> RoomOutputs:
         """Take a frame, `step_s` after the one before. `cause` marks the endings of a break."""
         body_from_track = {body.tracked.id: body for body in bodies}
-        self._presence.update(body_from_track, step_s)
+        self._presence.update(body_from_track, step_s, has_elevation=has_elevation)
         for one in self._state.occupants:
             body = None if one.track is None else body_from_track[one.track]
             self._show(one, body)
@@ -127,6 +127,10 @@ class Room:
             posture = one.shown.posture
             if posture in ("standing", "unknown"):  # The network's guess for a new track.
                 one.shown = replace(one.shown, posture="lying", heading_rad=None)
+            if one.shown.activity not in (None, UNKNOWN_ACTIVITY):  # Struggling is no exercise.
+                one.shown = replace(
+                    one.shown, activity=UNKNOWN_ACTIVITY, confidence=None, repetitions=None
+                )
         # Someone on the floor beside a bed is out of it, however near its edge they lie.
         is_out = body and (body.drop_m or 0) > FLOOR_DROP_M and self._zones.bed_among(before.zones)
         zones = self._zones.containing(*one.shown.position[:2], () if is_out else before.zones)

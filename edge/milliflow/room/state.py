@@ -70,7 +70,7 @@ class Occupant:
     has_shifted: bool = False
     """Whether a whole body has moved as far as it does in standing up or sitting down."""
     ranges_m: tuple[float, float] | None = None
-    """The nearest to the radar and the farthest that it has been seen."""
+    """Its least and greatest distance from the radar, since anything nearer last moved."""
     was_upright: bool = False
     moved_alone: bool = False
     """Whether it has ever moved while nobody nearer the radar did."""

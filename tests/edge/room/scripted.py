@@ -31,6 +31,7 @@ class Actor(NamedTuple):
     posture: str = "standing"
     fall: float = 0.0
     probability: float = 0.95
+    activity: str = "unknown"
 
     def after(self, seconds):
         moved = (self.x + self.vx * seconds, self.y + self.vy * seconds, self.z + self.vz * seconds)
@@ -50,11 +51,11 @@ def lying(x, y, **more):
 
 
 class Stage:
-    def __init__(self, state=None, **config):
+    def __init__(self, state=None, *, has_elevation=True, **config):
         self.config = Config(**config)
         self.tracker, self.room = KalmanTracker(self, self.config), Room(self.config, state)
         self.time_s, self.events, self._seen = 0.0, [], {}
-        self._restart = False
+        self._restart, self._has_elevation = False, has_elevation
 
     def detect(self, scans):
         [(cloud, *_)] = scans
@@ -76,7 +77,9 @@ class Stage:
             self._restart = False
             bodies = [self._body(tracked, cloud) for tracked in self.tracking.people]
             self.time_s += STEP_S
-            self.last = self.room.update(self.time_s, STEP_S, bodies, None, has_elevation=True)
+            self.last = self.room.update(
+                self.time_s, STEP_S, bodies, None, has_elevation=self._has_elevation
+            )
             self.events += self.last.events
         return [person.id for person in self.last.people]
 
@@ -115,7 +118,7 @@ class Stage:
         self._seen[tracked.id] = points, actor
         state = "active" if points.is_quick else "still"
         person = Person(
-            tracked.id, (x, y, z), "unknown", None, None, state, 0.0, posture=actor.posture
+            tracked.id, (x, y, z), actor.activity, None, None, state, 0.0, posture=actor.posture
         )
         upright_m = self.room.floor.walker_height(x, y)
         drop_m = (

@@ -155,6 +155,15 @@ def test_someone_who_is_first_seen_upright_nearby_neither_ends_it_nor_is_counted
     assert stage.place_of(1) == pytest.approx((0, 2), abs=0.15)
 
 
+def test_struggling_on_the_floor_is_named_as_no_exercise():
+    stage = fallen()
+    stage.play(5, lying(0, 2, activity="boxing"))
+    assert stage.told("activity_started") == []
+    stage.get_up(0, 2)
+    stage.play(5, Actor(0, 2, activity="boxing"))
+    assert len(stage.told("activity_started")) == 1
+
+
 def test_a_helper_who_kneels_on_the_spot_stands_up_and_leaves_does_not_end_it():
     stage = fallen()
     assert stage.walk_in(-0.3, 2) == [1, 2]

@@ -50,10 +50,19 @@ def test_a_blip_that_drifts_is_gone_in_seconds(blip):
     assert stage.play(10) == []
 
 
-def test_the_ghost_of_someone_who_stands_up_is_not_held_after_it():
-    stage = Stage()
-    stage.walk_in(0, 2)
-    assert stage.play(2, Actor(0, 2, vy=0.2), Actor(2, 5, vy=0.2)) == [1, 2]
+def test_standing_up_needs_no_spread_of_heights_from_a_radar_with_no_elevation():
+    stage = Stage(has_elevation=False)
+    stage.play(1.5, Actor(0, 2, vy=0.3, spread_m=0, probability=0.88))
+    assert stage.play(300) == [1]
+
+
+@pytest.mark.parametrize("posture", ["standing", "sitting"])
+@pytest.mark.parametrize("known_s", [0, 10])
+def test_the_ghost_of_someone_who_stands_up_or_sits_down_is_not_held_after_it(posture, known_s):
+    stage, person = Stage(), Actor(0, 2, vy=0.2, posture=posture)
+    stage.play(5)
+    stage.play(known_s, Actor(0, 2))
+    assert stage.play(2.5, person, person._replace(x=2, y=5, probability=0.9)) == [1, 2]
     assert stage.play(10) == [1]
 
 
@@ -346,6 +355,13 @@ def test_a_robot_is_nobody_when_its_elevation_or_the_fall_output_errs():
     assert stage.play(1, Actor(-3, 3, z=0.1, fall=0.9, **flat)) == []
     stage.play(6, Actor(-3, 3, vx=0.3, z=0.1, **flat))
     assert stage.play(6, Actor(-1.2, 3, vx=0.3, z=0.7, **flat)) == []
+
+
+def test_a_robot_that_reads_above_the_knee_on_one_spot_raises_no_alarm():
+    stage, robot = Stage(**MOUNTED), Actor(0, 3, z=0.7, spread_m=0.04, posture="unknown")
+    stage.play(1, robot)
+    stage.play(2, robot._replace(z=0.1, posture="lying", fall=0.9))
+    assert (stage.play(90), stage.events) == ([], [])
 
 
 def test_a_robot_does_not_carry_off_someone_who_keeps_still():
