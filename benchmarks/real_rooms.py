@@ -21,7 +21,7 @@ from milliflow.streams import to_results
 from milliflow_training.datasets.sequence import SequenceInfo
 from milliflow_training.datasets.store import Dataset
 
-Part = Literal["sensitivity", "mounts", "things", "silence"]
+Part = Literal["sensitivity", "mounts", "things", "silence", "floor"]
 
 LOOPS = 5
 SILENCE_S = 70
@@ -70,6 +70,24 @@ def main(datasets: Path, /, model: str = "ti", parts: Sequence[Part] = get_args(
             print(f"{info.name}, played {LOOPS} times: {found_at}")
     if "silence" in parts:
         silences(falls, Dataset.open(datasets / "ghosts"), things, model)
+    if "floor" in parts:
+        first_seen_on_floor(falls, drops, model)
+
+
+def first_seen_on_floor(falls: Dataset, drops: list[SequenceInfo], model: str) -> None:
+    """Play only the last second of each fall, forwards and backwards, for two minutes."""
+    found = alarms = 0
+    for info in drops:
+        last = list(falls.load(info).frames())[-round(1 / info.period_s) :]
+        frames = (
+            replace(frame, time_s=index * info.period_s, number=None)
+            for index, frame in enumerate((last[::-1] + last) * 60)
+        )
+        with Pipeline.load(model, Config(mount=info.mount or Mount())) as pipeline:
+            results = list(to_results(frames, pipeline))
+        found += any(result.people for result in results)
+        alarms += bool(results[-1].fallen)
+    print(f"First seen on the floor: of {len(drops)}, {found} are found, {alarms} raise an alarm")
 
 
 def silences(falls: Dataset, ghosts: Dataset, things: Dataset, model: str) -> None:

@@ -40,7 +40,7 @@ class Evidence:
             gain *= self._own_share(one, causes, was_there=was_there)
         self._weigh(one, body, gain)
         if movers:
-            one.ranges_m = None
+            one.movement = None
         else:
             self._watch_for_shift(one, body, has_elevation=has_elevation)
 
@@ -78,7 +78,9 @@ class Evidence:
 
     def _weigh(self, one: Occupant, body: Body, gain: float) -> None:
         # Elevation errors lift a robot's points above the knee, but do not spread them out.
-        lowest_m = KNEE_M * (1 if body.points.is_tall else 1.5)
+        # Someone who is first seen while they fall is less spread out than a walker.
+        is_spread = body.points.is_tall if one.has_walked else body.points.is_large(0.0)
+        lowest_m = KNEE_M * (1 if is_spread else 1.5)
         is_low = body.drop_m is not None and WALKER_HEIGHT_M - body.drop_m < lowest_m
         walks_upright = body.points.is_tall and one.speed_mps > WALKING_MPS
         one.was_upright |= walks_upright or (body.drop_m is not None and not is_low)
@@ -97,12 +99,13 @@ class Evidence:
         A blip stays in its place, though far from the radar its angle errs by more than that.
         """
         points, range_m = body.points, one.distance_m(self._sensor)
-        ranges_m = (range_m, *(one.ranges_m or ()))
-        one.ranges_m = nearest_m, farthest_m = min(ranges_m), max(ranges_m)
+        first, nearest_m, farthest_m = one.movement or (one.place, range_m, range_m)
+        nearest_m, farthest_m = min(nearest_m, range_m), max(farthest_m, range_m)
+        one.movement = first, nearest_m, farthest_m
         if points.is_tall or not has_elevation:
             one.has_sat_down |= points.is_quick and body.person.posture == "sitting"
             across_m = max(TRUNK_M / 2, 1.5 * ANGLE_ERROR_RAD * range_m)
-            is_across = points.is_quick and one.distance_m(one.start) > across_m
+            is_across = points.is_quick and one.distance_m(first) > across_m
             is_clear = one.clear_evidence >= PRESENT_EVIDENCE
             one.has_shifted |= is_clear and (is_across or farthest_m - nearest_m > TRUNK_M / 3)
 

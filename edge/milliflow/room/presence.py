@@ -55,6 +55,7 @@ class Presence:
         for one in occupants:
             one.age_s, one.unseen_s = one.age_s + step_s, one.unseen_s + step_s
             one.track = one.track if one.track in bodies else None
+            one.movement = one.movement if one.unseen_s < LEAVING_S else None
         seen = [(self._owner(body), body) for body in bodies.values() if not body.tracked.unseen_s]
         for one, body in seen:
             _observe(one, body, step_s)

@@ -69,8 +69,9 @@ class Occupant:
     has_sat_down: bool = False
     has_shifted: bool = False
     """Whether a whole body has moved as far as it does in standing up or sitting down."""
-    ranges_m: tuple[float, float] | None = None
-    """Its least and greatest distance from the radar, since anything nearer last moved."""
+    movement: tuple[Place, float, float] | None = None
+    """Its first place, and its least and greatest distance from the radar. They start again after
+    a pause, and whenever anything nearer moves."""
     was_upright: bool = False
     moved_alone: bool = False
     """Whether it has ever moved while nobody nearer the radar did."""

@@ -50,6 +50,15 @@ def test_a_blip_that_drifts_is_gone_in_seconds(blip):
     assert stage.play(10) == []
 
 
+@pytest.mark.parametrize("second", [(0, 2.3), (0.4, 2)])
+def test_two_blips_in_different_places_are_no_shift(second):
+    stage, blip = Stage(has_elevation=False), Actor(0, 2, spread_m=0, probability=0.88)
+    stage.play(1.5, blip)
+    stage.play(4)
+    assert stage.play(1.5, blip._replace(x=second[0], y=second[1])) == [1]
+    assert stage.play(120) == []
+
+
 def test_standing_up_needs_no_spread_of_heights_from_a_radar_with_no_elevation():
     stage = Stage(has_elevation=False)
     stage.play(1.5, Actor(0, 2, vy=0.3, spread_m=0, probability=0.88))
@@ -362,6 +371,15 @@ def test_a_robot_that_reads_above_the_knee_on_one_spot_raises_no_alarm():
     stage.play(1, robot)
     stage.play(2, robot._replace(z=0.1, posture="lying", fall=0.9))
     assert (stage.play(90), stage.events) == ([], [])
+
+
+def test_someone_who_is_first_seen_halfway_through_a_fall_raises_it():
+    stage, faller = Stage(**MOUNTED), Actor(0, 3, z=0.7, spread_m=0.18, posture="unknown")
+    stage.play(5)
+    stage.play(0.4, faller)
+    stage.play(2, faller._replace(z=0.2, spread_m=0.05, posture="lying", fall=0.9))
+    stage.play(10)
+    assert len(stage.told("fall")) == 1
 
 
 def test_a_robot_does_not_carry_off_someone_who_keeps_still():
